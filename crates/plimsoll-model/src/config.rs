@@ -1,0 +1,118 @@
+//! A KubeSchedulerConfiguration, as far as it bears on decisions.
+
+use crate::{CPU, DEFAULT_SCHEDULER, MEMORY, NodeAffinity, Str, TopologySpreadConstraint};
+
+/// The largest plugin weight. It keeps the weighted resource scores within 32 bits.
+pub const MAX_PLUGIN_WEIGHT: i32 = 1_000_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SchedulerConfiguration {
+    pub profiles: Vec<ProfileConfiguration>,
+    pub extenders: Vec<Extender>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Extender {
+    pub url_prefix: Str,
+    /// It sees only the pods that ask for one of these, or all pods if there are none.
+    pub managed_resources: Vec<Str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProfileConfiguration {
+    pub scheduler_name: Str,
+    pub plugins: Vec<(ExtensionPoint, PluginSet)>,
+    pub args: PluginArgs,
+}
+
+impl Default for ProfileConfiguration {
+    fn default() -> Self {
+        Self { scheduler_name: DEFAULT_SCHEDULER.into(), plugins: Vec::new(), args: PluginArgs::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExtensionPoint {
+    MultiPoint,
+    PreEnqueue,
+    QueueSort,
+    PreFilter,
+    Filter,
+    PostFilter,
+    PreScore,
+    Score,
+    Reserve,
+    Permit,
+    PreBind,
+    Bind,
+    PostBind,
+}
+
+impl ExtensionPoint {
+    pub const NAMES: [(&str, Self); 13] = [
+        ("multiPoint", Self::MultiPoint),
+        ("preEnqueue", Self::PreEnqueue),
+        ("queueSort", Self::QueueSort),
+        ("preFilter", Self::PreFilter),
+        ("filter", Self::Filter),
+        ("postFilter", Self::PostFilter),
+        ("preScore", Self::PreScore),
+        ("score", Self::Score),
+        ("reserve", Self::Reserve),
+        ("permit", Self::Permit),
+        ("preBind", Self::PreBind),
+        ("bind", Self::Bind),
+        ("postBind", Self::PostBind),
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        Self::NAMES[self as usize].0
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PluginSet {
+    /// Names with their weights; 0 where none was given.
+    pub enabled: Vec<(Str, i32)>,
+    pub disabled: Vec<Str>,
+}
+
+/// The arguments of all plugins, with kube-scheduler's defaults.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PluginArgs {
+    pub scoring_strategy: ScoringStrategy,
+    /// The resources that NodeResourcesFit scores, with their weights.
+    pub scored_resources: Vec<(Str, i64)>,
+    pub ignored_resources: Vec<Str>,
+    pub ignored_resource_groups: Vec<Str>,
+    pub balanced_resources: Vec<Str>,
+    pub added_affinity: NodeAffinity,
+    /// `None` for `defaultingType: System`.
+    pub default_constraints: Option<Vec<TopologySpreadConstraint>>,
+    pub hard_pod_affinity_weight: i32,
+    pub ignore_preferred_terms_of_existing_pods: bool,
+}
+
+impl Default for PluginArgs {
+    fn default() -> Self {
+        Self {
+            scoring_strategy: ScoringStrategy::LeastAllocated,
+            scored_resources: vec![(CPU.into(), 1), (MEMORY.into(), 1)],
+            ignored_resources: Vec::new(),
+            ignored_resource_groups: Vec::new(),
+            balanced_resources: vec![CPU.into(), MEMORY.into()],
+            added_affinity: NodeAffinity::default(),
+            default_constraints: None,
+            hard_pod_affinity_weight: 1,
+            ignore_preferred_terms_of_existing_pods: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ScoringStrategy {
+    LeastAllocated,
+    MostAllocated,
+    /// Points of utilisation (0 to 100, rising) and score (0 to 10).
+    RequestedToCapacityRatio(Vec<(i64, i64)>),
+}

@@ -1,0 +1,39 @@
+//! The parts of Kubernetes' objects that decide where a pod runs, and nothing else.
+//!
+//! This crate knows neither files nor the network. Names follow the Kubernetes API.
+
+mod affinity;
+mod config;
+mod hash;
+mod labels;
+mod meta;
+mod node;
+mod objects;
+mod pod;
+mod policy;
+mod quantity;
+mod requests;
+mod resources;
+mod shared;
+mod storage;
+mod workload;
+
+pub use affinity::*;
+pub use config::*;
+pub use hash::stable_hash;
+pub use labels::*;
+pub use meta::*;
+pub use node::*;
+pub use objects::*;
+pub use pod::*;
+pub use policy::*;
+pub use quantity::*;
+pub use requests::*;
+pub use resources::*;
+pub use shared::Shared;
+pub use storage::*;
+pub use workload::*;
+
+/// An immutable string that is cheap to clone.
+pub type Str = smol_str::SmolStr;
+pub use smol_str::format_smolstr as format_str;

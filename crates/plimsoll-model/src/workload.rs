@@ -1,0 +1,94 @@
+//! The objects whose controllers make pods.
+
+use crate::{ClaimSpec, Labels, Meta, PodSpec, Selector, Shared, Str};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Workload {
+    pub meta: Meta,
+    pub kind: WorkloadKind,
+    /// How many pods should run at once. For a Job, those it has left to run; unused for a DaemonSet.
+    pub replicas: u32,
+    pub selector: Selector,
+    pub template: PodTemplate,
+    /// The rest is for a StatefulSet only.
+    pub ordered: bool,
+    pub first_ordinal: u32,
+    pub claim_templates: Vec<(Str, ClaimSpec)>,
+}
+
+impl Workload {
+    pub fn new(kind: WorkloadKind, meta: Meta, template: PodTemplate) -> Self {
+        let selector = Selector::from(&template.labels);
+        Self {
+            meta,
+            kind,
+            replicas: 1,
+            selector,
+            template,
+            ordered: true,
+            first_ordinal: 0,
+            claim_templates: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum WorkloadKind {
+    CronJob,
+    DaemonSet,
+    Deployment,
+    Job,
+    ReplicaSet,
+    ReplicationController,
+    StatefulSet,
+}
+
+impl WorkloadKind {
+    pub const ALL: [Self; 7] = [
+        Self::CronJob,
+        Self::DaemonSet,
+        Self::Deployment,
+        Self::Job,
+        Self::ReplicaSet,
+        Self::ReplicationController,
+        Self::StatefulSet,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::CronJob => "CronJob",
+            Self::DaemonSet => "DaemonSet",
+            Self::Deployment => "Deployment",
+            Self::Job => "Job",
+            Self::ReplicaSet => "ReplicaSet",
+            Self::ReplicationController => "ReplicationController",
+            Self::StatefulSet => "StatefulSet",
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.as_str() == name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PodTemplate {
+    pub labels: Labels,
+    pub spec: Shared<PodSpec>,
+    pub node_name: Option<Str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HorizontalPodAutoscaler {
+    pub meta: Meta,
+    pub target_kind: Str,
+    pub target_name: Str,
+    pub min_replicas: u32,
+    pub max_replicas: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Service {
+    pub meta: Meta,
+    pub selector: Labels,
+}
