@@ -1,0 +1,30 @@
+//! The decisions of kube-scheduler 1.34, from state that is kept up to date instead of recomputed.
+//!
+//! Start at [`Scheduler`]. This crate does no IO and reads no clock, and the same calls give the same decisions.
+
+mod attempt;
+mod class;
+mod explanation;
+mod failure;
+mod kernel;
+mod plugins;
+mod preemption;
+mod profile;
+mod queue;
+mod scheduler;
+mod score_cache;
+mod sets;
+mod sieve;
+mod state;
+#[cfg(test)]
+mod tests;
+
+pub use explanation::{Cause, Explanation, NodeReport, Verdict};
+pub use failure::{Failure, Preemption, Reason, Rejections};
+pub use plugins::Plugin;
+pub use plugins::volume_binding::ClaimBinding;
+pub use profile::{ProfileError, Profiles};
+pub use queue::Queue;
+pub use scheduler::{Decision, Scheduler, Usage};
+pub use sets::NodeId;
+pub use state::{PodId, Storage};

@@ -1,0 +1,191 @@
+//! kube-scheduler's plugins. Each works on sets of nodes; this module names them and routes calls to them.
+
+pub(crate) mod image_locality;
+pub(crate) mod inter_pod_affinity;
+pub(crate) mod node_affinity;
+mod node_identity;
+mod node_ports;
+pub(crate) mod node_resources;
+mod node_volume_limits;
+pub(crate) mod pod_topology_spread;
+pub(crate) mod taint_toleration;
+pub(crate) mod volume_binding;
+pub(crate) mod volume_restrictions;
+mod volume_zone;
+
+use std::fmt;
+
+use plimsoll_model::ExtensionPoint::{self, *};
+
+use crate::attempt::Attempt;
+use crate::explanation::{Cause, Witnesses};
+use crate::failure::Reason;
+use crate::sets::{NodeId, NodeSet, Tiers};
+use crate::sieve::Sieve;
+use crate::state::Cluster;
+use node_resources::Room;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Plugin {
+    SchedulingGates,
+    PrioritySort,
+    NodeUnschedulable,
+    NodeName,
+    TaintToleration,
+    NodeAffinity,
+    NodePorts,
+    NodeResourcesFit,
+    VolumeRestrictions,
+    NodeVolumeLimits,
+    VolumeBinding,
+    VolumeZone,
+    PodTopologySpread,
+    InterPodAffinity,
+    DynamicResources,
+    DefaultPreemption,
+    NodeResourcesBalancedAllocation,
+    ImageLocality,
+    DefaultBinder,
+    /// Plimsoll's own: honours `spec.os`.
+    NodeOs,
+}
+
+/// In the order of the variants, which is kube-scheduler's: name, default weight, extension points.
+const PLUGINS: [(Plugin, &str, i32, &[ExtensionPoint]); 20] = [
+    (Plugin::SchedulingGates, "SchedulingGates", 0, &[PreEnqueue]),
+    (Plugin::PrioritySort, "PrioritySort", 0, &[QueueSort]),
+    (Plugin::NodeUnschedulable, "NodeUnschedulable", 0, &[Filter]),
+    (Plugin::NodeName, "NodeName", 0, &[Filter]),
+    (Plugin::TaintToleration, "TaintToleration", 3, &[Filter, PreScore, Score]),
+    (Plugin::NodeAffinity, "NodeAffinity", 2, &[PreFilter, Filter, PreScore, Score]),
+    (Plugin::NodePorts, "NodePorts", 0, &[PreFilter, Filter]),
+    (Plugin::NodeResourcesFit, "NodeResourcesFit", 1, &[PreFilter, Filter, PreScore, Score]),
+    (Plugin::VolumeRestrictions, "VolumeRestrictions", 0, &[PreFilter, Filter]),
+    (Plugin::NodeVolumeLimits, "NodeVolumeLimits", 0, &[PreFilter, Filter]),
+    (Plugin::VolumeBinding, "VolumeBinding", 0, &[PreFilter, Filter, PreScore, Score, Reserve, PreBind]),
+    (Plugin::VolumeZone, "VolumeZone", 0, &[PreFilter, Filter]),
+    (Plugin::PodTopologySpread, "PodTopologySpread", 2, &[PreFilter, Filter, PreScore, Score]),
+    (Plugin::InterPodAffinity, "InterPodAffinity", 2, &[PreFilter, Filter, PreScore, Score]),
+    (Plugin::DynamicResources, "DynamicResources", 0, &[PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBind]),
+    (Plugin::DefaultPreemption, "DefaultPreemption", 0, &[PreEnqueue, PostFilter]),
+    (Plugin::NodeResourcesBalancedAllocation, "NodeResourcesBalancedAllocation", 1, &[PreScore, Score]),
+    (Plugin::ImageLocality, "ImageLocality", 1, &[Score]),
+    (Plugin::DefaultBinder, "DefaultBinder", 0, &[Bind]),
+    (Plugin::NodeOs, "NodeOS", 0, &[Filter]),
+];
+
+/// A plugin's normalised scores, from 0 to 100, for the feasible nodes.
+pub(crate) enum Scored {
+    Skipped,
+    Uniform(i64),
+    Tiers(Tiers<i64>),
+}
+
+impl Plugin {
+    /// The name of every plugin that a configuration may enable.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        PLUGINS.iter().map(|(_, name, ..)| *name)
+    }
+
+    pub fn name(self) -> &'static str {
+        PLUGINS[self as usize].1
+    }
+
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
+        PLUGINS.iter().find(|entry| entry.1 == name).map(|entry| entry.0)
+    }
+
+    pub(crate) fn defaults() -> impl Iterator<Item = (Self, i32)> {
+        PLUGINS.iter().filter(|entry| entry.0 != Self::NodeOs).map(|entry| (entry.0, entry.2))
+    }
+
+    pub(crate) fn extends(self, point: ExtensionPoint) -> bool {
+        PLUGINS[self as usize].3.contains(&point)
+    }
+
+    /// Whether kube-scheduler's Filter or Score fails without the state that this earlier point leaves.
+    pub(crate) fn needs(self, point: ExtensionPoint) -> bool {
+        match self {
+            Self::PodTopologySpread | Self::InterPodAffinity => true,
+            Self::NodePorts | Self::NodeResourcesFit | Self::VolumeRestrictions | Self::VolumeBinding => {
+                point == PreFilter
+            }
+            Self::TaintToleration => point == PreScore,
+            _ => false,
+        }
+    }
+
+    /// The message with which the plugin refuses the pod for every node, if it does.
+    pub(crate) fn pre_filter(self, attempt: &Attempt<'_>, cluster: &Cluster) -> Option<String> {
+        match self {
+            Self::NodeAffinity => node_affinity::pre_filter(attempt),
+            _ if attempt.pod.spec.volumes.is_empty() => None,
+            Self::VolumeRestrictions => volume_restrictions::pre_filter(attempt, cluster),
+            Self::VolumeBinding => volume_binding::pre_filter(attempt, cluster),
+            Self::VolumeZone => volume_zone::pre_filter(attempt, cluster),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn filter(self, attempt: &Attempt<'_>, cluster: &Cluster, room: Room<'_>, sieve: &mut Sieve) {
+        match self {
+            Self::NodeUnschedulable => node_identity::filter_unschedulable(attempt, cluster, sieve),
+            Self::NodeName => node_identity::filter_name(attempt, cluster, sieve),
+            Self::NodeOs => node_identity::filter_os(attempt, cluster, sieve),
+            Self::TaintToleration => taint_toleration::filter(attempt, cluster, sieve),
+            Self::NodeAffinity => node_affinity::filter(attempt, cluster, sieve),
+            Self::NodePorts => node_ports::filter(attempt, cluster, sieve),
+            Self::NodeResourcesFit => node_resources::filter(attempt, cluster, room, sieve),
+            Self::PodTopologySpread => pod_topology_spread::filter(attempt, cluster, sieve),
+            Self::InterPodAffinity => inter_pod_affinity::filter(attempt, cluster, sieve),
+            _ if !attempt.class.has_volumes => {}
+            Self::VolumeRestrictions => volume_restrictions::filter(attempt, cluster, sieve),
+            Self::NodeVolumeLimits => node_volume_limits::filter(attempt, cluster, sieve),
+            Self::VolumeBinding => volume_binding::filter(attempt, cluster, sieve),
+            Self::VolumeZone => volume_zone::filter(attempt, cluster, sieve),
+            _ => {}
+        }
+    }
+
+    /// The two resource plugins are not here: their scores are not normalised, so they come from the score cache.
+    pub(crate) fn score(self, attempt: &Attempt<'_>, cluster: &Cluster, feasible: &NodeSet) -> Scored {
+        match self {
+            Self::TaintToleration => taint_toleration::score(attempt, cluster, feasible),
+            Self::NodeAffinity => node_affinity::score(attempt, cluster, feasible),
+            Self::PodTopologySpread => pod_topology_spread::score(attempt, cluster, feasible),
+            Self::InterPodAffinity => inter_pod_affinity::score(attempt, cluster, feasible),
+            Self::ImageLocality => image_locality::score(attempt, cluster, feasible),
+            _ => Scored::Skipped,
+        }
+    }
+
+    /// What exactly on `node` made this plugin give `reason`.
+    pub(crate) fn causes(
+        self,
+        reason: &Reason,
+        node: NodeId,
+        attempt: &Attempt<'_>,
+        cluster: &Cluster,
+        witnesses: &mut Witnesses,
+    ) -> Vec<Cause> {
+        match self {
+            Self::TaintToleration => taint_toleration::causes(attempt, cluster, node),
+            Self::NodeAffinity => node_affinity::causes(reason, attempt, cluster, node),
+            Self::NodePorts => node_ports::causes(attempt, cluster, node),
+            Self::NodeResourcesFit => node_resources::causes(reason, attempt, cluster, node),
+            Self::VolumeRestrictions => volume_restrictions::causes(reason, attempt, cluster, node, witnesses),
+            Self::NodeVolumeLimits => node_volume_limits::causes(attempt, cluster, node),
+            Self::VolumeBinding | Self::VolumeZone => vec![Cause::Claims(attempt.pod.claim_names().collect())],
+            Self::PodTopologySpread => pod_topology_spread::causes(attempt, cluster, node),
+            Self::InterPodAffinity => inter_pod_affinity::causes(reason, attempt, cluster, node, witnesses),
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl fmt::Display for Plugin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

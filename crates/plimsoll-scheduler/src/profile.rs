@@ -1,0 +1,230 @@
+//! Which plugins run, in what order and with what weight, merged from a configuration as kube-scheduler does.
+
+use plimsoll_model::{
+    DEFAULT_SCHEDULER, Extender, ExtensionPoint, MAX_PLUGIN_WEIGHT, PluginArgs, PluginSet, ProfileConfiguration,
+    SchedulerConfiguration, Str,
+};
+
+use crate::Plugin;
+use crate::plugins::node_resources::ResourceScoring;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("profile {profile}: {problem}")]
+pub struct ProfileError {
+    profile: Str,
+    problem: String,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Profile {
+    pub(crate) name: Str,
+    pub(crate) pre_filters: Vec<Plugin>,
+    pub(crate) filters: Vec<Plugin>,
+    pub(crate) scores: Vec<(Plugin, i64)>,
+    pub(crate) obeys_gates: bool,
+    pub(crate) preempts: bool,
+    pub(crate) args: PluginArgs,
+    pub(crate) resources: ResourceScoring,
+    pub(crate) extenders: Vec<Extender>,
+    /// It stands for the kubelet, which checks a pod that names its node and minds `NoExecute` taints only.
+    pub(crate) is_kubelet: bool,
+}
+
+/// The profiles that a scheduler serves, by `schedulerName`.
+#[derive(Clone, Debug)]
+pub struct Profiles(Vec<Profile>);
+
+impl Default for Profiles {
+    fn default() -> Self {
+        use Plugin::{NodeAffinity, NodeName, NodeOs, NodePorts, NodeResourcesFit, TaintToleration};
+        let built_in = |name: &str, more: &[Plugin]| {
+            let enabled =
+                PluginSet { enabled: more.iter().map(|it| (it.name().into(), 0)).collect(), disabled: Vec::new() };
+            let plugins = vec![(ExtensionPoint::MultiPoint, enabled)];
+            let config = ProfileConfiguration { scheduler_name: name.into(), plugins, ..Default::default() };
+            Profile::new(&config, &[]).expect("the built-in profiles are valid")
+        };
+        let kubelet = Profile {
+            pre_filters: Vec::new(),
+            filters: vec![NodeName, NodeOs, TaintToleration, NodeAffinity, NodePorts, NodeResourcesFit],
+            scores: Vec::new(),
+            preempts: false,
+            is_kubelet: true,
+            ..built_in("", &[])
+        };
+        Self(vec![kubelet, built_in(DEFAULT_SCHEDULER, &[]), built_in("plimsoll", &[NodeOs])])
+    }
+}
+
+impl Profiles {
+    pub(crate) const KUBELET: usize = 0;
+
+    /// The profiles of `config`, and the built-in ones whose names it leaves free.
+    pub fn new(config: &SchedulerConfiguration) -> Result<Self, ProfileError> {
+        let mut profiles = Self::default();
+        let unnamed = [ProfileConfiguration::default()];
+        for profile in if config.profiles.is_empty() { &unnamed[..] } else { &config.profiles } {
+            let profile = Profile::new(profile, &config.extenders)?;
+            match profiles.find(&profile.name) {
+                Some(i) => profiles.0[i] = profile,
+                None => profiles.0.push(profile),
+            }
+        }
+        Ok(profiles)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &Str> {
+        self.0.iter().filter(|profile| !profile.is_kubelet).map(|profile| &profile.name)
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Option<usize> {
+        self.0.iter().position(|profile| profile.name == name && !profile.is_kubelet)
+    }
+
+    pub(crate) fn get(&self, i: usize) -> &Profile {
+        &self.0[i]
+    }
+}
+
+impl Profile {
+    fn new(config: &ProfileConfiguration, extenders: &[Extender]) -> Result<Self, ProfileError> {
+        Self::resolve(config, extenders)
+            .map_err(|problem| ProfileError { profile: config.scheduler_name.clone(), problem })
+    }
+
+    fn resolve(config: &ProfileConfiguration, extenders: &[Extender]) -> Result<Self, String> {
+        use ExtensionPoint::{Bind, Filter, PostFilter, PreEnqueue, PreFilter, PreScore, QueueSort, Score};
+        let multi_point = multi_point(config)?;
+        let at = |point| plugins_at(point, config, &multi_point);
+        let names_at =
+            |point| at(point).map(|plugins| plugins.into_iter().map(|(plugin, _)| plugin).collect::<Vec<_>>());
+        for (point, _) in config.plugins.iter().filter(|(point, _)| *point != ExtensionPoint::MultiPoint) {
+            at(*point)?;
+        }
+        for point in [QueueSort, Bind] {
+            if at(point)?.is_empty() {
+                return Err(format!("no plugin is left at {}; enable the default one again", point.as_str()));
+            }
+        }
+        for (first, then) in [(PreFilter, Filter), (PreScore, Score)] {
+            let prepared = names_at(first)?;
+            if let Some(plugin) = names_at(then)?.into_iter().find(|it| it.needs(first) && !prepared.contains(it)) {
+                let (first, then) = (first.as_str(), then.as_str());
+                return Err(format!(
+                    "{plugin} fails at {then} unless it also runs at {first}; disable it at both or neither"
+                ));
+            }
+        }
+        let scores: Vec<_> =
+            at(Score)?.into_iter().map(|(plugin, weight)| (plugin, i64::from(weight.max(1)))).collect();
+        Ok(Self {
+            name: config.scheduler_name.clone(),
+            pre_filters: names_at(PreFilter)?,
+            filters: names_at(Filter)?,
+            obeys_gates: names_at(PreEnqueue)?.contains(&Plugin::SchedulingGates),
+            preempts: names_at(PostFilter)?.contains(&Plugin::DefaultPreemption),
+            resources: ResourceScoring::new(&config.args, &scores),
+            scores,
+            args: config.args.clone(),
+            extenders: extenders.to_vec(),
+            is_kubelet: false,
+        })
+    }
+}
+
+type Weighted = Vec<(Plugin, i32)>;
+
+/// What the configuration enables at one point, and whether it disables a plugin there.
+fn set_at(point: ExtensionPoint, config: &ProfileConfiguration) -> Result<(Weighted, impl Fn(Plugin) -> bool), String> {
+    let set = config.plugins.iter().find(|(other, _)| *other == point).map(|(_, set)| set);
+    let mut enabled = Weighted::new();
+    for (name, weight) in set.iter().flat_map(|set| &set.enabled) {
+        let plugin = Plugin::from_name(name).ok_or_else(|| format!("unknown plugin {name}"))?;
+        if enabled.iter().any(|(other, _)| *other == plugin) {
+            return Err(format!("{plugin} is enabled twice at {}; remove one", point.as_str()));
+        }
+        if !(0..=MAX_PLUGIN_WEIGHT).contains(weight) {
+            return Err(format!("the weight of {plugin} must be between 0 and {MAX_PLUGIN_WEIGHT}"));
+        }
+        enabled.push((plugin, *weight));
+    }
+    let disables =
+        move |plugin: Plugin| set.iter().flat_map(|set| &set.disabled).any(|it| it == "*" || it == plugin.name());
+    Ok((enabled, disables))
+}
+
+fn multi_point(config: &ProfileConfiguration) -> Result<Weighted, String> {
+    let (enabled, disables) = set_at(ExtensionPoint::MultiPoint, config)?;
+    let mut plugins: Weighted = Plugin::defaults().filter(|(plugin, _)| !disables(*plugin)).collect();
+    for (plugin, weight) in enabled {
+        match plugins.iter_mut().find(|(other, _)| *other == plugin) {
+            Some(default) => default.1 = weight,
+            None => plugins.push((plugin, weight)),
+        }
+    }
+    Ok(plugins)
+}
+
+fn plugins_at(
+    point: ExtensionPoint,
+    config: &ProfileConfiguration,
+    multi_point: &Weighted,
+) -> Result<Weighted, String> {
+    let (enabled, disables) = set_at(point, config)?;
+    if let Some((plugin, _)) = enabled.iter().find(|(plugin, _)| !plugin.extends(point)) {
+        return Err(format!("{plugin} is not a {} plugin; enable it under multiPoint instead", point.as_str()));
+    }
+    let lists = |plugins: &Weighted, plugin| plugins.iter().any(|(other, _)| *other == plugin);
+    let inherited: Weighted =
+        multi_point.iter().copied().filter(|(it, _)| it.extends(point) && !disables(*it)).collect();
+    let (first, last): (Weighted, Weighted) = enabled.iter().partition(|(plugin, _)| lists(&inherited, *plugin));
+    Ok(first
+        .into_iter()
+        .chain(inherited.into_iter().filter(|(plugin, _)| !lists(&enabled, *plugin)))
+        .chain(last)
+        .collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use ExtensionPoint::*;
+
+    fn profile(sets: &[(ExtensionPoint, &[(&str, i32)], &[&str])]) -> Result<Profile, String> {
+        let plugins = sets.iter().map(|(point, enabled, disabled)| {
+            let enabled = enabled.iter().map(|(name, weight)| ((*name).into(), *weight)).collect();
+            (*point, PluginSet { enabled, disabled: disabled.iter().map(|name| (*name).into()).collect() })
+        });
+        Profile::resolve(&ProfileConfiguration { plugins: plugins.collect(), ..Default::default() }, &[])
+    }
+
+    #[test]
+    fn a_score_weight_beats_the_one_under_multi_point_and_no_weight_means_one() {
+        let scores = profile(&[
+            (MultiPoint, &[("NodeAffinity", 9), ("TaintToleration", 0)], &["ImageLocality", "VolumeBinding"]),
+            (
+                Score,
+                &[("NodeAffinity", 7)],
+                &["PodTopologySpread", "InterPodAffinity", "NodeResourcesBalancedAllocation"],
+            ),
+        ])
+        .unwrap()
+        .scores;
+        assert_eq!(scores, [(Plugin::NodeAffinity, 7), (Plugin::TaintToleration, 1), (Plugin::NodeResourcesFit, 1)]);
+    }
+
+    #[test]
+    fn a_filter_that_is_named_again_runs_first() {
+        assert_eq!(profile(&[(Filter, &[("NodePorts", 0)], &[])]).unwrap().filters[0], Plugin::NodePorts);
+        assert_eq!(profile(&[(Filter, &[("NodePorts", 0)], &["*"])]).unwrap().filters, [Plugin::NodePorts]);
+    }
+
+    #[test]
+    fn a_profile_that_kube_scheduler_could_not_run_is_refused() {
+        let problem = |sets| profile(sets).unwrap_err();
+        assert_eq!(problem(&[(Permit, &[("Coscheduling", 0)], &[])]), "unknown plugin Coscheduling");
+        assert!(problem(&[(Filter, &[("ImageLocality", 0)], &[])]).contains("not a filter plugin"));
+        assert!(problem(&[(MultiPoint, &[], &["*"])]).contains("queueSort"));
+        assert!(problem(&[(PreFilter, &[], &["NodePorts"])]).contains("NodePorts fails at filter"));
+    }
+}

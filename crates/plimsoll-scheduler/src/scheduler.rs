@@ -1,0 +1,213 @@
+use std::sync::Arc;
+
+use plimsoll_model::{CsiNode, Node, Object, PODS, Pod, PodSpec, Str, Volume};
+
+use crate::attempt::Attempt;
+use crate::class::Classes;
+use crate::plugins::volume_binding;
+use crate::score_cache::ScoreCache;
+use crate::state::{Cluster, FIXED, NodeRule, Resource};
+use crate::{ClaimBinding, Explanation, Failure, NodeId, NodeReport, PodId, Profiles, Rejections, Storage};
+use crate::{explanation, preemption};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Decision {
+    Bind(NodeId),
+    Pending(Arc<Failure>),
+}
+
+/// One resource of a node, in millicores for CPU and in whole units for the rest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Usage {
+    pub resource: Str,
+    pub requested: i64,
+    pub allocatable: i64,
+}
+
+/// A cluster's state, and the decisions that follow from it.
+///
+/// A driver feeds it objects with [`apply`](Self::apply) and [`delete`](Self::delete), and bound pods with
+/// [`add_pod`](Self::add_pod), in any order. [`schedule`](Self::schedule) decides but changes nothing: to act on a
+/// decision, the driver carries out the pod's [`claim_bindings`](Self::claim_bindings) and calls [`assume`](Self::assume).
+pub struct Scheduler {
+    profiles: Profiles,
+    pub(crate) cluster: Cluster,
+    pub(crate) classes: Classes,
+    pub(crate) scores: ScoreCache,
+}
+
+impl Scheduler {
+    pub fn new(profiles: Profiles) -> Self {
+        Self { profiles, cluster: Cluster::default(), classes: Classes::default(), scores: ScoreCache::default() }
+    }
+
+    /// Adds an object, or replaces the one with its name. Pods have methods of their own, and are passed over here,
+    /// as are the kinds that only admission reads.
+    pub fn apply(&mut self, object: &Object) {
+        self.cluster.set_object(object, true);
+    }
+
+    /// Removes the object with this one's kind and name.
+    pub fn delete(&mut self, object: &Object) {
+        self.cluster.set_object(object, false);
+    }
+
+    /// Puts a pod on a node, which need not be known yet. To update a pod, remove it and add it again.
+    pub fn add_pod(&mut self, pod: Arc<Pod>, node: &Str) -> PodId {
+        self.add_by_name(pod, node, false)
+    }
+
+    /// Keeps room on a node for a pod that has preempted there, against pods of the same or lower priority.
+    pub fn nominate(&mut self, pod: Arc<Pod>, node: &Str) -> PodId {
+        self.add_by_name(pod, node, true)
+    }
+
+    fn add_by_name(&mut self, pod: Arc<Pod>, node: &Str, nominated: bool) -> PodId {
+        let node = self.cluster.nodes.hold(node);
+        let id = self.cluster.add_pod(pod, node, nominated);
+        self.cluster.nodes.release(node);
+        id
+    }
+
+    /// Puts a pod on the node that a decision has just chosen.
+    pub fn assume(&mut self, pod: Arc<Pod>, node: NodeId) -> PodId {
+        self.cluster.add_pod(pod, node, false)
+    }
+
+    /// Takes a pod off its node, or ends its nomination.
+    pub fn remove_pod(&mut self, id: PodId) -> Arc<Pod> {
+        self.cluster.remove_pod(id)
+    }
+
+    /// Where the pod should run. One that names its node is checked as the kubelet there would check it.
+    pub fn schedule(&mut self, pod: &Pod) -> Decision {
+        self.decide(pod, None)
+    }
+
+    /// The same decision as [`schedule`](Self::schedule), with a verdict on every node.
+    pub fn explain(&mut self, pod: &Pod) -> Explanation {
+        let mut nodes = explanation::untried(&self.cluster);
+        Explanation { decision: self.decide(pod, Some(&mut nodes)), nodes }
+    }
+
+    fn decide(&mut self, pod: &Pod, reports: Option<&mut Vec<NodeReport>>) -> Decision {
+        let profile_idx = match self.profile_for(pod) {
+            Ok(profile) => profile,
+            Err(failure) => return Decision::Pending(Arc::new(failure)),
+        };
+        let (cluster, profile) = (&mut self.cluster, self.profiles.get(profile_idx));
+        let class = self.classes.of(pod, profile_idx, &self.profiles, cluster);
+        // Replicas fail alike until something changes, unless the pod's name or status enters into it.
+        let fails_like_its_class = || {
+            pod.node_name.is_none()
+                && pod.status.nominated_node_name.is_none()
+                && !pod.spec.volumes.iter().any(|volume| matches!(volume, Volume::Ephemeral { .. }))
+        };
+        if let Some((version, failure)) = &class.failed
+            && *version == cluster.version
+            && reports.is_none()
+            && fails_like_its_class()
+        {
+            return Decision::Pending(failure.clone());
+        }
+
+        let attempt = Attempt::new(pod, class, profile, cluster);
+        if let Err(failure) = attempt.pre_filter(cluster) {
+            return Decision::Pending(Arc::new(failure));
+        }
+        let isa = self.scores.isa;
+        let scores = self.scores.scores(&class.shape, &profile.resources, cluster);
+        if let Some(reports) = reports {
+            let sieve = attempt.filter(cluster, &scores.fits, true);
+            *reports = explanation::reports(&attempt, cluster, &sieve);
+        }
+        let feasible = attempt.filter(cluster, &scores.fits, false).alive;
+        if let Some(node) = attempt.choose(cluster, feasible, scores, isa) {
+            return Decision::Bind(node);
+        }
+
+        let sieve = attempt.filter(cluster, &scores.fits, true);
+        let mut rejections = Rejections { n_nodes: cluster.nodes.all.len(), counts: Vec::new() };
+        rejections.add_all(&sieve.fallen);
+        let preemption = preemption::preempt(&attempt, cluster, &sieve);
+        let failure = Arc::new(Failure::Unfit { rejections, preemption, awaits: attempt.awaits(&sieve).into() });
+        class.failed = fails_like_its_class().then(|| (cluster.version, failure.clone()));
+        Decision::Pending(failure)
+    }
+
+    fn profile_for(&self, pod: &Pod) -> Result<usize, Failure> {
+        let spec = &pod.spec;
+        let name = spec.scheduler_name();
+        let found = if pod.node_name.is_some() { Some(Profiles::KUBELET) } else { self.profiles.find(name) };
+        let i = found.ok_or_else(|| Failure::UnknownScheduler(name.into()))?;
+        let profile = self.profiles.get(i);
+        let mentions = |name: &Str| {
+            spec.all_containers().any(|it| it.resources.requests.get(name).or(it.resources.limits.get(name)).is_some())
+        };
+        let mut extenders = profile.extenders.iter();
+        if profile.obeys_gates && !spec.scheduling_gates.is_empty() {
+            Err(Failure::Gated(spec.scheduling_gates.clone()))
+        } else if !spec.resource_claims.is_empty() {
+            Err(Failure::NeedsResourceClaims(spec.resource_claims.clone()))
+        } else if let Some(it) =
+            extenders.find(|it| it.managed_resources.is_empty() || it.managed_resources.iter().any(mentions))
+        {
+            Err(Failure::NeedsExtender(it.url_prefix.clone()))
+        } else if self.cluster.nodes.all.is_empty() {
+            Err(Failure::NoNodes)
+        } else {
+            Ok(i)
+        }
+    }
+
+    /// What must happen to the pod's claims that wait for their first consumer, if it runs on `node`.
+    pub fn claim_bindings(&self, pod: &Pod, node: NodeId) -> Vec<ClaimBinding> {
+        if pod.spec.volumes.is_empty() { Vec::new() } else { volume_binding::bindings(pod, &self.cluster, node) }
+    }
+
+    /// The nodes whose labels and taints admit such a pod, whatever runs there: those that get a DaemonSet's pod.
+    pub fn eligible_nodes(&self, spec: &PodSpec) -> Vec<NodeId> {
+        let rule = NodeRule { tolerations: Some(spec.tolerations.clone()), ..NodeRule::affinity_of(spec) };
+        rule.evaluate(&self.cluster.nodes).iter().collect()
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &Arc<Node>)> {
+        self.cluster.nodes.all.iter().filter_map(|id| Some((id, self.cluster.nodes.get(id)?)))
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Arc<Node>> {
+        self.cluster.nodes.get(self.cluster.nodes.find(name)?)
+    }
+
+    pub fn node_name(&self, id: NodeId) -> &Str {
+        self.cluster.nodes.name(id)
+    }
+
+    pub fn csi_node(&self, name: &str) -> Option<&Arc<CsiNode>> {
+        self.cluster.csi_node(name)
+    }
+
+    pub fn pod(&self, id: PodId) -> &Arc<Pod> {
+        &self.cluster.placed(id).pod
+    }
+
+    pub fn storage(&self) -> &Storage {
+        &self.cluster.storage
+    }
+
+    /// How full a node is, starting with its number of pods, its CPU and its memory.
+    pub fn usage(&self, node: NodeId) -> Vec<Usage> {
+        let ledger = self.cluster.resources.ledger(node);
+        let pods = Usage { resource: PODS.into(), requested: ledger.n_pods, allocatable: ledger.max_pods };
+        let names = FIXED.into_iter().map(Str::new_static).chain(ledger.scalar_names().cloned());
+        let others = names.map(|resource| {
+            let account = ledger.account(&Resource::named(&resource));
+            Usage {
+                resource,
+                requested: account.requested.try_into().unwrap_or(i64::MAX),
+                allocatable: account.allocatable,
+            }
+        });
+        [pods].into_iter().chain(others).collect()
+    }
+}
