@@ -221,7 +221,6 @@ pub struct CsiStorageCapacity {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct VolumeAttachment {
     pub meta: Meta,
-    pub attacher: Str,
     pub node_name: Str,
     pub persistent_volume_name: Option<Str>,
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use plimsoll_model::{Selector, Shared, Str};
 
 use crate::sieve::Fallen;
-use crate::{NodeId, PodId};
+use crate::{NodeId, Plugin, PodId};
 
 /// Why a node cannot take a pod.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -152,7 +152,7 @@ pub enum Failure {
     /// A plugin refused the pod before it looked at any node.
     Refused {
         n_nodes: usize,
-        plugin: crate::Plugin,
+        plugin: Plugin,
         message: String,
     },
     Unfit {
@@ -161,6 +161,18 @@ pub enum Failure {
         /// Placing a pod that one of these selects could make this one fit.
         awaits: Shared<Vec<Selector>>,
     },
+}
+
+impl Failure {
+    /// The plugin that stopped the pod, where a single one did.
+    pub fn plugin(&self) -> Option<Plugin> {
+        match self {
+            Self::Gated(_) => Some(Plugin::SchedulingGates),
+            Self::NeedsResourceClaims(_) => Some(Plugin::DynamicResources),
+            Self::Refused { plugin, .. } => Some(*plugin),
+            _ => None,
+        }
+    }
 }
 
 impl fmt::Display for Failure {

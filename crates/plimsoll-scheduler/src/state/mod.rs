@@ -38,6 +38,13 @@ use crate::sets::NodeId;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PodId(u32);
 
+impl PodId {
+    /// Small and dense, so that a driver can keep its own records in an array.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 pub(crate) struct Placed {
     pub(crate) pod: Arc<Pod>,
     pub(crate) node: NodeId,

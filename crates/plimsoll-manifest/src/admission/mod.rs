@@ -1,0 +1,156 @@
+//! What the API server does to a pod or a claim before the scheduler sees it. Refusals carry its words.
+
+mod defaults;
+mod limit_range;
+mod quota;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use plimsoll_model::*;
+
+use quota::Quotas;
+
+const SYSTEM_PRIORITIES: [(&str, i32); 2] =
+    [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
+
+/// A spec after defaulting and mutation, with the reason if it is then invalid.
+#[derive(Clone)]
+pub struct Admitted {
+    pub spec: Shared<PodSpec>,
+    pub refusal: Option<Arc<str>>,
+}
+
+#[derive(Default)]
+pub struct Admission {
+    priority_classes: HashMap<Str, Arc<PriorityClass>>,
+    default_priority: Option<Arc<PriorityClass>>,
+    runtime_classes: HashMap<Str, Arc<RuntimeClass>>,
+    limit_ranges: HashMap<Str, Vec<LimitRangeItem>>,
+    quotas: Quotas,
+    /// Replicas get the same answer. Labels are in the key only for a spec that refers to them.
+    known: HashMap<(Str, Option<Labels>, Shared<PodSpec>, bool), Admitted>,
+    missing_priority_classes: BTreeSet<Str>,
+}
+
+impl Admission {
+    pub fn new(objects: &[Object]) -> Self {
+        let mut admission = Self::default();
+        for object in objects {
+            match object {
+                Object::PriorityClass(class) => {
+                    _ = admission.priority_classes.insert(class.meta.name.clone(), class.clone())
+                }
+                Object::RuntimeClass(class) => {
+                    _ = admission.runtime_classes.insert(class.meta.name.clone(), class.clone())
+                }
+                Object::LimitRange(range) => {
+                    let items = admission.limit_ranges.entry(range.meta.namespace.clone()).or_default();
+                    items.extend(range.limits.iter().map(limit_range::with_defaults));
+                }
+                Object::ResourceQuota(quota) => admission.quotas.add(quota),
+                _ => {}
+            }
+        }
+        let defaults = admission.priority_classes.values().filter(|class| class.global_default);
+        admission.default_priority = defaults.min_by_key(|class| (class.value, class.meta.name.clone())).cloned();
+        admission
+    }
+
+    /// The priority classes that pods named and the input lacks. Each was taken as priority 0.
+    pub fn missing_priority_classes(&self) -> &BTreeSet<Str> {
+        &self.missing_priority_classes
+    }
+
+    /// The spec as the API server would store it. One that it has stored already gets only what a hand-trimmed
+    /// dump may lack: the defaults, and a priority.
+    pub fn mutate(&mut self, meta: &Meta, spec: &Shared<PodSpec>) -> Admitted {
+        let labels = (!meta.stored && defaults::uses_label_keys(spec)).then(|| meta.labels.clone());
+        let key = (meta.namespace.clone(), labels, spec.clone(), meta.stored);
+        if let Some(admitted) = self.known.get(&key) {
+            return admitted.clone();
+        }
+        let mut changed = PodSpec::clone(spec);
+        defaults::apply(&mut changed);
+        self.resolve_priority(&mut changed, meta.stored);
+        let refusal = if meta.stored { None } else { self.admit_new(meta, &mut changed).err().map(Arc::from) };
+        let admitted = Admitted { spec: if changed == **spec { spec.clone() } else { changed.into() }, refusal };
+        self.known.insert(key, admitted.clone());
+        admitted
+    }
+
+    fn admit_new(&self, meta: &Meta, spec: &mut PodSpec) -> Result<(), String> {
+        let limits = self.limit_ranges.get(&meta.namespace).map_or(&[][..], Vec::as_slice);
+        limit_range::fill(limits, spec);
+        defaults::tolerate_outages(spec);
+        defaults::merge_label_keys(spec, &meta.labels);
+        self.apply_runtime_class(spec)?;
+        defaults::validate(spec)?;
+        limit_range::check_pod(limits, spec)
+    }
+
+    fn resolve_priority(&mut self, spec: &mut PodSpec, stored: bool) {
+        if stored && spec.priority.is_some() {
+            return;
+        }
+        let class = match &spec.priority_class_name {
+            Some(name) => self.priority_classes.get(name),
+            None => self.default_priority.as_ref(),
+        };
+        if let Some(class) = class {
+            (spec.priority, spec.never_preempts) = (Some(class.value), class.never_preempts);
+            spec.priority_class_name = Some(class.meta.name.clone());
+        } else if let Some(name) = &spec.priority_class_name {
+            spec.priority =
+                SYSTEM_PRIORITIES.iter().find(|(system, _)| system == name).map(|(_, value)| *value).or(spec.priority);
+            self.missing_priority_classes.extend(spec.priority.is_none().then(|| name.clone()));
+        }
+    }
+
+    fn apply_runtime_class(&self, spec: &mut PodSpec) -> Result<(), String> {
+        let Some(name) = &spec.runtime_class_name else { return Ok(()) };
+        let class =
+            self.runtime_classes.get(name).ok_or_else(|| format!("pod rejected: RuntimeClass \"{name}\" not found"))?;
+        if !spec.overhead.is_empty() && spec.overhead != class.overhead {
+            return Err("pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead".into());
+        }
+        for (key, wanted) in class.node_selector.iter() {
+            if let Some(own) = spec.node_selector.get(key).filter(|own| *own != wanted) {
+                return Err(format!(
+                    "conflict: runtimeClass.scheduling.nodeSelector[{key}] = {wanted}; pod.spec.nodeSelector[{key}] = {own}"
+                ));
+            }
+        }
+        spec.overhead = class.overhead.clone();
+        spec.node_selector = spec.node_selector.with(class.node_selector.pairs());
+        spec.tolerations.extend(class.tolerations.iter().cloned());
+        Ok(())
+    }
+
+    /// Counts a pod that exists already against its namespace's quotas, or with `gone`, one that no longer does.
+    pub fn record_pod(&mut self, pod: &Pod, gone: bool) {
+        self.quotas.record(&pod.meta.namespace, quota::Subject::Pod(&pod.spec), gone);
+    }
+
+    pub fn record_claim(&mut self, claim: &PersistentVolumeClaim) {
+        self.quotas.record(&claim.meta.namespace, quota::Subject::Claim(&claim.spec), false);
+    }
+
+    /// To be called once all that exists is recorded: a dumped quota's own count stands where it is the larger,
+    /// as the dump may be partial.
+    pub fn trust_quota_status(&mut self) {
+        self.quotas.trust_status();
+    }
+
+    /// Counts a new pod against the quotas, unless one of them refuses it.
+    pub fn charge_pod(&mut self, pod: &Pod) -> Result<(), String> {
+        self.quotas.charge(&pod.meta.namespace, quota::Subject::Pod(&pod.spec))
+    }
+
+    /// Checks a new claim against the limit ranges, and counts it against the quotas.
+    pub fn charge_claim(&mut self, claim: &PersistentVolumeClaim) -> Result<(), String> {
+        limit_range::check_claim(self.limit_ranges.get(&claim.meta.namespace).map_or(&[], Vec::as_slice), &claim.spec)?;
+        self.quotas.charge(&claim.meta.namespace, quota::Subject::Claim(&claim.spec))
+    }
+}

@@ -1,0 +1,149 @@
+//! Tells what an object is from its API group and kind together: `Cluster`, `Job` and `Service` each have namesakes.
+
+use super::closest;
+use crate::Diagnostic;
+use crate::syntax::{Kind, Value};
+
+pub(super) enum Recognised {
+    /// One of [`BUILT_IN`].
+    BuiltIn,
+    KindCluster,
+    EksctlCluster,
+    SchedulerConfig,
+    ConfigMap,
+    Kustomization,
+    /// A custom resource from which an operator makes pods.
+    MakesPods,
+    /// It may bear on the answer, for this reason, but is not read.
+    Unread(&'static str),
+    Irrelevant,
+}
+
+const OLD_APPS: &[&str] = &["extensions/v1beta1", "apps/v1beta1", "apps/v1beta2"];
+const OLD_STORAGE: &[&str] = &["storage.k8s.io/v1beta1", "storage.k8s.io/v1alpha1"];
+
+/// The kinds that are decoded: current version, removed versions, and whether it is namespaced.
+const BUILT_IN: [(&str, &str, &[&str], bool); 24] = [
+    ("Pod", "v1", &[], true),
+    ("Node", "v1", &[], false),
+    ("Deployment", "apps/v1", OLD_APPS, true),
+    ("ReplicaSet", "apps/v1", OLD_APPS, true),
+    ("StatefulSet", "apps/v1", OLD_APPS, true),
+    ("DaemonSet", "apps/v1", OLD_APPS, true),
+    ("ReplicationController", "v1", &[], true),
+    ("Job", "batch/v1", &["extensions/v1beta1"], true),
+    ("CronJob", "batch/v1", &["batch/v1beta1", "batch/v2alpha1"], true),
+    ("Namespace", "v1", &[], false),
+    ("Service", "v1", &[], true),
+    (
+        "HorizontalPodAutoscaler",
+        "autoscaling/v2",
+        &["autoscaling/v2beta1", "autoscaling/v2beta2", "extensions/v1beta1"],
+        true,
+    ),
+    ("PodDisruptionBudget", "policy/v1", &["policy/v1beta1"], true),
+    ("PriorityClass", "scheduling.k8s.io/v1", &["scheduling.k8s.io/v1beta1", "scheduling.k8s.io/v1alpha1"], false),
+    ("RuntimeClass", "node.k8s.io/v1", &["node.k8s.io/v1beta1"], false),
+    ("LimitRange", "v1", &[], true),
+    ("ResourceQuota", "v1", &[], true),
+    ("PersistentVolumeClaim", "v1", &[], true),
+    ("PersistentVolume", "v1", &[], false),
+    ("StorageClass", "storage.k8s.io/v1", OLD_STORAGE, false),
+    ("CSINode", "storage.k8s.io/v1", OLD_STORAGE, false),
+    ("CSIDriver", "storage.k8s.io/v1", OLD_STORAGE, false),
+    ("CSIStorageCapacity", "storage.k8s.io/v1", OLD_STORAGE, true),
+    ("VolumeAttachment", "storage.k8s.io/v1", OLD_STORAGE, false),
+];
+
+/// Custom resources that make pods without holding a pod template, by API group.
+const OPERATED: [(&str, &[&str]); 17] = [
+    ("monitoring.coreos.com", &["Prometheus", "PrometheusAgent", "Alertmanager", "ThanosRuler"]),
+    ("ceph.rook.io", &["CephCluster", "CephFilesystem", "CephObjectStore", "CephNFS", "CephRBDMirror"]),
+    ("sparkoperator.k8s.io", &["SparkApplication", "ScheduledSparkApplication"]),
+    ("kafka.strimzi.io", &["Kafka", "KafkaConnect", "KafkaNodePool", "KafkaMirrorMaker2", "KafkaBridge"]),
+    ("postgresql.cnpg.io", &["Cluster", "Pooler"]),
+    ("acid.zalan.do", &["postgresql"]),
+    ("elasticsearch.k8s.elastic.co", &["Elasticsearch"]),
+    ("kibana.k8s.elastic.co", &["Kibana"]),
+    ("rabbitmq.com", &["RabbitmqCluster"]),
+    ("opentelemetry.io", &["OpenTelemetryCollector"]),
+    ("helm.toolkit.fluxcd.io", &["HelmRelease"]),
+    ("argoproj.io", &["Application", "ApplicationSet", "Workflow", "CronWorkflow", "Rollout"]),
+    ("tekton.dev", &["TaskRun", "PipelineRun"]),
+    ("kubevirt.io", &["VirtualMachine", "VirtualMachineInstance"]),
+    ("serving.kserve.io", &["InferenceService"]),
+    ("flink.apache.org", &["FlinkDeployment"]),
+    ("install.istio.io", &["IstioOperator"]),
+];
+
+pub(super) fn current_version(kind: &str) -> Option<&'static str> {
+    BUILT_IN.iter().find(|entry| entry.0 == kind).map(|entry| entry.1)
+}
+
+pub(super) fn is_namespaced(kind: &str) -> bool {
+    BUILT_IN.iter().find(|entry| entry.0 == kind).is_some_and(|entry| entry.3)
+}
+
+/// For archives that save objects without their type.
+pub(super) fn kind_by_shape(object: Value<'_>) -> Option<&'static str> {
+    let (spec, status) = (object.peek("spec"), object.peek("status"));
+    object.peek("metadata").peek("name").present()?;
+    let is_node = status.peek("allocatable").present().or(status.peek("nodeInfo").present()).is_some();
+    is_node.then_some("Node").or((spec.peek("containers").kind() == Kind::List).then_some("Pod"))
+}
+
+/// `None` after it has reported a type that no API server has.
+pub(super) fn recognise(object: Value<'_>, api_version: &str, kind: &str) -> Option<Recognised> {
+    let group = api_version.split_once('/').map_or("", |(group, _)| group);
+    let is_kubernetes = !group.contains('.') || group.ends_with(".k8s.io");
+    if is_kubernetes && let Some((_, current, removed, _)) = BUILT_IN.iter().find(|entry| entry.0 == kind) {
+        let (field, help) = (object.peek("apiVersion"), || format!("write `apiVersion: {current}`"));
+        if removed.contains(&api_version) && object.tree.strict.get() {
+            let message = format!("{api_version} has been removed, so a current API server would refuse this {kind}");
+            field.report(Diagnostic::warning(message).help(help()));
+        } else if api_version != *current
+            && !removed.contains(&api_version)
+            && (group, api_version) != ("autoscaling", "autoscaling/v1")
+        {
+            field.fail(format!("there is no {kind} in {api_version}"), help());
+            return None;
+        }
+        return Some(Recognised::BuiltIn);
+    }
+    let has_template = || object.peek("spec").maps().any(|map| map.peek("containers").kind() == Kind::List);
+    Some(match (group, kind) {
+        ("kind.x-k8s.io" | "kind.sigs.k8s.io", "Cluster") => Recognised::KindCluster,
+        ("eksctl.io", "ClusterConfig") => Recognised::EksctlCluster,
+        ("kubescheduler.config.k8s.io", "KubeSchedulerConfiguration") => Recognised::SchedulerConfig,
+        ("kustomize.config.k8s.io", _) => Recognised::Kustomization,
+        ("", "ConfigMap") => Recognised::ConfigMap,
+        ("karpenter.sh", _) => {
+            Recognised::Unread("the nodes that Karpenter would launch are not counted (--add-nodes gives some)")
+        }
+        ("admissionregistration.k8s.io", "MutatingWebhookConfiguration" | "MutatingAdmissionPolicy") => {
+            Recognised::Unread("what admission webhooks and policies would change in pods is not known offline")
+        }
+        ("resource.k8s.io", _) => Recognised::Unread("dynamic resource allocation is not supported"),
+        ("autoscaling.k8s.io", _) => {
+            Recognised::Unread("requests are planned as written, not as an autoscaler would set them")
+        }
+        (
+            "" | "apps" | "batch" | "policy" | "autoscaling" | "extensions" | "storage.k8s.io" | "scheduling.k8s.io"
+            | "node.k8s.io",
+            _,
+        ) => {
+            let Some(meant) = closest(kind, BUILT_IN.iter().map(|entry| entry.0)) else {
+                return Some(if has_template() { Recognised::MakesPods } else { Recognised::Irrelevant });
+            };
+            object
+                .peek("kind")
+                .fail(format!("there is no kind `{kind}` in {api_version}"), format!("write `kind: {meant}`"));
+            return None;
+        }
+        _ if is_kubernetes => Recognised::Irrelevant,
+        _ if OPERATED.iter().any(|(of, kinds)| *of == group && kinds.contains(&kind)) || has_template() => {
+            Recognised::MakesPods
+        }
+        _ => Recognised::Unread("custom resources are not read, so any pods that come of these are not counted"),
+    })
+}

@@ -1,0 +1,305 @@
+//! From a tree to the model's types. Each decoder reports what is wrong and carries on with a default.
+
+mod affinity;
+mod catalog;
+mod config;
+mod fields;
+mod meta;
+mod node;
+mod pod;
+mod policy;
+mod read;
+mod storage;
+mod workload;
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use plimsoll_model::{Key, Labels, Object, PodSpec, SchedulerConfiguration, Shared, Str};
+
+pub(crate) use fields::Fields;
+pub(crate) use node::taints;
+pub(crate) use read::{closest, label_problem};
+
+use crate::diagnostic::Finding;
+use crate::limits::MAX_DEPTH;
+use crate::nodes::{self, ClusterConfig};
+use crate::syntax::{Kind, Tree, Value, hints};
+use crate::{Diagnostic, Options, Severity, Uncounted};
+use catalog::Recognised;
+
+/// What one object in a file turned out to be.
+pub(crate) enum Item {
+    Object(Object),
+    /// Its name is only a `generateName`.
+    Unnamed(Object),
+    Cluster(Box<ClusterConfig>),
+    Config(Box<SchedulerConfiguration>),
+    EmbeddedConfig {
+        key: Str,
+        text: Box<str>,
+    },
+    Kustomization,
+    Uncounted(Box<Uncounted>),
+    /// Something to say once, for all the subjects that it applies to.
+    Remark {
+        severity: Severity,
+        topic: &'static str,
+        subject: Str,
+    },
+    Irrelevant,
+}
+
+#[derive(Default)]
+pub(crate) struct Output {
+    /// Each with its offset in the file.
+    pub(crate) items: Vec<(Item, usize)>,
+    pub(crate) findings: Vec<Finding>,
+    /// How many of the errors are about documents that look nothing like an object.
+    pub(crate) n_foreign: usize,
+}
+
+impl Output {
+    pub(crate) fn append(&mut self, other: Self) {
+        if self.items.is_empty() {
+            self.items = other.items
+        } else {
+            self.items.extend(other.items)
+        }
+        self.findings.extend(other.findings);
+        self.n_foreign += other.n_foreign;
+    }
+}
+
+/// The type that the items of a `PodList` and the like inherit.
+#[derive(Clone, Default)]
+pub(crate) struct ListType {
+    api_version: Str,
+    kind: Str,
+}
+
+impl ListType {
+    pub(crate) fn of(list: Value<'_>, outer: &Self) -> Self {
+        let or_outer = |own: &str, outer: &Str| if own.is_empty() { outer.clone() } else { own.into() };
+        Self {
+            api_version: or_outer(list.peek("apiVersion").text(), &outer.api_version),
+            kind: or_outer(list.peek("kind").text().strip_suffix("List").unwrap_or_default(), &outer.kind),
+        }
+    }
+}
+
+pub(crate) struct Decoder<'t> {
+    pub(crate) text: &'t str,
+    pub(crate) options: &'t Options,
+    pub(crate) output: Output,
+    /// Replicas repeat their specs and labels. Where the text is the same it is decoded once, and equal values are
+    /// kept once.
+    specs_by_text: HashMap<&'t str, Shared<PodSpec>>,
+    labels_by_text: HashMap<&'t str, Labels>,
+    specs: HashSet<Shared<PodSpec>>,
+    labels: HashSet<Labels>,
+}
+
+impl<'t> Decoder<'t> {
+    pub(crate) fn new(text: &'t str, options: &'t Options) -> Self {
+        let (output, specs_by_text, labels_by_text, specs, labels) = Default::default();
+        Self { text, options, output, specs_by_text, labels_by_text, specs, labels }
+    }
+
+    pub(crate) fn document(&mut self, tree: &Tree<'_>, list: &ListType) {
+        let root = tree.root();
+        let own_kind = root.pairs().find(|(key, _)| key.text() == "kind").map(|(key, _)| key.offset());
+        if let Some((at, key)) = tree.duplicates.iter().find(|(at, _)| Some(*at) == own_kind) {
+            let error = Diagnostic::error("`kind` appears twice in one document: missing `---`?");
+            let help = "put `---` between the objects; kubectl would silently drop the first";
+            return self.output.findings.push(error.help(help).spanning(*at, key.len()));
+        }
+        self.any(root, list, 0);
+        if !tree.duplicates.is_empty() && root.peek("metadata").peek("name").present().is_some() {
+            self.output.findings.extend(tree.duplicates.iter().map(|(at, key)| {
+                let warning = Diagnostic::warning(format!("duplicate key `{key}`; the last one wins"));
+                warning.help("remove one of them").spanning(*at, key.len())
+            }));
+        }
+        self.output.findings.append(&mut tree.findings.borrow_mut());
+    }
+
+    fn any(&mut self, value: Value<'_>, list: &ListType, depth: usize) {
+        value.make_subject();
+        let (kind, items) = (value.peek("kind").text(), value.peek("items"));
+        match value.kind() {
+            Kind::Null | Kind::Deferred => {}
+            _ if depth > MAX_DEPTH => value.fail("lists are nested too deeply", "put the objects in one List"),
+            Kind::List => value.items().for_each(|item| self.any(item, list, depth + 1)),
+            Kind::Map
+                if kind.ends_with("List") && !items.is_absent() || kind.is_empty() && items.kind() == Kind::List =>
+            {
+                let list = ListType::of(value, list);
+                if !matches!(items.kind(), Kind::List | Kind::Null) {
+                    items.mismatch("a list");
+                }
+                self.output.items.push((Item::Irrelevant, value.offset()));
+                items.items().for_each(|item| self.any(item, &list, depth + 1));
+            }
+            Kind::Map => {
+                if let Some(item) = self.object(value, list) {
+                    self.output.items.push((item, value.offset()));
+                }
+            }
+            _ => match hints::stray_line(value.offset(), value.text()) {
+                Some(finding) => self.output.findings.push(finding),
+                None => self.foreign(value),
+            },
+        }
+    }
+
+    fn foreign(&mut self, value: Value<'_>) {
+        self.output.n_foreign += 1;
+        let error = Diagnostic::error("this is not a Kubernetes object: it has no `apiVersion` and `kind`");
+        let help = "pass manifests, or the output of `kubectl get -o json`; values files and patches are not objects";
+        self.output.findings.push(error.help(help).spanning(value.offset(), 1));
+    }
+
+    fn remark(&mut self, value: Value<'_>, severity: Severity, topic: &'static str, subject: &str) {
+        self.output.items.push((Item::Remark { severity, topic, subject: subject.into() }, value.offset()));
+    }
+
+    fn object(&mut self, value: Value<'_>, list: &ListType) -> Option<Item> {
+        let metadata = value.peek("metadata");
+        let stored =
+            ["uid", "resourceVersion", "creationTimestamp"].iter().any(|key| !metadata.peek(key).text().is_empty());
+        value.tree.strict.set(!stored);
+        let (api_version, kind) = self.type_of(value, list)?;
+        if metadata.is_null() && !metadata.is_absent() && !value.peek("name").is_absent() {
+            let help = "copy the text again from its raw source; the nesting cannot be guessed";
+            value
+                .peek("name")
+                .fail("indentation was lost: `metadata` is empty and its fields are at the top level", help);
+            return None;
+        }
+        let object = match catalog::recognise(value, api_version, kind)? {
+            Recognised::BuiltIn => self.built_in(value, kind)?,
+            Recognised::KindCluster => {
+                return Some(Item::Cluster(Box::new(nodes::kind::cluster(value, &self.options.node_size))));
+            }
+            Recognised::EksctlCluster => {
+                return Some(Item::Cluster(Box::new(nodes::eksctl::cluster(value, &self.options.node_size))));
+            }
+            Recognised::SchedulerConfig => {
+                return Some(Item::Config(Box::new(config::configuration(
+                    value,
+                    api_version,
+                    &self.options.known_plugins,
+                ))));
+            }
+            Recognised::ConfigMap => return Some(config::embedded(value).unwrap_or(Item::Irrelevant)),
+            Recognised::Kustomization => return Some(Item::Kustomization),
+            Recognised::MakesPods => {
+                let name = metadata.peek("name").present().unwrap_or(metadata.peek("generateName")).text().into();
+                let namespace =
+                    metadata.peek("namespace").present().map_or(self.options.namespace.clone(), |it| it.text().into());
+                return Some(Item::Uncounted(Box::new(Uncounted { kind: kind.into(), key: Key { namespace, name } })));
+            }
+            Recognised::Unread(topic) => {
+                return Some(Item::Remark { severity: Severity::Note, topic, subject: kind.into() });
+            }
+            Recognised::Irrelevant => return Some(Item::Irrelevant),
+        };
+        Some(if metadata.peek("name").text().is_empty() { Item::Unnamed(object) } else { Item::Object(object) })
+    }
+
+    /// The `apiVersion` and `kind`: the object's own, its list's, or those that its shape gives away.
+    fn type_of<'a>(&mut self, value: Value<'a>, list: &'a ListType) -> Option<(&'a str, &'a str)> {
+        let has = |key| !value.peek(key).is_absent();
+        let (api_version, kind) = (value.peek("apiVersion").text(), value.peek("kind").text());
+        if !api_version.is_empty() && !kind.is_empty() {
+            return Some((api_version, kind));
+        }
+        if !list.kind.is_empty() && (kind.is_empty() || kind == list.kind) {
+            return Some((&list.api_version, &list.kind));
+        }
+        let misspelt =
+            |right: &str| value.pairs().find(|(key, _)| key.text() != right && key.text().eq_ignore_ascii_case(right));
+        let shape = catalog::kind_by_shape(value).filter(|_| kind.is_empty());
+        if let Some((right, (key, _))) =
+            ["kind", "apiVersion"].into_iter().find_map(|right| Some((right, misspelt(right)?)))
+        {
+            key.fail("field names are case-sensitive", format!("write `{right}`"));
+        } else if let Some(kind) = shape {
+            self.remark(
+                value,
+                Severity::Note,
+                "objects without `kind` were recognised by their shape, and read as",
+                kind,
+            );
+            return Some(("v1", kind));
+        } else if value.pairs().next().is_some()
+            && value.pairs().all(|(key, _)| matches!(key.text(), "Pulled" | "Digest"))
+        {
+            self.output
+                .findings
+                .push(Diagnostic::note("skipped Helm's `Pulled:` and `Digest:` lines").spanning(value.offset(), 6));
+        } else if kind.is_empty() && has("resources") && value.peek("resources").kind() == Kind::List && !has("spec") {
+            return Some(("kustomize.config.k8s.io/v1beta1", "Kustomization"));
+        } else if !kind.is_empty() && (has("metadata") || has("spec") || has("nodes") || has("profiles")) {
+            let version = catalog::current_version(kind).unwrap_or("GROUP/VERSION");
+            value.peek("kind").fail("the object has no `apiVersion`", format!("add `apiVersion: {version}`"));
+        } else if has("spec") || has("metadata") {
+            value.fail(
+                "this is a fragment: it has no `kind`",
+                "add `apiVersion`, `kind` and `metadata.name` to make it a whole object",
+            );
+        } else {
+            self.foreign(value);
+        }
+        None
+    }
+
+    fn built_in(&mut self, value: Value<'_>, kind: &str) -> Option<Object> {
+        let meta = self.meta(value, catalog::is_namespaced(kind))?;
+        Some(match kind {
+            "Pod" => Object::Pod(Arc::new(self.pod(value, meta))),
+            "Node" => Object::Node(Arc::new(node::node(value, meta))),
+            "Namespace" => Object::Namespace(Arc::new(meta)),
+            "Service" => Object::Service(Arc::new(workload::service(value, meta))),
+            "HorizontalPodAutoscaler" => Object::HorizontalPodAutoscaler(Arc::new(workload::autoscaler(value, meta))),
+            "PodDisruptionBudget" => Object::PodDisruptionBudget(Arc::new(policy::budget(value, meta))),
+            "PriorityClass" => Object::PriorityClass(Arc::new(policy::priority_class(value, meta))),
+            "RuntimeClass" => Object::RuntimeClass(Arc::new(policy::runtime_class(value, meta))),
+            "LimitRange" => Object::LimitRange(Arc::new(policy::limit_range(value, meta))),
+            "ResourceQuota" => Object::ResourceQuota(Arc::new(policy::quota(value, meta))),
+            "PersistentVolumeClaim" => Object::PersistentVolumeClaim(Arc::new(storage::claim(value, meta))),
+            "PersistentVolume" => Object::PersistentVolume(Arc::new(storage::volume(value, meta))),
+            "StorageClass" => Object::StorageClass(Arc::new(storage::class(value, meta))),
+            "CSINode" => Object::CsiNode(Arc::new(storage::csi_node(value, meta))),
+            "CSIDriver" => Object::CsiDriver(Arc::new(storage::csi_driver(value, meta))),
+            "CSIStorageCapacity" => Object::CsiStorageCapacity(Arc::new(storage::capacity(value, meta))),
+            "VolumeAttachment" => Object::VolumeAttachment(Arc::new(storage::attachment(value, meta))),
+            _ => Object::Workload(Arc::new(self.workload(value, plimsoll_model::WorkloadKind::from_name(kind)?, meta))),
+        })
+    }
+}
+
+/// Decodes `value`, or reuses the result for the same text. A result is kept only if it raised nothing under the
+/// strictest checks, since each copy of a fault is to be reported.
+fn memoised<'t, T: Clone + Eq + std::hash::Hash>(
+    text: &'t str,
+    value: Value<'_>,
+    (by_text, by_value): (&mut HashMap<&'t str, T>, &mut HashSet<T>),
+    decode: impl FnOnce(Value<'_>) -> T,
+) -> T {
+    let tree = value.tree;
+    let source = (tree.is_json && tree.strict.get() && value.kind() == Kind::Map).then(|| &text[value.span()]);
+    if let Some(known) = source.and_then(|source| by_text.get(source)) {
+        return known.clone();
+    }
+    let n_findings = tree.findings.borrow().len();
+    let decoded = decode(value);
+    let decoded = by_value.get(&decoded).cloned().unwrap_or_else(|| {
+        by_value.insert(decoded.clone());
+        decoded
+    });
+    by_text
+        .extend(source.filter(|_| tree.findings.borrow().len() == n_findings).map(|source| (source, decoded.clone())));
+    decoded
+}

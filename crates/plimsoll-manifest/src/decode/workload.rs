@@ -1,0 +1,95 @@
+//! Workloads, and the Services and autoscalers that point at them.
+
+use plimsoll_model::{HorizontalPodAutoscaler, Meta, PodTemplate, Selector, Service, Workload, WorkloadKind};
+
+use super::{Decoder, affinity, fields, storage};
+use crate::limits::MAX_PODS;
+use crate::syntax::Value;
+
+impl Decoder<'_> {
+    pub(super) fn workload(&mut self, object: Value<'_>, kind: WorkloadKind, meta: Meta) -> Workload {
+        let outer = object.only(&fields::OBJECT).require("spec");
+        let spec = match kind {
+            WorkloadKind::CronJob => outer.only(&fields::CRON_JOB_SPEC).get("jobTemplate").get("spec"),
+            _ => outer,
+        };
+        let template = spec.only(&fields::WORKLOAD_SPEC).require("template").only(&fields::TEMPLATE);
+        let pod_spec = template.present().map_or(template, |template| template.require("spec"));
+        let labels = self.labels(template.get("metadata").only(&fields::METADATA).get("labels"));
+        let template =
+            PodTemplate { labels, spec: self.pod_spec(pod_spec), node_name: pod_spec.get("nodeName").optional_name() };
+        let mut workload = Workload::new(kind, meta, template);
+
+        let written = spec.get("selector");
+        let selector = match kind {
+            WorkloadKind::ReplicationController => Some(Selector::from(&written.labels())).filter(|it| !it.is_empty()),
+            _ => affinity::selector(written),
+        };
+        match selector {
+            Some(selector)
+                if !selector.matches(&workload.template.labels) && object.tree.findings.borrow().is_empty() =>
+            {
+                written.fail(
+                    "the selector does not match the template's labels",
+                    format!("give the template's pods the labels {selector}"),
+                );
+            }
+            Some(selector) => workload.selector = selector,
+            None if object.peek("apiVersion").text() == "apps/v1" && object.tree.strict.get() && !spec.is_null() => {
+                spec.warn(
+                    "`selector` is missing, so the API server would refuse this",
+                    "add `selector.matchLabels` with the template's labels",
+                );
+            }
+            None => {}
+        }
+        match kind {
+            WorkloadKind::Job | WorkloadKind::CronJob => {
+                let suspended = outer.get("suspend").flag() || spec.get("suspend").flag();
+                workload.replicas = if suspended { 0 } else { left_to_run(spec, object.get("status")) };
+            }
+            _ => workload.replicas = spec.get("replicas").int(0..=MAX_PODS).unwrap_or(1),
+        }
+        if kind == WorkloadKind::StatefulSet {
+            let claim = |it: Value<'_>| (it.get("metadata").require("name").name(), storage::claim_spec(it));
+            workload.ordered =
+                spec.get("podManagementPolicy").choice(&[("OrderedReady", true), ("Parallel", false)]).unwrap_or(true);
+            workload.first_ordinal = spec.get("ordinals").get("start").int(0..=i32::MAX as u32).unwrap_or(0);
+            workload.claim_templates = spec.get("volumeClaimTemplates").list_of_at_most(100).map(claim).collect();
+        }
+        workload
+    }
+}
+
+/// How many pods a Job wants to be running.
+fn left_to_run(spec: Value<'_>, status: Value<'_>) -> u32 {
+    let ended = |it: Value<'_>| {
+        matches!(it.get("type").text(), "Complete" | "Failed" | "SuccessCriteriaMet" | "FailureTarget")
+            && it.get("status").text() == "True"
+    };
+    let parallelism = spec.get("parallelism").int(0..=MAX_PODS).unwrap_or(1);
+    let succeeded = status.get("succeeded").int(0..=u32::MAX).unwrap_or(0);
+    match spec.get("completions").int(0..=u32::MAX) {
+        _ if status.get("conditions").list().any(ended) => 0,
+        Some(completions) => parallelism.min(completions.saturating_sub(succeeded)),
+        None if succeeded > 0 => 0,
+        None => parallelism,
+    }
+}
+
+pub(super) fn service(object: Value<'_>, meta: Meta) -> Service {
+    Service { meta, selector: object.get("spec").get("selector").labels() }
+}
+
+pub(super) fn autoscaler(object: Value<'_>, meta: Meta) -> HorizontalPodAutoscaler {
+    let spec = object.get("spec");
+    let target = spec.get("scaleTargetRef");
+    let min_replicas = spec.get("minReplicas").int(0..=MAX_PODS).unwrap_or(1);
+    HorizontalPodAutoscaler {
+        meta,
+        target_kind: target.get("kind").name(),
+        target_name: target.get("name").str().into(),
+        min_replicas,
+        max_replicas: spec.get("maxReplicas").int(min_replicas..=u32::MAX).unwrap_or(u32::MAX),
+    }
+}

@@ -1,0 +1,19 @@
+//! Bytes to objects as kubectl reads them, then defaulting and admission as the API server applies them.
+//!
+//! Reading never stops at the first problem: it returns what it could read, with a [`Diagnostic`] for the rest.
+//! This crate knows nothing of scheduling.
+
+mod admission;
+mod decode;
+mod diagnostic;
+mod file;
+mod input;
+pub mod limits;
+mod nodes;
+mod source;
+mod syntax;
+
+pub use admission::{Admission, Admitted};
+pub use diagnostic::{Diagnostic, Excerpt, Origin, Severity, some_of};
+pub use input::{Input, Options, Uncounted};
+pub use nodes::{NodeGroup, NodeSize};

@@ -1,0 +1,18 @@
+//! The bounds on input. Each is well above real use, and is checked before the work that it bounds.
+
+/// Offsets into a file are 32 bits wide.
+pub const MAX_FILE_BYTES: u64 = u32::MAX as u64;
+/// The deepest schemas of real CRDs nest about 50 levels.
+pub const MAX_DEPTH: usize = 200;
+/// Aliases may add this many values to a document, plus [`ALIAS_RATIO`] for each value that is written out.
+pub const ALIAS_ALLOWANCE: usize = 10_000;
+pub const ALIAS_RATIO: usize = 100;
+pub const MAX_ALIASED: usize = 5_000_000;
+/// Entries in one list or map that scheduling reads.
+pub const MAX_ENTRIES: usize = 10_000;
+/// Affinity terms or spread constraints of one kind in one pod.
+pub const MAX_TERMS: usize = 100;
+/// Pods that one plan makes. Kubernetes supports 150,000 in a cluster.
+pub const MAX_PODS: u32 = 1_000_000;
+/// Nodes in one made-up group. Kubernetes supports 5,000 in a cluster.
+pub const MAX_NODES: u32 = 100_000;

@@ -1,0 +1,119 @@
+//! The nodes that `eksctl create cluster` would start with.
+
+use std::sync::Arc;
+
+use plimsoll_model::*;
+
+use super::instance_type::InstanceType;
+use super::{ClusterConfig, NodeGroup, NodeSize};
+use crate::decode::taints;
+use crate::limits::MAX_NODES;
+use crate::some_of;
+use crate::syntax::{Kind, Value};
+
+pub(crate) fn cluster(object: Value<'_>, fallback: &NodeSize) -> ClusterConfig {
+    let name = object.get("metadata").require("name").name();
+    let (mut objects, mut sizes) = (Vec::new(), Vec::new());
+    for (key, managed) in [("nodeGroups", false), ("managedNodeGroups", true)] {
+        for value in object.get(key).list() {
+            let group = group(object, value, managed, fallback);
+            if objects.len() + group.count as usize > MAX_NODES as usize {
+                value
+                    .fail(format!("the cluster has more nodes than the limit of {MAX_NODES}"), "lower desiredCapacity");
+                break;
+            }
+            sizes.push(format!("{} has {} of {}", value.get("name").text(), group.count, group.size));
+            objects.extend(group.nodes(|_| false).into_iter().map(|node| Object::Node(Arc::new(node))));
+        }
+    }
+    for (key, what) in [("fargateProfiles", "Fargate"), ("autoModeConfig", "Auto Mode"), ("karpenter", "Karpenter")] {
+        if let Some(value) = object.get(key).present() {
+            value.warn(
+                format!("{what} is not simulated, so its pods are planned on the node groups"),
+                "give its nodes with --add-nodes",
+            );
+        }
+    }
+    let assumptions = format!(
+        "node sizes are assumed from instance type names, with nothing reserved, no system pods and no autoscaling: {}",
+        some_of(sizes, 12)
+    );
+    ClusterConfig { name, objects, assumptions }
+}
+
+fn group(cluster: Value<'_>, value: Value<'_>, managed: bool, fallback: &NodeSize) -> NodeGroup {
+    let (metadata, name) = (cluster.get("metadata"), value.require("name").name());
+    let (cluster_name, region) = (metadata.get("name").name(), metadata.get("region").name());
+    let count = |key| value.get(key).int(0..=MAX_NODES);
+    let mut labels =
+        vec![("alpha.eksctl.io/cluster-name", cluster_name.clone()), ("alpha.eksctl.io/nodegroup-name", name.clone())];
+    labels.extend((!region.is_empty()).then(|| (REGION_LABEL, region.clone())));
+    labels.extend(value.get("amiFamily").str().starts_with("Windows").then(|| (OS_LABEL, "windows".into())));
+    if managed {
+        let capacity = if value.get("spot").flag() { "SPOT" } else { "ON_DEMAND" };
+        labels.extend([
+            ("eks.amazonaws.com/nodegroup", name.clone()),
+            ("eks.amazonaws.com/capacityType", capacity.into()),
+        ]);
+    }
+    let mut size = size(value, fallback, &mut labels);
+    size.0
+        .set(EPHEMERAL_STORAGE, Quantity::from_bytes(value.get("volumeSize").int(1..=1 << 20).unwrap_or(80i64) << 30));
+    value.get("maxPodsPerNode").int(1..=i64::MAX).inspect(|most| size.0.set(PODS, Quantity::from_units(*most)));
+    let zones = [value, cluster]
+        .map(|holder| holder.get("availabilityZones").names())
+        .into_iter()
+        .find(|zones| !zones.is_empty());
+    let written = value.get("taints");
+    // The older form is a map of `key: value:Effect`.
+    let from_pair = |(key, rest): (Value<'_>, Value<'_>)| {
+        format!("{}={}", key.text(), rest.str())
+            .parse()
+            .inspect_err(|_| rest.fail("this is not a taint", "write `KEY: VALUE:EFFECT`"))
+            .ok()
+    };
+    NodeGroup {
+        count: count("desiredCapacity").or(count("minSize")).unwrap_or(2),
+        prefix: format_str!("{cluster_name}-{name}"),
+        size,
+        labels: Labels::from_iter(labels).with(value.get("labels").labels().pairs()),
+        taints: if written.kind() == Kind::Map {
+            written.map().filter_map(from_pair).collect()
+        } else {
+            taints(written)
+        },
+        zones: zones.unwrap_or_else(|| ["a", "b", "c"].map(|letter| format_str!("{region}{letter}")).into()),
+    }
+}
+
+/// From the instance selector, or else from the first instance type.
+fn size(group: Value<'_>, fallback: &NodeSize, labels: &mut Vec<(&str, Str)>) -> NodeSize {
+    let (mut size, selector) = (fallback.clone(), group.get("instanceSelector"));
+    if selector.pairs().next().is_some() {
+        selector.get("vCPUs").int(1..=4096).inspect(|cpus| size.0.set(CPU, Quantity::from_units(*cpus)));
+        let gib = selector.get("memory").text().trim_end_matches("GiB").trim();
+        _ = format!("{gib}Gi").parse().inspect(|memory| size.0.set(MEMORY, *memory));
+        labels.extend((selector.get("cpuArchitecture").str() == "arm64").then(|| (ARCH_LABEL, "arm64".into())));
+        return size;
+    }
+    let listed =
+        [group, group.get("instancesDistribution")].into_iter().flat_map(|holder| holder.get("instanceTypes").list());
+    let written =
+        group.get("instanceType").present().filter(|it| it.text() != "mixed").into_iter().chain(listed).next();
+    let name = written.map_or("m5.large".into(), Value::name);
+    match InstanceType::from_name(&name) {
+        Some(instance) => {
+            size.0.set(CPU, Quantity::from_units(instance.cpus));
+            size.0.set(MEMORY, Quantity::from_bytes(instance.memory_mib << 20));
+            if instance.gpus > 0 {
+                size.0.set("nvidia.com/gpu", Quantity::from_units(instance.gpus));
+            }
+            labels.extend(instance.arm.then(|| (ARCH_LABEL, "arm64".into())));
+        }
+        None => written
+            .unwrap_or(group)
+            .warn(format!("the size of {name} is not known, so {size} are assumed"), "give it with --node-size"),
+    }
+    labels.push((INSTANCE_TYPE_LABEL, name));
+    size
+}

@@ -1,0 +1,104 @@
+//! Recognises the usual ways in which a file is not the YAML that its owner takes it for.
+
+use std::ops::Range;
+
+use super::{SyntaxError, Value, split};
+use crate::Diagnostic;
+use crate::diagnostic::Finding;
+
+pub(crate) const TEMPLATE: &str = "this is a Helm or Go template that has not been rendered";
+const DUMP: &str = "save the objects themselves: kubectl get nodes,pods -A -o json > cluster.json";
+const COMMANDS: [&str; 9] = ["$ ", "kubectl ", "helm ", "kind ", "cat ", "sudo ", "EOF", "PS ", "minikube "];
+
+/// The best account of a syntax error in the document at `range`.
+pub(crate) fn explain(error: SyntaxError, text: &str, range: Range<usize>) -> Finding {
+    if let Some(help) = error.help {
+        return Diagnostic::error(error.message).help(help).spanning(error.at, 1);
+    }
+    // The parser may notice a line or two late.
+    let before: Vec<_> = split::lines(text, range.clone()).take_while(|(at, _)| *at <= error.at).collect();
+    let nearby = || before.iter().rev().filter(|(_, line)| !line.trim().is_empty()).take(3).copied();
+    let first = split::lines(text, range.clone()).find(|(_, line)| !line.trim().is_empty());
+    not_objects(text, range.clone())
+        .or_else(|| nearby().find_map(|(at, line)| template(at, line)))
+        .or_else(|| nearby().chain(first).find_map(|(at, line)| stray_line(at, line)))
+        .or_else(|| {
+            split::lines(text, range.clone())
+                .filter(|(_, line)| line.trim_start().starts_with("{{"))
+                .find_map(|(at, line)| template(at, line))
+        })
+        .unwrap_or_else(|| {
+            let help = match &error.message {
+                message if message.contains("anchor") => {
+                    "an alias can name only an anchor earlier in the same document"
+                }
+                message if message.contains("JSON") => "check the commas, quotes and brackets here",
+                _ => "check the indentation, and quote any value that holds `: ` or ` #` or starts with a symbol",
+            };
+            Diagnostic::error(error.message).help(help).spanning(error.at, 1)
+        })
+}
+
+fn template(at: usize, line: &str) -> Option<Finding> {
+    let start = line.find("{{")?;
+    let diagnostic =
+        Diagnostic::error(TEMPLATE).help("render it first, for example: helm template CHART | plimsoll plan -f -");
+    Some(diagnostic.spanning(at + start, line[start..].find("}}")? + 2))
+}
+
+/// Output of kubectl that is meant for people.
+pub(crate) fn not_objects(text: &str, range: Range<usize>) -> Option<Finding> {
+    let start = split::content_start(text, range.clone())?;
+    let line = text[start..range.end].lines().next()?;
+    let is_heading = |word: &str| !word.bytes().any(|byte| byte.is_ascii_lowercase() || byte == b':');
+    let what = match line.split_whitespace().next()? {
+        "NAME" | "NAMESPACE" if line.split_whitespace().all(is_heading) => "a table from `kubectl get`",
+        "Name:" if line.starts_with("Name:  ") => "the text of `kubectl describe`",
+        _ => return None,
+    };
+    Some(
+        Diagnostic::error(format!("this is {what}, which leaves out what scheduling needs"))
+            .help(DUMP)
+            .spanning(start, line.len()),
+    )
+}
+
+/// A line that was damaged, or picked up, on its way from a web page.
+pub(crate) fn stray_line(at: usize, line: &str) -> Option<Finding> {
+    let content = line.trim_start_matches(' ');
+    let first = content.chars().next()?;
+    let diagnostic = match first {
+        '\t' if !content.trim().is_empty() => {
+            Diagnostic::error("a tab is used for indentation").help("YAML allows only spaces there; replace each tab")
+        }
+        '\u{a0}' => Diagnostic::error("indentation was lost: this line is indented with no-break spaces (U+00A0)")
+            .help("replace them with ordinary spaces, or copy the text again from its raw source"),
+        '–' | '—' | '−' => {
+            let name = [('–', "an en dash"), ('—', "an em dash")]
+                .iter()
+                .find(|it| it.0 == first)
+                .map_or("a minus sign", |it| it.1);
+            let ascii =
+                if content.trim_matches(['–', '—', '−', '-', ' ', '\r', '\n']).is_empty() { "---" } else { "-" };
+            Diagnostic::error(format!("`{first}` is {name} (U+{:04X}), which means nothing in YAML", u32::from(first)))
+                .help(format!("write the ASCII `{ascii}`"))
+        }
+        _ if content.starts_with("```") => {
+            Diagnostic::error("this line looks like a Markdown code fence").help("remove it")
+        }
+        _ if COMMANDS.iter().any(|command| line.starts_with(command)) => {
+            Diagnostic::error("this line looks like part of a shell command").help("remove it")
+        }
+        _ => return None,
+    };
+    Some(diagnostic.spanning(at + line.len() - content.len(), first.len_utf8()))
+}
+
+/// Damage that still parses, as keys such as `– name`.
+pub(crate) fn damaged_key(root: Value<'_>) -> Option<Finding> {
+    let mut keys = root.maps().flat_map(Value::pairs).map(|(key, _)| key);
+    keys.find_map(|key| {
+        let unquoted = key.tree.text[key.offset()..].starts_with(['–', '—', '−', '\u{a0}']);
+        unquoted.then(|| stray_line(key.offset(), key.text())).flatten()
+    })
+}

@@ -1,0 +1,156 @@
+//! One parsed object, as a flat array in document order. Text is borrowed from the file wherever it can be.
+
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use crate::diagnostic::Finding;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Null,
+    Bool,
+    Number,
+    String,
+    List,
+    /// Followed by its keys and values in turn.
+    Map,
+    /// An item of a JSON list, left for another tree to parse.
+    Deferred,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Entry {
+    pub(super) kind: Kind,
+    /// The text is in the tree's buffer, not in the file.
+    buffered: bool,
+    /// A key that a later one of the same name replaces.
+    pub(super) shadowed: bool,
+    /// A key that came with `<<`.
+    pub(super) merged: bool,
+    /// Where it starts in the file.
+    pub(super) at: u32,
+    /// A scalar's text. For a list or map, the number of entries that it spans, and where it ends in the file.
+    from: u32,
+    to: u32,
+}
+
+pub(crate) struct Tree<'t> {
+    pub(crate) text: &'t str,
+    pub(super) entries: Vec<Entry>,
+    buffer: String,
+    /// Keys that repeat an earlier key of their map, by their place in the file and their name.
+    pub(crate) duplicates: Vec<(usize, String)>,
+    /// Equal text means equal values, as there are no aliases.
+    pub(crate) is_json: bool,
+    pub(crate) findings: RefCell<Vec<Finding>>,
+    /// The object being decoded was written by hand, so look for slips that an API server would have refused.
+    pub(crate) strict: Cell<bool>,
+    /// The entry of the object being decoded, from which messages give their paths.
+    pub(super) subject: Cell<usize>,
+}
+
+impl<'t> Tree<'t> {
+    pub(crate) fn new(text: &'t str) -> Self {
+        let (entries, buffer, duplicates, findings, subject) = Default::default();
+        Self { text, entries, buffer, duplicates, is_json: false, findings, strict: Cell::new(true), subject }
+    }
+
+    pub(super) fn reset(&mut self, is_json: bool) {
+        self.entries.clear();
+        self.buffer.clear();
+        self.duplicates.clear();
+        self.is_json = is_json;
+    }
+
+    pub(super) fn push(&mut self, kind: Kind, at: usize, text: Range<usize>) {
+        let (at, from, to) = (at as u32, text.start as u32, text.end as u32);
+        self.entries.push(Entry { kind, buffered: false, shadowed: false, merged: false, at, from, to });
+    }
+
+    /// Adds a scalar whose value is not how it is spelt in the file.
+    pub(super) fn push_decoded(&mut self, kind: Kind, at: usize, text: &str) {
+        let (at, from) = (at as u32, self.buffer.len() as u32);
+        self.buffer.push_str(text);
+        self.entries.push(Entry {
+            kind,
+            buffered: true,
+            shadowed: false,
+            merged: false,
+            at,
+            from,
+            to: self.buffer.len() as u32,
+        });
+    }
+
+    pub(super) fn open(&mut self, kind: Kind, at: usize) -> usize {
+        self.push(kind, at, 0..0);
+        self.entries.len() - 1
+    }
+
+    pub(super) fn close(&mut self, index: usize, end: usize) {
+        let size = self.entries.len() - index;
+        let entry = &mut self.entries[index];
+        (entry.from, entry.to) = (size as u32, end as u32);
+        if entry.kind == Kind::Map && size > 3 {
+            self.shadow_repeated_keys(index);
+        }
+    }
+
+    fn shadow_repeated_keys(&mut self, map: usize) {
+        // Most maps are small, and keys that differ in length or in their last letter cannot be equal.
+        let (mut seen, mut may_repeat) = (0u128, false);
+        for key in self.keys(map) {
+            let text = self.text_of(key).as_bytes();
+            let bit = 1 << ((text.len() * 29 + usize::from(text.last().copied().unwrap_or(0))) % 128);
+            (seen, may_repeat) = (seen | bit, may_repeat || seen & bit != 0);
+        }
+        if !may_repeat {
+            return;
+        }
+        let mut last = HashMap::default();
+        let repeats: Vec<_> =
+            self.keys(map).filter_map(|key| Some((last.insert(self.text_of(key), key)?, key))).collect();
+        for (earlier, later) in repeats {
+            self.entries[earlier].shadowed = true;
+            if !self.entries[earlier].merged && !self.entries[later].merged {
+                self.duplicates.push((self.entries[later].at as usize, self.text_of(later).to_owned()));
+            }
+        }
+    }
+
+    /// The entry after this one and all that it holds.
+    pub(super) fn next(&self, index: usize) -> usize {
+        let entry = &self.entries[index];
+        index + if matches!(entry.kind, Kind::List | Kind::Map) { entry.from as usize } else { 1 }
+    }
+
+    pub(super) fn items(&self, list: usize) -> impl Iterator<Item = usize> {
+        self.children(list, 0)
+    }
+
+    /// Each key's value is the entry after it.
+    pub(super) fn keys(&self, map: usize) -> impl Iterator<Item = usize> {
+        self.children(map, 1)
+    }
+
+    fn children(&self, parent: usize, skip: usize) -> impl Iterator<Item = usize> {
+        let (mut at, end) = (parent + 1, self.next(parent));
+        std::iter::from_fn(move || {
+            let child = (at < end).then_some(at)?;
+            at = self.next(child + skip);
+            Some(child)
+        })
+    }
+
+    pub(super) fn text_of(&self, index: usize) -> &str {
+        let entry = &self.entries[index];
+        &(if entry.buffered { &self.buffer } else { self.text })[entry.from as usize..entry.to as usize]
+    }
+
+    /// Where a list, a map or a deferred item lies in the file.
+    pub(super) fn span_of(&self, index: usize) -> Range<usize> {
+        self.entries[index].at as usize..self.entries[index].to as usize
+    }
+}

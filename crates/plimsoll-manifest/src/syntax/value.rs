@@ -1,0 +1,130 @@
+use std::fmt::Write;
+use std::ops::Range;
+
+use super::{Kind, Tree};
+use crate::Diagnostic;
+
+/// A place in a [`Tree`]. A field that is absent is a null that points at the map which lacks it.
+#[derive(Clone, Copy)]
+pub(crate) struct Value<'a> {
+    pub(crate) tree: &'a Tree<'a>,
+    index: usize,
+    absent: bool,
+}
+
+impl<'a> Tree<'a> {
+    pub(crate) fn root(&'a self) -> Value<'a> {
+        Value { tree: self, index: 0, absent: self.entries.is_empty() }
+    }
+}
+
+impl<'a> Value<'a> {
+    fn at_index(self, index: usize) -> Self {
+        Self { index, absent: false, ..self }
+    }
+
+    pub(crate) fn kind(self) -> Kind {
+        if self.absent { Kind::Null } else { self.tree.entries[self.index].kind }
+    }
+
+    pub(crate) fn is_absent(self) -> bool {
+        self.absent
+    }
+
+    pub(crate) fn is_null(self) -> bool {
+        self.kind() == Kind::Null
+    }
+
+    pub(crate) fn present(self) -> Option<Self> {
+        (!self.is_null()).then_some(self)
+    }
+
+    pub(crate) fn offset(self) -> usize {
+        self.tree.entries.get(self.index).map_or(0, |entry| entry.at as usize)
+    }
+
+    pub(crate) fn span(self) -> Range<usize> {
+        self.tree.span_of(self.index)
+    }
+
+    /// A scalar's text, and nothing for anything else.
+    pub(crate) fn text(self) -> &'a str {
+        if matches!(self.kind(), Kind::Bool | Kind::Number | Kind::String) { self.tree.text_of(self.index) } else { "" }
+    }
+
+    /// The field `key`, with no complaint if this is not a map.
+    pub(crate) fn peek(self, key: &str) -> Self {
+        self.pairs().find(|(name, _)| name.text() == key).map_or(Self { absent: true, ..self }, |(_, value)| value)
+    }
+
+    /// The keys and values of a map, and nothing for anything else.
+    pub(crate) fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
+        let keys = (self.kind() == Kind::Map).then(|| self.tree.keys(self.index)).into_iter().flatten();
+        keys.filter(move |key| !self.tree.entries[*key].shadowed)
+            .map(move |key| (self.at_index(key), self.at_index(key + 1)))
+    }
+
+    /// The items of a list, and nothing for anything else.
+    pub(crate) fn items(self) -> impl Iterator<Item = Self> {
+        (self.kind() == Kind::List)
+            .then(|| self.tree.items(self.index))
+            .into_iter()
+            .flatten()
+            .map(move |i| self.at_index(i))
+    }
+
+    /// How many values this one is made of, itself included.
+    pub(crate) fn size(self) -> usize {
+        if self.absent { 0 } else { self.tree.next(self.index) - self.index }
+    }
+
+    /// Every map at or below this value.
+    pub(crate) fn maps(self) -> impl Iterator<Item = Self> {
+        (self.index..self.index + self.size()).map(move |i| self.at_index(i)).filter(|value| value.kind() == Kind::Map)
+    }
+
+    /// Makes this the object that messages name, and give their paths from.
+    pub(crate) fn make_subject(self) {
+        self.tree.subject.set(self.index);
+    }
+
+    /// Records a problem here, under the object's name and the field's path.
+    pub(crate) fn report(self, mut diagnostic: Diagnostic) {
+        // Finding a path costs a walk, so an object with thousands of faults is not told of them all.
+        let findings = &self.tree.findings;
+        let has_its_share = findings
+            .borrow()
+            .iter()
+            .rev()
+            .take_while(|it| it.diagnostic.severity >= diagnostic.severity)
+            .nth(200)
+            .is_some();
+        if has_its_share {
+            return;
+        }
+        let subject = self.at_index(self.tree.subject.get());
+        let (kind, name) = (subject.peek("kind").text(), subject.peek("metadata").peek("name").text());
+        let object = [kind, name].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/");
+        let parts = [object, self.path_from(subject), diagnostic.message];
+        diagnostic.message = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ");
+        let quotes = 2 * usize::from(self.tree.text[self.offset()..].starts_with(['"', '\'']));
+        findings.borrow_mut().push(diagnostic.spanning(self.offset(), (self.text().len() + quotes).max(1)));
+    }
+
+    fn path_from(self, mut parent: Self) -> String {
+        let mut path = String::new();
+        let holds = |child: Self| (child.index..child.index + child.size()).contains(&self.index);
+        while parent.index < self.index {
+            if let Some((key, child)) = parent.pairs().find(|(key, child)| holds(*key) || holds(*child)) {
+                _ = write!(path, "{}{}", if path.is_empty() { "" } else { "." }, key.text());
+                parent = child;
+            } else if let Some((i, child)) = parent.items().enumerate().find(|(_, child)| holds(*child)) {
+                _ = write!(path, "[{i}]");
+                parent = child;
+            } else {
+                break;
+            }
+        }
+        path
+    }
+}

@@ -1,0 +1,166 @@
+//! One YAML document to a [`Tree`], with kubectl's rules for scalars, aliases and merge keys.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use granit_parser::{Event, Parser, ScalarStyle};
+
+use super::tree::Entry;
+use super::{Kind, SyntaxError, Tree, scalar};
+use crate::limits::{ALIAS_ALLOWANCE, ALIAS_RATIO, MAX_ALIASED, MAX_DEPTH};
+
+/// Parses the document that lies at `range` in the file.
+pub(crate) fn parse(tree: &mut Tree<'_>, range: Range<usize>) -> Result<(), SyntaxError> {
+    tree.reset(false);
+    let text = &tree.text[range.clone()];
+    let mut builder = Builder { tree, open: Vec::new(), anchors: HashMap::default(), n_written: 0, n_aliased: 0 };
+    let offset = |marker: &granit_parser::Marker| {
+        let by_chars = || text.char_indices().nth(marker.index()).map_or(text.len(), |(i, _)| i);
+        range.start + text.floor_char_boundary(marker.byte_offset().unwrap_or_else(by_chars))
+    };
+    for event in Parser::new_from_str(text) {
+        let (event, span) = event.map_err(|error| match error.info() {
+            info if info.contains("recursion limit") => SyntaxError::too_deep(offset(error.marker())),
+            info => SyntaxError::new(offset(error.marker()), format!("invalid YAML: {info}")),
+        })?;
+        let at = offset(&span.start);
+        match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let is_text = !matches!(style, ScalarStyle::Plain { .. })
+                    || tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                builder.scalar(&value, is_text, at, anchor_id)?;
+            }
+            Event::SequenceStart { anchor_id, .. } => builder.open(Kind::List, at, anchor_id)?,
+            Event::MappingStart { anchor_id, .. } => builder.open(Kind::Map, at, anchor_id)?,
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => builder.close(at)?,
+            Event::Alias { anchor_id, .. } => builder.alias(anchor_id, at)?,
+            Event::DocumentStart { .. } if !builder.tree.entries.is_empty() => {
+                return Err(SyntaxError::new(at, "invalid YAML: a second document starts without `---`"));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+struct Builder<'a, 't> {
+    tree: &'a mut Tree<'t>,
+    open: Vec<Open>,
+    /// Copies, since merging moves entries about.
+    anchors: HashMap<usize, Vec<Entry>>,
+    n_written: usize,
+    n_aliased: usize,
+}
+
+struct Open {
+    index: usize,
+    anchor: usize,
+    /// For a map whose key has come and whose value has not, the key's entry and whether it is `<<`.
+    key: Option<(usize, bool)>,
+}
+
+impl Builder<'_, '_> {
+    fn expects_key(&self) -> bool {
+        self.open.last().is_some_and(|open| self.tree.entries[open.index].kind == Kind::Map && open.key.is_none())
+    }
+
+    fn scalar(&mut self, text: &str, is_text: bool, at: usize, anchor: usize) -> Result<(), SyntaxError> {
+        let (kind, value) = if is_text { (Kind::String, text.into()) } else { scalar::resolve(text) };
+        let kind = if self.expects_key() { Kind::String } else { kind };
+        let start = at + usize::from(is_text && self.tree.text[at..].starts_with(['"', '\'']));
+        match self.tree.text[start..].starts_with(&*value) {
+            true => self.tree.push(kind, at, start..start + value.len()),
+            false => self.tree.push_decoded(kind, at, &value),
+        }
+        self.n_written += 1;
+        self.finish(self.tree.entries.len() - 1, anchor, text == "<<" && !is_text)
+    }
+
+    fn open(&mut self, kind: Kind, at: usize, anchor: usize) -> Result<(), SyntaxError> {
+        if self.open.len() >= MAX_DEPTH {
+            return Err(SyntaxError::too_deep(at));
+        }
+        self.n_written += 1;
+        self.open.push(Open { index: self.tree.open(kind, at), anchor, key: None });
+        Ok(())
+    }
+
+    fn close(&mut self, at: usize) -> Result<(), SyntaxError> {
+        let Some(Open { index, anchor, .. }) = self.open.pop() else { return Ok(()) };
+        self.tree.close(index, at);
+        self.finish(index, anchor, false)
+    }
+
+    fn alias(&mut self, anchor: usize, at: usize) -> Result<(), SyntaxError> {
+        let size = self
+            .anchors
+            .get(&anchor)
+            .ok_or_else(|| SyntaxError::new(at, "invalid YAML: an anchor contains itself"))?
+            .len();
+        self.spend(size, at)?;
+        let index = self.tree.entries.len();
+        self.tree.entries.extend_from_slice(&self.anchors[&anchor]);
+        if self.expects_key() && size == 1 && !matches!(self.tree.entries[index].kind, Kind::List | Kind::Map) {
+            self.tree.entries[index].kind = Kind::String;
+        }
+        self.finish(index, 0, false)
+    }
+
+    fn spend(&mut self, n_values: usize, at: usize) -> Result<(), SyntaxError> {
+        self.n_aliased += n_values;
+        let limit = (ALIAS_ALLOWANCE + ALIAS_RATIO * self.n_written).min(MAX_ALIASED);
+        if self.n_aliased <= limit {
+            return Ok(());
+        }
+        let message = format!("aliases expand to more than the limit of {limit} values for a document of this size");
+        Err(SyntaxError { at, message, help: Some("use fewer aliases inside aliases, or split the document") })
+    }
+
+    /// Files a complete value under its anchor and in its parent.
+    fn finish(&mut self, index: usize, anchor: usize, is_merge_key: bool) -> Result<(), SyntaxError> {
+        let Entry { kind, at, .. } = self.tree.entries[index];
+        if anchor != 0 {
+            self.spend(self.tree.entries.len() - index, at as usize)?;
+            self.anchors.insert(anchor, self.tree.entries[index..].to_vec());
+        }
+        let is_key = self.expects_key();
+        match self.open.last_mut() {
+            Some(_) if is_key && kind != Kind::String => {
+                Err(SyntaxError::new(at as usize, "invalid YAML: a map key must be text"))
+            }
+            Some(open) => match std::mem::replace(&mut open.key, is_key.then_some((index, is_merge_key))) {
+                Some((key, true)) => self.merge(key),
+                _ => Ok(()),
+            },
+            None => Ok(()),
+        }
+    }
+
+    /// Replaces `<<` and its value with the entries of the maps that it names. As the last of two equal keys wins,
+    /// they replace keys before them, as in kubectl; of a list of maps, the first wins.
+    fn merge(&mut self, key: usize) -> Result<(), SyntaxError> {
+        let (tree, value) = (&mut *self.tree, key + 1);
+        let maps: Vec<_> =
+            if tree.entries[value].kind == Kind::List { tree.items(value).collect() } else { vec![value] };
+        let mut merged = Vec::new();
+        for &map in maps.iter().rev() {
+            if tree.entries[map].kind != Kind::Map {
+                return Err(SyntaxError::new(
+                    tree.entries[key].at as usize,
+                    "invalid YAML: `<<` takes a map or a list of maps",
+                ));
+            }
+            for key in tree.keys(map) {
+                merged.push({
+                    let mut entry = tree.entries[key];
+                    entry.merged = true;
+                    entry
+                });
+                merged.extend_from_slice(&tree.entries[key + 1..tree.next(key + 1)]);
+            }
+        }
+        tree.entries.truncate(key);
+        tree.entries.extend(merged);
+        Ok(())
+    }
+}

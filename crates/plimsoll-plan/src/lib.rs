@@ -1,0 +1,27 @@
+//! What a cluster would do with some input: its controllers, as pure steps, driving the one scheduler.
+//!
+//! This crate does no IO and reads no clock.
+
+mod explain;
+mod fixes;
+mod plan;
+mod world;
+
+use plimsoll_model::Str;
+use plimsoll_scheduler::Profiles;
+
+pub use explain::{Answer, Eviction, Outcome, Target, explain};
+pub use fixes::{Edit, Fix};
+pub use plan::{NodeLoad, Plan, PlannedPod, Preempted, Refusal, WorkloadId, WorkloadPlan, plan};
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub profiles: Profiles,
+    /// Treat every unbound pod as naming this scheduler.
+    pub scheduler: Option<Str>,
+    /// When the pods that the plan places start, in seconds since the Unix epoch. `None` is after all others.
+    pub now: Option<i64>,
+}
+
+/// Told, now and then, how many steps are done and how many are known of.
+pub type Progress<'a> = &'a mut dyn FnMut(usize, usize);

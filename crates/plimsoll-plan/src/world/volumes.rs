@@ -1,0 +1,174 @@
+//! The volume controller and the provisioners: what becomes of a claim that no cluster has seen yet.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use plimsoll_model::*;
+use plimsoll_scheduler::NodeId;
+
+use super::World;
+use crate::{Refusal, WorkloadId};
+
+/// The class of claims that name none, where the input has no default.
+const ASSUMED_DEFAULT: &str = "(default)";
+/// Provisioners whose volumes are a directory or a device on one node.
+const NODE_LOCAL: [&str; 5] = ["local-path", "hostpath", "openebs.io/local", "local.csi", "topolvm"];
+/// Provisioners whose volumes can be reached from every zone.
+const SHARED: [&str; 6] = ["nfs", "efs", "file", "ceph", "smb", "longhorn"];
+
+pub(super) struct VolumeController {
+    default_class: Str,
+    /// The storage classes that claims named and the input lacks.
+    pub(super) assumed: BTreeSet<Str>,
+}
+
+impl VolumeController {
+    pub(super) fn new(objects: &[Object]) -> Self {
+        let default = objects.iter().rev().find(|it| matches!(it, Object::StorageClass(class) if class.is_default));
+        Self {
+            default_class: default.map_or(ASSUMED_DEFAULT.into(), |class| class.meta().name.clone()),
+            assumed: BTreeSet::new(),
+        }
+    }
+}
+
+impl World<'_> {
+    pub(super) fn create_manifest_claims(&mut self) {
+        for object in &self.input.objects {
+            if let Object::PersistentVolumeClaim(claim) = object
+                && claim.phase.is_none()
+                && let Err(message) = self.create_claim(PersistentVolumeClaim::clone(claim))
+            {
+                self.scheduler.delete(object);
+                self.refuse_claim(claim.meta.key(), message);
+            }
+        }
+    }
+
+    pub(super) fn create_ephemeral_claims(&mut self, pod: &Pod) {
+        for volume in &pod.spec.volumes {
+            if let (Volume::Ephemeral { template, .. }, Some(name)) = (volume, pod.claim_name(volume)) {
+                let controller = Some(Arc::new(Owner { kind: "Pod".into(), name: pod.meta.name.clone() }));
+                let meta = Meta { controller, ..Meta::named(pod.meta.namespace.clone(), name) };
+                if let Err(message) = self.ensure_claim(meta.clone(), template) {
+                    self.refuse_claim(meta.key(), message);
+                }
+            }
+        }
+    }
+
+    fn refuse_claim(&mut self, key: Key, message: Arc<str>) {
+        self.refusals.push(Refusal {
+            subject: WorkloadId { kind: "PersistentVolumeClaim".into(), key },
+            n_pods: 0,
+            message,
+        });
+    }
+
+    /// Creates a claim from a template, unless one of its name is there.
+    pub(super) fn ensure_claim(&mut self, meta: Meta, spec: &ClaimSpec) -> Result<(), Arc<str>> {
+        match self.scheduler.storage().claim(&meta.key()) {
+            Some(_) => Ok(()),
+            None => self.create_claim(PersistentVolumeClaim { meta, spec: spec.clone(), ..Default::default() }),
+        }
+    }
+
+    fn create_claim(&mut self, mut claim: PersistentVolumeClaim) -> Result<(), Arc<str>> {
+        let storage = self.scheduler.storage();
+        // With no default class, a claim that names none takes a volume that has none, if there is one for it.
+        let classless = self.volumes.default_class == ASSUMED_DEFAULT
+            && (claim.spec.volume_name.is_some() || storage.candidates(&claim).next().is_some());
+        if claim.spec.storage_class_name.is_none() && !classless {
+            claim.spec.storage_class_name = Some(self.volumes.default_class.clone());
+        }
+        self.admission.charge_claim(&claim)?;
+        let class = storage.class(claim.spec.class_name()).cloned();
+        let waits = class.as_ref().is_some_and(|class| class.wait_for_first_consumer);
+        let volume = match &claim.spec.volume_name {
+            Some(name) => {
+                storage.volume(name).filter(|volume| volume.is_reserved_for(&claim) || volume.can_serve(&claim))
+            }
+            None => storage.candidates(&claim).next().filter(|volume| !waits || volume.claim_ref.is_some()),
+        };
+        match (volume.map(|volume| PersistentVolume::clone(volume)), class) {
+            (Some(volume), _) => self.bind(claim, volume),
+            _ if claim.spec.volume_name.is_some() || claim.spec.class_name().is_empty() => self.leave_pending(claim),
+            (None, Some(class)) if waits || !class.can_provision() => self.leave_pending(claim),
+            (None, Some(class)) => {
+                self.provision(claim, Some(&class), Some(class.allowed_topologies.clone()).filter(|it| !it.is_empty()))
+            }
+            (None, None) => {
+                self.volumes.assumed.insert(claim.spec.class_name().into());
+                self.provision(claim, None, None);
+            }
+        }
+        Ok(())
+    }
+
+    /// Binds or provisions the claims that waited for this pod to get its node.
+    pub(super) fn bind_claims(&mut self, pod: &Pod, node: NodeId) {
+        for binding in self.scheduler.claim_bindings(pod, node) {
+            let storage = self.scheduler.storage();
+            let Some(claim) = storage.claim(&binding.claim).map(|claim| PersistentVolumeClaim::clone(claim)) else {
+                continue;
+            };
+            if let Some(volume) = binding.volume.and_then(|name| storage.volume(&name)) {
+                self.bind(claim, PersistentVolume::clone(volume));
+            } else if let Some(class) = storage.class(claim.spec.class_name()).cloned() {
+                let reach = self.reach(&class, self.scheduler.node_name(node));
+                self.provision(claim, Some(&class), reach);
+            }
+        }
+    }
+
+    /// From where a volume made for this node can be used: what its CSINode says, or else what its provisioner's
+    /// name suggests, or else the node's zone.
+    fn reach(&self, class: &StorageClass, node: &Str) -> Option<Vec<NodeSelectorTerm>> {
+        let labels = &self.scheduler.node(node)?.meta.labels;
+        let registered =
+            self.scheduler.csi_node(node).and_then(|it| it.drivers.iter().find(|driver| driver.name == class.driver()));
+        let is = |kinds: &[&str]| kinds.iter().any(|kind| class.provisioner.contains(kind));
+        let keys = match registered {
+            Some(driver) => driver.topology_keys.clone(),
+            None if is(&NODE_LOCAL) => vec![HOSTNAME_LABEL.into()],
+            None if is(&SHARED) => Vec::new(),
+            None => vec![ZONE_LABEL.into()],
+        };
+        let same: Vec<_> = keys
+            .into_iter()
+            .filter_map(|key| Some(Requirement::equals(key.clone(), labels.get(&key)?.clone())))
+            .collect();
+        (!same.is_empty()).then(|| vec![NodeSelectorTerm::of_labels(same)])
+    }
+
+    fn provision(
+        &mut self,
+        claim: PersistentVolumeClaim,
+        class: Option<&StorageClass>,
+        node_affinity: Option<Vec<NodeSelectorTerm>>,
+    ) {
+        let name = format_str!("pvc:{}", claim.meta.key());
+        let volume = PersistentVolume {
+            csi: class.map(|class| CsiVolume { driver: class.driver(), handle: name.clone() }),
+            meta: Meta::named("", name),
+            capacity: claim.spec.storage,
+            node_affinity,
+            ..Default::default()
+        };
+        self.bind(claim, volume);
+    }
+
+    fn bind(&mut self, mut claim: PersistentVolumeClaim, mut volume: PersistentVolume) {
+        (volume.claim_ref, volume.available) =
+            (Some(ClaimRef { key: claim.meta.key(), uid: claim.meta.uid.clone() }), false);
+        (claim.spec.volume_name, claim.bind_completed, claim.phase) =
+            (Some(volume.meta.name.clone()), true, Some(ClaimPhase::Bound));
+        self.scheduler.apply(&Object::PersistentVolume(Arc::new(volume)));
+        self.scheduler.apply(&Object::PersistentVolumeClaim(Arc::new(claim)));
+    }
+
+    fn leave_pending(&mut self, claim: PersistentVolumeClaim) {
+        let claim = PersistentVolumeClaim { phase: Some(ClaimPhase::Pending), ..claim };
+        self.scheduler.apply(&Object::PersistentVolumeClaim(Arc::new(claim)));
+    }
+}

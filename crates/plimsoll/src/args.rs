@@ -1,0 +1,124 @@
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use plimsoll_manifest::{NodeGroup, NodeSize};
+use plimsoll_model::{Str, WorkloadKind};
+
+const EXIT_STATUS: &str =
+    "Exit status: 0 if all is well, 1 if a pod stays Pending or cannot be created, 2 on bad input.";
+
+/// Decides where Kubernetes pods run, as kube-scheduler does, and says why.
+#[derive(Parser)]
+#[command(name = "plimsoll", version, after_help = EXIT_STATUS)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Show where every pod would land, and which would stay Pending
+    #[command(after_help = format!("Examples:
+  plimsoll plan -f examples/three-nodes
+  helm template ./chart | plimsoll plan -f - --add-nodes 3:cpu=4,memory=16Gi
+  kubectl get nodes,pods -A -o json | plimsoll plan -f - -f app.yaml
+
+{EXIT_STATUS}"))]
+    Plan(PlanArgs),
+    /// Show why one pod fits or does not, node by node, and what would fix it
+    #[command(after_help = format!("Examples:
+  plimsoll explain deployment/web -f examples/three-nodes
+  plimsoll explain pod/db-0 -n shop -f cluster.json
+
+{EXIT_STATUS}"))]
+    Explain(ExplainArgs),
+    /// Print a shell completion script
+    #[command(alias = "completions")]
+    Completion { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub(crate) struct PlanArgs {
+    #[command(flatten)]
+    pub(crate) input: InputArgs,
+    /// Output format
+    #[arg(short, long, value_enum, default_value_t)]
+    pub(crate) output: Format,
+}
+
+#[derive(Args)]
+pub(crate) struct ExplainArgs {
+    /// A pod or a workload, such as pod/db-0 or deployment/web
+    #[arg(value_name = "KIND/NAME", value_parser = kind_and_name)]
+    pub(crate) target: (Str, Str),
+    #[command(flatten)]
+    pub(crate) input: InputArgs,
+    /// Output format
+    #[arg(short, long, value_enum, default_value_t)]
+    pub(crate) output: Format,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    /// A summary that fits a screen
+    #[default]
+    Table,
+    /// Every pod and every node
+    Wide,
+    /// For programs
+    Json,
+}
+
+#[derive(Args)]
+pub(crate) struct InputArgs {
+    /// Manifests, cluster dumps or a kind config: a file, a directory, or - for standard input. A later object replaces an earlier one of the same name
+    #[arg(short = 'f', long = "filename", value_name = "FILE", required = true, value_hint = ValueHint::AnyPath)]
+    pub(crate) files: Vec<PathBuf>,
+    /// Read the directories inside directories too
+    #[arg(short = 'R', long)]
+    pub(crate) recursive: bool,
+    /// The namespace of objects that name none, and of the object to explain
+    #[arg(short, long)]
+    pub(crate) namespace: Option<Str>,
+    /// Made-up nodes, such as 3:cpu=4,memory=16Gi
+    ///
+    /// Settings, between commas: cpu, memory, ephemeral-storage, pods and extended resources such as nvidia.com/gpu=1;
+    /// label=KEY=VALUE; taint=KEY=VALUE:EFFECT; zones=A+B+C; os=windows; arch=arm64; name=PREFIX.
+    /// The default size is cpu=4,memory=16Gi,ephemeral-storage=100Gi,pods=110.
+    #[arg(long, value_name = "COUNT:SETTINGS")]
+    pub(crate) add_nodes: Vec<NodeGroup>,
+    /// The size of the nodes in a kind config [default: cpu=4,memory=16Gi]
+    #[arg(long, value_name = "RESOURCES")]
+    pub(crate) node_size: Option<NodeSize>,
+    /// A KubeSchedulerConfiguration whose profiles to use
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub(crate) config: Option<PathBuf>,
+    /// Treat every unbound pod as naming this scheduler
+    #[arg(long, value_name = "NAME")]
+    pub(crate) scheduler: Option<Str>,
+    /// The time at which the plan happens, in RFC 3339 [default: after everything in the input]
+    #[arg(long, value_name = "TIME")]
+    pub(crate) now: Option<jiff::Timestamp>,
+}
+
+/// Takes the spellings that kubectl takes: any case, singular or plural, short, and with an API group.
+fn kind_and_name(text: &str) -> Result<(Str, Str), String> {
+    const SHORT: [(&str, &str); 7] = [
+        ("po", "Pod"),
+        ("deploy", "Deployment"),
+        ("rs", "ReplicaSet"),
+        ("rc", "ReplicationController"),
+        ("sts", "StatefulSet"),
+        ("ds", "DaemonSet"),
+        ("cj", "CronJob"),
+    ];
+    let (kind, name) =
+        text.split_once('/').filter(|(_, name)| !name.is_empty()).ok_or("write KIND/NAME, such as deployment/web")?;
+    let kind = kind.split('.').next().unwrap_or_default().to_ascii_lowercase();
+    let mut kinds = WorkloadKind::ALL.into_iter().map(WorkloadKind::as_str).chain(["Pod"]);
+    let short = SHORT.iter().find(|(short, _)| *short == kind).map(|(_, full)| *full);
+    let found = short.or_else(|| kinds.find(|full| full.eq_ignore_ascii_case(kind.strip_suffix('s').unwrap_or(&kind))));
+    let expected =
+        "the kind must be pod, deployment, statefulset, daemonset, replicaset, replicationcontroller, job or cronjob";
+    Ok((found.ok_or(expected)?.into(), name.into()))
+}

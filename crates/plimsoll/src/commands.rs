@@ -1,0 +1,85 @@
+//! Each command returns whether all is well.
+
+use std::io::{self, BufWriter, Write};
+use std::mem::ManuallyDrop;
+
+use plimsoll_manifest::{Diagnostic, Input, Options, some_of};
+use plimsoll_plan::{Outcome, Settings, Target};
+use plimsoll_scheduler::{Plugin, Profiles};
+
+use crate::args::{ExplainArgs, Format, InputArgs, PlanArgs};
+use crate::progress::{self, Meter};
+use crate::{Stop, render};
+
+pub(crate) fn plan(args: &PlanArgs) -> Result<bool, Stop> {
+    let reading = progress::now();
+    let (input, settings) = load(&args.input)?;
+    let (deciding, mut meter) = (progress::now(), Meter::new("placing pods"));
+    let plan = ManuallyDrop::new(plimsoll_plan::plan(&input, &settings, &mut |done, total| meter.update(done, total))?);
+    let timing = render::json::Timing { read: deciding - reading, decision: progress::now() - deciding };
+    drop(meter);
+    render::diagnostics(&plan.diagnostics);
+    print(|out| match args.output {
+        Format::Json => render::json::plan(out, &plan, &input, &timing),
+        format => render::plan::write(out, &plan, &input, format == Format::Wide),
+    })?;
+    Ok(plan.is_complete())
+}
+
+pub(crate) fn explain(args: &ExplainArgs) -> Result<bool, Stop> {
+    let (input, settings) = load(&args.input)?;
+    let (kind, name) = args.target.clone();
+    let (target, mut meter) =
+        (Target { kind, name, namespace: args.input.namespace.clone() }, Meter::new("trying fixes"));
+    let answer = plimsoll_plan::explain(&input, &settings, &target, &mut |done, total| meter.update(done, total))?;
+    drop(meter);
+    render::diagnostics(&answer.diagnostics);
+    print(|out| match args.output {
+        Format::Json => render::json::answer(out, &answer),
+        format => render::explain::write(out, &answer, format == Format::Wide),
+    })?;
+    Ok(matches!(answer.outcome, Outcome::Fits(_)))
+}
+
+/// The input is never freed: the process is about to end, and freeing a large one takes a tenth of the run.
+fn load(args: &InputArgs) -> Result<(ManuallyDrop<Input>, Settings), Stop> {
+    let options = Options {
+        namespace: args.namespace.clone().unwrap_or(Options::default().namespace),
+        recursive: args.recursive,
+        node_size: args.node_size.clone().unwrap_or_default(),
+        known_plugins: Plugin::names().collect(),
+    };
+    let mut input = ManuallyDrop::new(progress::spin("reading", || Input::read(&args.files, &options)));
+    if let Some(path) = &args.config {
+        input.read_config(path, &options);
+    } else if let Some((_, origin)) = input.config.clone().filter(|_| !input.has_errors()) {
+        input
+            .diagnostics
+            .push(Diagnostic::note("planning with the profiles of this KubeSchedulerConfiguration").at(origin));
+    }
+    args.add_nodes.iter().for_each(|group| input.add_nodes(group));
+    render::diagnostics(&input.diagnostics);
+    if input.has_errors() {
+        return Err(Stop::BadInput);
+    }
+    let profiles = match &input.config {
+        Some((config, origin)) => {
+            Profiles::new(config).map_err(|error| Box::new(Diagnostic::error(error.to_string()).at(origin.clone())))?
+        }
+        None => Profiles::default(),
+    };
+    if let Some(name) = args.scheduler.as_ref().filter(|name| !profiles.names().any(|known| known == *name)) {
+        let help = format!("the profiles are {}; --config adds more", some_of(profiles.names(), 10));
+        return Err(Box::new(Diagnostic::error(format!("no profile is named {name}")).help(help)).into());
+    }
+    Ok((input, Settings { profiles, scheduler: args.scheduler.clone(), now: args.now.map(|now| now.as_second()) }))
+}
+
+/// Writes to stdout, in colour only on a terminal. A reader that has gone away is no error.
+pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Stop> {
+    let mut out = BufWriter::with_capacity(1 << 16, anstream::AutoStream::always(io::stdout().lock()));
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

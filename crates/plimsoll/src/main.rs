@@ -1,0 +1,55 @@
+//! The command line. It reads the input, asks the core, and renders the answer; it decides nothing.
+
+mod args;
+mod commands;
+mod progress;
+mod render;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use plimsoll_manifest::Diagnostic;
+
+use args::{Cli, Command};
+
+/// Why a command has no answer.
+enum Stop {
+    /// The reason is on stderr already.
+    BadInput,
+    Output(io::Error),
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Self {
+        Self::Output(error)
+    }
+}
+
+impl From<Box<Diagnostic>> for Stop {
+    fn from(diagnostic: Box<Diagnostic>) -> Self {
+        render::diagnostics(&[*diagnostic]);
+        Self::BadInput
+    }
+}
+
+fn main() -> ExitCode {
+    let all_is_well = match Cli::parse().command {
+        Command::Plan(args) => commands::plan(&args),
+        Command::Explain(args) => commands::explain(&args),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "plimsoll", &mut script);
+            commands::print(|out| out.write_all(&script)).map(|()| true)
+        }
+    };
+    match all_is_well {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::from(1),
+        Err(Stop::BadInput) => ExitCode::from(2),
+        Err(Stop::Output(error)) => {
+            _ = writeln!(io::stderr(), "error: cannot write the answer: {error}");
+            ExitCode::from(2)
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The JSON output. Its field names are a promise to programs: add to them, and change none.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+use std::time::Duration;
+
+use plimsoll_manifest::Input;
+use plimsoll_plan::{Answer, Outcome, Plan, WorkloadId};
+use plimsoll_scheduler::{Failure, NodeReport, Verdict};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use super::words;
+
+pub(crate) struct Timing {
+    pub(crate) read: Duration,
+    pub(crate) decision: Duration,
+}
+
+/// Serialises as its `Display`, with no string in between.
+struct Shown<T>(T);
+
+impl<T: Display> Serialize for Shown<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
+#[derive(Serialize)]
+struct PlanOutput<'a> {
+    summary: Summary,
+    pods: Vec<PodOutput<'a>>,
+    refused: Vec<Value>,
+    preempted: Vec<Value>,
+    uncounted: Vec<Value>,
+    nodes: Vec<NodeOutput<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Summary {
+    nodes: usize,
+    scheduled: usize,
+    pending: usize,
+    not_created: usize,
+    already_bound: usize,
+    read_seconds: f64,
+    decision_seconds: f64,
+}
+
+#[derive(Serialize)]
+struct PodOutput<'a> {
+    namespace: &'a str,
+    name: &'a str,
+    workload: Option<Shown<&'a WorkloadId>>,
+    node: Option<&'a str>,
+    message: Option<Shown<&'a Failure>>,
+}
+
+#[derive(Serialize)]
+struct NodeOutput<'a> {
+    name: &'a str,
+    requested: BTreeMap<&'a str, i64>,
+    allocatable: BTreeMap<&'a str, i64>,
+}
+
+fn write(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    // A buffer of a known type, so that each small write is not a virtual call.
+    let mut out = BufWriter::with_capacity(1 << 16, out);
+    serde_json::to_writer_pretty(&mut out, value)?;
+    writeln!(out)?;
+    out.flush()
+}
+
+pub(crate) fn plan(out: &mut dyn Write, plan: &Plan, input: &Input, timing: &Timing) -> io::Result<()> {
+    let pending = plan.n_pending();
+    let not_created =
+        plan.refusals.iter().map(|it| it.n_pods).chain(plan.workloads.iter().map(|it| it.n_waiting)).sum();
+    let pods = plan.pods.iter().map(|planned| PodOutput {
+        namespace: &planned.pod.meta.namespace,
+        name: &planned.pod.meta.name,
+        workload: planned.workload.map(|i| Shown(&plan.workloads[i].id)),
+        node: planned.placement.as_deref().ok(),
+        message: planned.placement.as_ref().err().map(|failure| Shown(&**failure)),
+    });
+    let nodes = plan.nodes.iter().map(|load| NodeOutput {
+        name: &load.node.meta.name,
+        requested: load.usage.iter().map(|it| (it.resource.as_str(), it.requested)).collect(),
+        allocatable: load.usage.iter().map(|it| (it.resource.as_str(), it.allocatable)).collect(),
+    });
+    let refused = plan.refusals.iter().map(|it| {
+        json!({"namespace": Shown(&it.subject.key.namespace), "subject": Shown(&it.subject), "pods": it.n_pods, "message": &*it.message})
+    });
+    let uncounted = input
+        .uncounted
+        .iter()
+        .map(|it| json!({"namespace": Shown(&it.key.namespace), "subject": format!("{}/{}", it.kind, it.key.name)}));
+    let summary = Summary {
+        nodes: plan.nodes.len(),
+        scheduled: plan.pods.len() - pending,
+        pending,
+        not_created,
+        already_bound: plan.n_bound,
+        read_seconds: timing.read.as_secs_f64(),
+        decision_seconds: timing.decision.as_secs_f64(),
+    };
+    let preempted =
+        plan.preempted.iter().map(|it| json!({"pod": Shown(&it.victim), "node": Shown(&it.node), "by": Shown(&it.by)}));
+    let (pods, nodes) = (pods.collect(), nodes.collect());
+    write(
+        out,
+        &PlanOutput {
+            summary,
+            pods,
+            refused: refused.collect(),
+            preempted: preempted.collect(),
+            uncounted: uncounted.collect(),
+            nodes,
+        },
+    )
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct AnswerOutput<'a> {
+    pod: String,
+    node: Option<&'a str>,
+    message: Option<String>,
+    bound_to: Option<&'a str>,
+    nodes: Vec<VerdictOutput<'a>>,
+    preemption: Option<Value>,
+    fixes: Vec<Value>,
+}
+
+#[derive(Default, Serialize)]
+struct VerdictOutput<'a> {
+    name: &'a str,
+    feasible: bool,
+    #[serde(flatten)]
+    rest: Value,
+}
+
+pub(crate) fn answer(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
+    let (node, message) = match &answer.outcome {
+        Outcome::Fits(node) => (Some(node.as_str()), None),
+        Outcome::Pending(failure) => (None, Some(failure.to_string())),
+        Outcome::Refused(message) => (None, Some(message.to_string())),
+    };
+    let rest = |report: &NodeReport| match (&report.verdict, &answer.outcome) {
+        (Verdict::Feasible(scores), _) => {
+            let by_name: BTreeMap<_, _> = scores.iter().map(|(plugin, score)| (plugin.name(), score)).collect();
+            json!({"scores": by_name, "total": scores.iter().map(|(_, score)| score).sum::<i64>()})
+        }
+        (Verdict::Rejected { plugin, reasons, causes }, _) => {
+            let (reasons, details): (Vec<_>, Vec<_>) =
+                (reasons.iter().map(Shown).collect(), causes.iter().map(words::cause).collect());
+            json!({"plugin": plugin.name(), "reasons": reasons, "details": details})
+        }
+        (Verdict::NotTried, Outcome::Pending(failure)) => match &**failure {
+            Failure::Refused { plugin, message, .. } => {
+                json!({"plugin": plugin.name(), "reasons": [message], "details": []})
+            }
+            other => json!({"plugin": other.plugin().map(|it| it.name()), "reasons": [Shown(other)], "details": []}),
+        },
+        (Verdict::NotTried, _) => json!({}),
+    };
+    let nodes = answer.nodes.iter().map(|it| VerdictOutput {
+        name: &it.name,
+        feasible: matches!(it.verdict, Verdict::Feasible(_)),
+        rest: rest(it),
+    });
+    let preemption = answer
+        .preemption
+        .as_ref()
+        .map(|it| json!({"node": Shown(&it.node), "victims": it.victims.iter().map(Shown).collect::<Vec<_>>()}));
+    let fixes = answer.fixes.iter().map(|fix| json!({"summary": words::fix(fix)})).collect();
+    let (pod, bound_to) = (answer.pod.meta.key().to_string(), answer.bound_to.as_deref());
+    write(out, &AnswerOutput { pod, node, message, bound_to, nodes: nodes.collect(), preemption, fixes })
+}

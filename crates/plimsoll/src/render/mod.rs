@@ -1,0 +1,44 @@
+//! Answers as text. Whatever comes from the input passes through [`plain`] on its way to a terminal.
+
+mod diagnostic;
+pub(crate) mod explain;
+pub(crate) mod json;
+pub(crate) mod plan;
+mod table;
+mod words;
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::sync::LazyLock;
+
+use anstyle::{AnsiColor, Style};
+
+pub(crate) use diagnostic::diagnostics;
+
+const BOLD: Style = Style::new().bold();
+const GOOD: Style = AnsiColor::Green.on_default().bold();
+const BAD: Style = AnsiColor::Red.on_default().bold();
+
+/// Spells out the characters that a terminal would obey instead of showing.
+fn plain(text: &str) -> Cow<'_, str> {
+    let is_command = |it: char| it.is_control() || matches!(it, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_command) {
+        return text.into();
+    }
+    text.chars()
+        .map(|it| if is_command(it) { it.escape_default().to_string() } else { it.into() })
+        .collect::<String>()
+        .into()
+}
+
+/// `text` made plain, and styled if stdout is a terminal that wants it.
+fn styled(style: Style, text: impl Display) -> String {
+    static COLOUR: LazyLock<bool> =
+        LazyLock::new(|| anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never);
+    let style = if *COLOUR { style } else { Style::new() };
+    format!("{style}{}{style:#}", plain(&text.to_string()))
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

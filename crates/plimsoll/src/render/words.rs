@@ -1,0 +1,120 @@
+//! Causes, fixes and amounts, in words for people.
+
+use plimsoll_manifest::some_of;
+use plimsoll_model::{CPU, HOSTNAME_LABEL, PODS, Str, Taint, is_bytes, quantity_of};
+use plimsoll_plan::{Edit, Fix};
+use plimsoll_scheduler::{Cause, Reason};
+
+use super::counted;
+
+/// An amount in the scheduler's units, to a decimal or so.
+pub(super) fn amount(resource: &str, amount: i64) -> String {
+    let rounded = |number: f64, decimals: i32| (number * 10f64.powi(decimals)).floor() / 10f64.powi(decimals);
+    if resource == CPU && amount >= 1000 {
+        rounded(amount as f64 / 1000.0, if amount < 100_000 { 3 } else { 0 }).to_string()
+    } else if is_bytes(resource) && amount >= 1024 {
+        let power = amount.ilog2() / 10;
+        format!("{}{}i", rounded(amount as f64 / 1024f64.powi(power as i32), 2), char::from(b" KMGTPE"[power as usize]))
+    } else {
+        quantity_of(resource, amount).to_string()
+    }
+}
+
+fn place(key: &str) -> String {
+    if key == HOSTNAME_LABEL { "on the node".into() } else { format!("in the same {key}") }
+}
+
+pub(super) fn cause(cause: &Cause) -> String {
+    match cause {
+        Cause::Taint(taint) => format!("has the taint {taint}"),
+        Cause::NodeSelector(wanted) => format!("nodeSelector needs {wanted}"),
+        Cause::NodeAffinity(wanted) => format!("node affinity needs {wanted}"),
+        Cause::PortTaken { port, pod } => format!("host port {port} is held by {pod}"),
+        Cause::Shortfall { resource, allocatable, .. } if resource == PODS => {
+            format!("is full, at its limit of {allocatable} pods")
+        }
+        Cause::Shortfall { resource, requested, allocatable: 0, .. } => {
+            format!("has no {resource}; the pod needs {}", amount(resource, *requested))
+        }
+        Cause::Shortfall { resource, requested, free, allocatable } => {
+            let [short, requested, free, all] =
+                [requested - free, *requested, *free, *allocatable].map(|it| amount(resource, it));
+            format!("is {short} {resource} short: the pod needs {requested}, and {free} of {all} is free")
+        }
+        Cause::VolumeTaken { volume, pod } => format!("the volume {volume} is in use by {pod}"),
+        Cause::VolumeLimit { driver, limit } => {
+            format!("{driver} can attach no more than {}", counted(*limit as usize, "volume"))
+        }
+        Cause::Claims(names) => format!("cannot serve all of the pod's claims ({})", some_of(names, 5)),
+        Cause::MissingLabel(key) => format!("has no label {key}"),
+        Cause::Skew { key, domain, count, least, max_skew } => {
+            let domain = if key == HOSTNAME_LABEL { "the node".into() } else { format!("{key}={domain}") };
+            format!(
+                "{domain} has {}, the emptiest domain counts as {least}, and maxSkew is {max_skew}",
+                counted(*count as usize, "matching pod")
+            )
+        }
+        Cause::NoPeer { key, selector } => format!("no pod with {selector} is {}", place(key)),
+        Cause::Avoids { key, pod } => format!("the pod must keep away from {pod}, which is {}", place(key)),
+        Cause::AvoidedBy { key, pod } => format!("{pod} is {}, and its anti-affinity keeps this pod away", place(key)),
+    }
+}
+
+/// For the reasons that have no further cause to name.
+pub(super) fn reason(reason: &Reason) -> String {
+    match reason {
+        Reason::Unschedulable => "is cordoned".into(),
+        Reason::NodeName | Reason::NotNamed => "is not the node that the pod names".into(),
+        Reason::NodeOs => "runs another operating system than the pod's spec.os".into(),
+        other => other.to_string(),
+    }
+}
+
+pub(super) fn fix(fix: &Fix) -> String {
+    let mut text = fix.edits.iter().map(edit).collect::<Vec<_>>().join(", and ");
+    text.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+    text
+}
+
+fn edit(edit: &Edit) -> String {
+    match edit {
+        Edit::Tolerate(taints) => format!("add a toleration for {}", some_of(taints.iter().map(Taint::to_string), 5)),
+        Edit::LowerRequest { resource, from, to, .. } => {
+            let parts = edit.lowered_requests();
+            let part = |(name, request): &(Str, _)| {
+                format!("{} to {request}", if name.is_empty() { "the pod's own" } else { name })
+            };
+            let split =
+                if parts.len() > 1 { format!(" ({})", some_of(parts.iter().map(part), 8)) } else { String::new() };
+            format!(
+                "lower the {resource} request from {} to {}{split}",
+                quantity_of(resource, *from),
+                quantity_of(resource, *to)
+            )
+        }
+        Edit::PreferNodeAffinity => "make the node selector or node affinity preferred instead of required".into(),
+        Edit::PreferPodAffinity => "make the pod affinity preferred instead of required".into(),
+        Edit::PreferPodAntiAffinity => "make the pod anti-affinity preferred instead of required".into(),
+        Edit::SpreadAnyway(key) => format!("set whenUnsatisfiable: ScheduleAnyway on the spread over {key}"),
+        Edit::SpreadHonorsTaints => {
+            "set nodeTaintsPolicy: Honor on the spread, so that tainted nodes are not empty domains".into()
+        }
+        Edit::DropHostPorts => "do without host ports and hostNetwork".into(),
+        Edit::DropSchedulingGates => "remove the scheduling gates".into(),
+        Edit::DropNodeName => "remove nodeName".into(),
+        Edit::UseDefaultScheduler => "remove schedulerName, to use the default scheduler".into(),
+        Edit::Label { nodes, labels } => format!("add the label {labels} to {}", some_of(nodes, 5)),
+        Edit::Uncordon(nodes) => format!("uncordon {}", some_of(nodes, 5)),
+        Edit::AddNodes { count, like, labels, at_least } => {
+            let sizes = at_least.iter().map(|(name, least)| format!("at least {least} {name}"));
+            let extras: Vec<_> = (!labels.is_empty()).then(|| labels.to_string()).into_iter().chain(sizes).collect();
+            format!(
+                "add {} like {like}{}{}",
+                counted(*count, "node"),
+                if extras.is_empty() { "" } else { ", but with " },
+                extras.join(" and ")
+            )
+        }
+        Edit::CreateClaim(key) => format!("create the PersistentVolumeClaim {}", key.name),
+    }
+}
