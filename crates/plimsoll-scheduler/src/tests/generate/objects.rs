@@ -1,0 +1,158 @@
+use std::sync::Arc;
+
+use plimsoll_model::*;
+
+use super::{APPS, CLAIMS, Dice, EXCLUSIVE_CLAIM, GIB, GPU, HUGE_PAGES, IMAGES, NAMESPACES, ZONES, amounts};
+
+const DRIVERS: [&str; 3] = ["disk.example.com", "disk.example.com", "file.example.com"];
+const CLASSES: [&str; 2] = ["standard", "local"];
+const N_VOLUMES: usize = 7;
+
+impl Dice {
+    pub(crate) fn node(&mut self, name: Str) -> Node {
+        let mut node = Node { meta: Meta::named("", name), ..Node::default() };
+        (0..5).for_each(|aspect| self.redraw(&mut node, aspect));
+        node
+    }
+
+    /// Changes one thing, since the engine takes a different path for each.
+    pub(crate) fn change_node(&mut self, node: &mut Node) {
+        let aspect = self.pick(&[0, 0, 1, 2, 3, 4]);
+        self.redraw(node, aspect);
+    }
+
+    fn redraw(&mut self, node: &mut Node, aspect: u32) {
+        match aspect {
+            0 => {
+                // Nothing makes the hostname label unique, or even present.
+                let hostname = if self.chance(95) { node.meta.name.clone() } else { self.node_name() };
+                let labels = [
+                    self.maybe(96, |_| (HOSTNAME_LABEL, hostname)),
+                    self.maybe(90, |it| (ZONE_LABEL, it.pick(&ZONES).into())),
+                    self.maybe(80, |it| ("rack", format_str!("{}", it.rng.u32(..8)))),
+                    self.maybe(70, |it| ("disk", it.pick(&["ssd", "hdd"]).into())),
+                ];
+                node.meta.labels = labels.into_iter().flatten().collect();
+            }
+            1 => {
+                node.taints = self.some(30, Self::taint);
+                // The API server refuses a key and effect that repeat.
+                node.taints.dedup_by_key(|it| (it.key.clone(), it.effect));
+            }
+            2 => {
+                let mut list = vec![
+                    (CPU, self.pick(&[0, 1000, 2000, 2000, 2000, 3920, 4000, 4000, 8000])),
+                    (
+                        MEMORY,
+                        self.pick(&[0, 2 * GIB, 4 * GIB, 4 * GIB, 7 * GIB + 12345, 8 * GIB, 16 * GIB, 20_000 * GIB]),
+                    ),
+                    (PODS, self.pick(&[2, 4, 110, 110, 110])),
+                ];
+                list.extend(self.maybe(50, |it| (GPU, it.rng.i64(0..=4))));
+                list.extend(self.maybe(80, |_| (EPHEMERAL_STORAGE, 10 * GIB)));
+                list.extend(self.maybe(50, |_| (HUGE_PAGES, GIB)));
+                node.allocatable = amounts(list);
+            }
+            3 => node.unschedulable = self.chance(10),
+            _ => node.images = IMAGES.iter().filter(|_| self.chance(30)).map(|it| (it.1.into(), it.2)).collect(),
+        }
+    }
+
+    /// Anything but a node or a pod. Names are few, so it often replaces an earlier object.
+    pub(crate) fn object(&mut self) -> Object {
+        let (namespace, app) = (self.pick(&NAMESPACES), self.pick(&APPS));
+        let meta = Meta::named(namespace, app);
+        match self.rng.u32(..20) {
+            0 | 1 => {
+                let team = self.maybe(80, |it| ("team", it.pick(&["red", "blue"])));
+                let labels = team.into_iter().chain([(NAMESPACE_NAME_LABEL, namespace)]).collect();
+                Object::Namespace(Arc::new(Meta { labels, ..Meta::named("", namespace) }))
+            }
+            2 | 3 => Object::Service(Arc::new(Service { meta, selector: self.pod_labels() })),
+            4 | 5 => {
+                let kind = self.pick(&[WorkloadKind::ReplicaSet, WorkloadKind::ReplicaSet, WorkloadKind::StatefulSet]);
+                let labels = if self.chance(70) { [("app", app)].into_iter().collect() } else { self.pod_labels() };
+                Object::Workload(Arc::new(Workload::new(kind, meta, PodTemplate { labels, ..Default::default() })))
+            }
+            6 | 7 => Object::PodDisruptionBudget(Arc::new(PodDisruptionBudget {
+                meta,
+                selector: self.pod_selector(),
+                disruptions_allowed: Some(self.pick(&[0, 0, 1, 2])),
+                disrupted_pods: (0..60).filter(|_| self.chance(15)).map(|i| format_str!("pod-{i}")).collect(),
+                ..Default::default()
+            })),
+            8..=11 => Object::PersistentVolumeClaim(Arc::new(self.claim(namespace))),
+            12..=14 => Object::PersistentVolume(Arc::new(self.volume())),
+            15 => Object::StorageClass(Arc::new(StorageClass {
+                meta: Meta::named("", self.pick(&CLASSES)),
+                provisioner: if self.chance(35) { NO_PROVISIONER } else { self.pick(&DRIVERS) }.into(),
+                wait_for_first_consumer: self.chance(90),
+                allowed_topologies: self.some(40, Self::zone_term),
+                is_default: false,
+            })),
+            16 => Object::VolumeAttachment(Arc::new(VolumeAttachment {
+                meta: Meta::named("", app),
+                node_name: self.node_name(),
+                persistent_volume_name: self.maybe(90, |it| format_str!("volume-{}", it.rng.usize(..N_VOLUMES))),
+            })),
+            _ => {
+                let drivers = DRIVERS[1..].iter().map(|name| CsiNodeDriver {
+                    name: (*name).into(),
+                    max_volumes: self.maybe(80, |it| it.rng.u32(..3)),
+                    topology_keys: Vec::new(),
+                });
+                let drivers = drivers.collect();
+                Object::CsiNode(Arc::new(CsiNode { meta: Meta::named("", self.node_name()), drivers }))
+            }
+        }
+    }
+
+    fn zone_term(&mut self) -> NodeSelectorTerm {
+        NodeSelectorTerm::of_labels(vec![Requirement::equals(ZONE_LABEL, self.pick(&ZONES))])
+    }
+
+    // No two claims of a pod and no two volumes have the same size, since kube-scheduler leaves such ties open.
+    fn claim(&mut self, namespace: &str) -> PersistentVolumeClaim {
+        let i = self.rng.usize(..CLAIMS.len());
+        let mode = if CLAIMS[i] == EXCLUSIVE_CLAIM { AccessMode::ReadWriteOncePod } else { AccessMode::ReadWriteOnce };
+        let volume_name = self.maybe(50, |it| format_str!("volume-{}", it.rng.usize(..N_VOLUMES)));
+        let bind_completed = volume_name.is_some() && self.chance(95);
+        let phase = match bind_completed {
+            false => ClaimPhase::Pending,
+            true if self.chance(4) => ClaimPhase::Lost,
+            true => ClaimPhase::Bound,
+        };
+        PersistentVolumeClaim {
+            meta: Meta { terminating: self.chance(3), ..Meta::named(namespace, CLAIMS[i]) },
+            phase: Some(phase),
+            bind_completed,
+            selected_node: self.maybe(12, Self::node_name),
+            spec: ClaimSpec {
+                access_modes: vec![mode],
+                storage_class_name: Some(self.pick(&CLASSES).into()),
+                storage: Quantity::from_bytes((i as i64 + 1) * GIB),
+                volume_name,
+                ..Default::default()
+            },
+        }
+    }
+
+    fn volume(&mut self) -> PersistentVolume {
+        let i = self.rng.usize(..N_VOLUMES);
+        let name = format_str!("volume-{i}");
+        let reserved_for = CLAIMS.get(i).filter(|_| self.chance(15));
+        let labels = self.maybe(30, |it| (ZONE_LABEL, it.pick(&["a", "b__c"]))).into_iter().collect();
+        PersistentVolume {
+            capacity: Quantity::from_bytes((i as i64 + 1) * GIB),
+            access_modes: vec![AccessMode::ReadWriteOnce, AccessMode::ReadWriteOncePod],
+            storage_class_name: self.pick(&CLASSES).into(),
+            node_affinity: self.maybe(50, |it| it.some(100, Self::zone_term)),
+            claim_ref: reserved_for
+                .map(|it| ClaimRef { key: Meta::named(NAMESPACES[0], *it).key(), uid: Str::default() }),
+            csi: self.maybe(85, |it| CsiVolume { driver: it.pick(&DRIVERS).into(), handle: name.clone() }),
+            available: self.chance(90),
+            meta: Meta { labels, ..Meta::named("", name) },
+            ..Default::default()
+        }
+    }
+}
