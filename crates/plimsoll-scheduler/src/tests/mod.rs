@@ -17,8 +17,7 @@ use run::{Coverage, Run};
 
 /// Without this, a change to the generators could leave the comparison with nothing to compare.
 fn assert_covers(coverage: &Coverage, at_least: usize, events: &[&str]) {
-    let scores = reference::SCORERS.map(|plugin| format!("score {plugin}"));
-    for event in events.iter().copied().chain(scores.iter().map(String::as_str)) {
+    for &event in events {
         assert!(coverage.get(event).is_some_and(|n| *n >= at_least), "too little of {event}: {coverage:#?}");
     }
 }
@@ -27,8 +26,9 @@ fn assert_covers(coverage: &Coverage, at_least: usize, events: &[&str]) {
 fn small_clusters_get_the_decisions_of_the_reference() {
     let mut coverage = Coverage::new();
     for seed in 0..60 {
-        Run::new(seed, [0, 4, 7, 12, 20][seed as usize % 5], &mut coverage).go(200);
+        Run::new(seed, [0, 4, 7, 12, 20][seed as usize % 5], false, &mut coverage).go(200);
     }
+    reference::SCORERS.iter().for_each(|plugin| assert_covers(&coverage, 100, &[&format!("score {plugin}")]));
     let outcomes = [
         "bind",
         "refusal",
@@ -41,9 +41,8 @@ fn small_clusters_get_the_decisions_of_the_reference() {
     ];
     let placement = ["Unschedulable", "Taint", "NotNamed", "EnforcedAffinity", "NodeAffinity", "Ports", "TooManyPods"];
     let resources = ["Insufficient(\"cpu\")", "Insufficient(\"memory\")", "Insufficient(\"example.com/gpu\")"];
-    let volumes = ["Disk", "ReadWriteOncePod", "VolumeCount", "VolumeAffinity", "NoVolume", "VolumeZone"];
     let neighbours = ["SpreadLabel", "Spread", "PodAffinity", "PodAntiAffinity", "ExistingAntiAffinity"];
-    assert_covers(&coverage, 10, &[&outcomes[..], &placement, &resources, &volumes, &neighbours].concat());
+    assert_covers(&coverage, 10, &[&outcomes[..], &placement, &resources, &neighbours].concat());
 }
 
 /// Sets of nodes are words of 64 bits, and these clusters grow and shrink across the first two boundaries.
@@ -51,7 +50,7 @@ fn small_clusters_get_the_decisions_of_the_reference() {
 fn clusters_of_several_words_get_the_decisions_of_the_reference() {
     let mut coverage = Coverage::new();
     for (seed, n_nodes) in (1000..).zip([62, 63, 64, 66, 126, 127, 128, 131]) {
-        Run::new(seed, n_nodes, &mut coverage).go(200);
+        Run::new(seed, n_nodes, false, &mut coverage).go(200);
     }
     assert_covers(
         &coverage,
@@ -61,10 +60,20 @@ fn clusters_of_several_words_get_the_decisions_of_the_reference() {
 }
 
 #[test]
+fn pods_with_volumes_get_the_decisions_of_the_reference() {
+    let mut coverage = Coverage::new();
+    for seed in 2000..2030 {
+        Run::new(seed, 6, true, &mut coverage).go(200);
+    }
+    let reasons = ["Disk", "ReadWriteOncePod", "VolumeCount", "VolumeAffinity", "NoVolume", "VolumeZone"];
+    assert_covers(&coverage, 50, &[&["bind", "refusal", "preemption"][..], &reasons].concat());
+}
+
+#[test]
 fn pods_that_come_and_go_leave_nothing_behind() {
     const N_LIVE: usize = 20;
     const N_CLASSES: usize = 16;
-    let mut dice = Dice { rng: fastrand::Rng::with_seed(0), n_names: 8 };
+    let mut dice = Dice::new(0, 8);
     let mut engine = Scheduler::new(Profiles::default());
     engine.classes.capacity = N_CLASSES;
     for i in 0..dice.n_names {

@@ -27,7 +27,7 @@ pub(super) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn new(seed: u64, n_nodes: usize, coverage: &'a mut Coverage) -> Self {
+    pub(super) fn new(seed: u64, n_nodes: usize, favours_storage: bool, coverage: &'a mut Coverage) -> Self {
         let profiles = generate::profiles();
         let mut engine = Scheduler::new(Profiles::new(&generate::configuration(&profiles)).unwrap());
         let isas = Isa::available();
@@ -35,7 +35,7 @@ impl<'a> Run<'a> {
         if seed % 4 == 3 {
             (engine.classes.capacity, engine.scores.capacity) = (3, 2);
         }
-        let dice = Dice { rng: fastrand::Rng::with_seed(seed), n_names: n_nodes + 2 + n_nodes / 16 };
+        let dice = Dice { favours_storage, ..Dice::new(seed, n_nodes + 2 + n_nodes / 16) };
         let (world, templates) = (World::default(), Vec::new());
         let mut run = Self { seed, step: 0, dice, engine, world, profiles, templates, n_pods_made: 0, coverage };
         run.templates = (0..10).map(|_| run.template()).collect();
@@ -137,7 +137,7 @@ impl<'a> Run<'a> {
     /// Returns `None` if there was nothing of the chosen kind to change.
     fn change_something(&mut self) -> Option<()> {
         let (dice, world) = (&mut self.dice, &self.world);
-        match dice.rng.u32(..100) {
+        match dice.rng.u32(..if dice.favours_storage { 200 } else { 100 }) {
             0..8 => {
                 let absent = (0..dice.n_names).map(generate::node_name).filter(|it| self.engine.node(it).is_none());
                 let name = dice.rng.choice(absent.collect::<Vec<_>>())?;
@@ -153,7 +153,7 @@ impl<'a> Run<'a> {
                 dice.change_node(&mut node);
                 self.set(Object::Node(Arc::new(node)), true);
             }
-            32..44 => {
+            32..44 | 100.. => {
                 let object = dice.object();
                 self.set(object, true);
             }

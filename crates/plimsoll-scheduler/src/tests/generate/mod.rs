@@ -31,6 +31,8 @@ pub(super) struct Dice {
     pub(super) rng: Rng,
     /// How many node names there are, known to the scheduler or not.
     pub(super) n_names: usize,
+    /// Gives every pod volumes and little else, since the volume plugins see only what passes the earlier ones.
+    pub(super) favours_storage: bool,
 }
 
 pub(super) fn node_name(i: usize) -> Str {
@@ -42,6 +44,10 @@ fn amounts(amounts: impl IntoIterator<Item = (&'static str, i64)>) -> ResourceLi
 }
 
 impl Dice {
+    pub(super) fn new(seed: u64, n_names: usize) -> Self {
+        Self { rng: Rng::with_seed(seed), n_names, favours_storage: false }
+    }
+
     pub(super) fn chance(&mut self, percent: u32) -> bool {
         self.rng.u32(..100) < percent
     }

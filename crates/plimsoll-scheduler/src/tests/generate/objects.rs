@@ -62,7 +62,7 @@ impl Dice {
     pub(crate) fn object(&mut self) -> Object {
         let (namespace, app) = (self.pick(&NAMESPACES), self.pick(&APPS));
         let meta = Meta::named(namespace, app);
-        match self.rng.u32(..20) {
+        match self.rng.u32(if self.favours_storage { 8..20 } else { 0..20 }) {
             0 | 1 => {
                 let team = self.maybe(80, |it| ("team", it.pick(&["red", "blue"])));
                 let labels = team.into_iter().chain([(NAMESPACE_NAME_LABEL, namespace)]).collect();

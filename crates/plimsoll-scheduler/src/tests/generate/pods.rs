@@ -32,6 +32,10 @@ impl Dice {
             ..PodSpec::default()
         };
         spec.resources.requests = amounts(self.maybe(8, |_| (CPU, 1500)));
+        if self.favours_storage {
+            let (volumes, containers) = (self.some(100, Self::pod_volume), vec![Container::default()]);
+            spec = PodSpec { volumes, containers, priority: spec.priority, ..PodSpec::default() };
+        }
         spec.topology_spread_constraints.dedup_by_key(|it| (it.topology_key.clone(), it.hard));
         spec.volumes.dedup();
         spec.all_containers_mut().enumerate().for_each(|(i, it)| it.name = format_str!("c{i}"));
