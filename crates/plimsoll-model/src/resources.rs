@@ -16,6 +16,10 @@ impl ResourceList {
     }
 
     pub fn get(&self, name: &str) -> Option<Quantity> {
+        // A list has two or three entries, and names of different lengths are told apart without reading them.
+        if self.0.len() <= 8 {
+            return self.0.iter().find(|(other, _)| other == name).map(|(_, quantity)| *quantity);
+        }
         self.position(name).ok().map(|i| self.0[i].1)
     }
 
@@ -92,7 +96,7 @@ pub fn is_huge_pages(name: &str) -> bool {
 
 /// A resource outside Kubernetes' own domain, such as `nvidia.com/gpu`.
 pub fn is_extended(name: &str) -> bool {
-    name.contains('/') && !name.contains("kubernetes.io/") && !name.starts_with("requests.")
+    has_domain(name) && !name.contains("kubernetes.io/") && !name.starts_with("requests.")
 }
 
 /// A resource that the scheduler counts besides CPU, memory and ephemeral storage.
@@ -100,5 +104,9 @@ pub fn is_scalar(name: &str) -> bool {
     is_extended(name)
         || is_huge_pages(name)
         || name.starts_with("attachable-volumes-")
-        || name.contains("kubernetes.io/")
+        || (has_domain(name) && name.contains("kubernetes.io/"))
+}
+
+fn has_domain(name: &str) -> bool {
+    name.bytes().any(|byte| byte == b'/')
 }

@@ -63,18 +63,17 @@ impl ScoreCache {
             }
             None => (&mut self.scratch, None),
         };
-        scores.resize(resources.blocks.len());
+        scores.resize(resources.columns.n_blocks());
         let formula = scoring.formula(shape);
-        // One node by itself costs about as much as eight in a vector pass.
-        let most = cluster.nodes.n_slots() / if formula.is_some() { 8 } else { 1 };
+        let most = cluster.nodes.n_slots() / if formula.is_some() { Isa::LANES_PER_NODE } else { 1 };
         let changed = seen.and_then(|seen| resources.changed_since(seen, most)).map(|changed| {
             self.changed.clear();
             self.changed.extend(changed);
             self.changed.as_slice()
         });
         match (&formula, changed) {
-            (Some(formula), Some(changed)) => self.isa.score_some(&resources.blocks, formula, changed, scores),
-            (Some(formula), None) => self.isa.score_all(&resources.blocks, formula, scores),
+            (Some(formula), Some(changed)) => self.isa.score_nodes(&resources.columns, formula, changed, scores),
+            (Some(formula), None) => self.isa.score_cluster(&resources.columns, formula, scores),
             (None, _) => {}
         }
         let needs_more = shape.needs_more_than_cpu_and_memory();

@@ -13,6 +13,10 @@ use plimsoll_manifest::Diagnostic;
 
 use args::{Cli, Command};
 
+/// A large plan makes millions of small allocations, and spends much of its time in the system's allocator otherwise.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Why a command has no answer.
 enum Stop {
     /// The reason is on stderr already.

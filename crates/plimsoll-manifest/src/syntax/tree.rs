@@ -102,7 +102,7 @@ impl<'t> Tree<'t> {
         // Most maps are small, and keys that differ in length or in their last letter cannot be equal.
         let (mut seen, mut may_repeat) = (0u128, false);
         for key in self.keys(map) {
-            let text = self.text_of(key).as_bytes();
+            let text = self.bytes_of(key);
             let bit = 1 << ((text.len() * 29 + usize::from(text.last().copied().unwrap_or(0))) % 128);
             (seen, may_repeat) = (seen | bit, may_repeat || seen & bit != 0);
         }
@@ -121,22 +121,39 @@ impl<'t> Tree<'t> {
     }
 
     /// The entry after this one and all that it holds.
+    #[inline]
     pub(super) fn next(&self, index: usize) -> usize {
         let entry = &self.entries[index];
         index + if matches!(entry.kind, Kind::List | Kind::Map) { entry.from as usize } else { 1 }
     }
 
     pub(super) fn items(&self, list: usize) -> impl Iterator<Item = usize> {
-        self.children(list, 0)
+        self.children(list + 1..self.next(list), 0)
     }
 
     /// Each key's value is the entry after it.
     pub(super) fn keys(&self, map: usize) -> impl Iterator<Item = usize> {
-        self.children(map, 1)
+        self.children(map + 1..self.next(map), 1)
     }
 
-    fn children(&self, parent: usize, skip: usize) -> impl Iterator<Item = usize> {
-        let (mut at, end) = (parent + 1, self.next(parent));
+    /// The entry of the key `name`. Decoders ask for many keys that are not there, and most differ in length.
+    #[inline]
+    pub(super) fn find(&self, map: usize, name: &str) -> Option<usize> {
+        self.keys(map).find(|&key| {
+            let entry = &self.entries[key];
+            (entry.to - entry.from) as usize == name.len() && !entry.shadowed && self.bytes_of(key) == name.as_bytes()
+        })
+    }
+
+    #[inline]
+    fn bytes_of(&self, index: usize) -> &[u8] {
+        let entry = &self.entries[index];
+        &(if entry.buffered { &self.buffer } else { self.text }).as_bytes()[entry.from as usize..entry.to as usize]
+    }
+
+    #[inline]
+    pub(super) fn children(&self, entries: Range<usize>, skip: usize) -> impl Iterator<Item = usize> {
+        let Range { start: mut at, end } = entries;
         std::iter::from_fn(move || {
             let child = (at < end).then_some(at)?;
             at = self.next(child + skip);
@@ -144,6 +161,7 @@ impl<'t> Tree<'t> {
         })
     }
 
+    #[inline]
     pub(super) fn text_of(&self, index: usize) -> &str {
         let entry = &self.entries[index];
         &(if entry.buffered { &self.buffer } else { self.text })[entry.from as usize..entry.to as usize]

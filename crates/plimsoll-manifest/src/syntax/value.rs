@@ -23,6 +23,7 @@ impl<'a> Value<'a> {
         Self { index, absent: false, ..self }
     }
 
+    #[inline]
     pub(crate) fn kind(self) -> Kind {
         if self.absent { Kind::Null } else { self.tree.entries[self.index].kind }
     }
@@ -31,6 +32,7 @@ impl<'a> Value<'a> {
         self.absent
     }
 
+    #[inline]
     pub(crate) fn is_null(self) -> bool {
         self.kind() == Kind::Null
     }
@@ -48,29 +50,32 @@ impl<'a> Value<'a> {
     }
 
     /// A scalar's text, and nothing for anything else.
+    #[inline]
     pub(crate) fn text(self) -> &'a str {
         if matches!(self.kind(), Kind::Bool | Kind::Number | Kind::String) { self.tree.text_of(self.index) } else { "" }
     }
 
     /// The field `key`, with no complaint if this is not a map.
     pub(crate) fn peek(self, key: &str) -> Self {
-        self.pairs().find(|(name, _)| name.text() == key).map_or(Self { absent: true, ..self }, |(_, value)| value)
+        let found = if self.kind() == Kind::Map { self.tree.find(self.index, key) } else { None };
+        found.map_or(Self { absent: true, ..self }, |key| self.at_index(key + 1))
     }
 
     /// The keys and values of a map, and nothing for anything else.
     pub(crate) fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
-        let keys = (self.kind() == Kind::Map).then(|| self.tree.keys(self.index)).into_iter().flatten();
+        let keys = self.tree.children(self.inside(Kind::Map), 1);
         keys.filter(move |key| !self.tree.entries[*key].shadowed)
             .map(move |key| (self.at_index(key), self.at_index(key + 1)))
     }
 
     /// The items of a list, and nothing for anything else.
     pub(crate) fn items(self) -> impl Iterator<Item = Self> {
-        (self.kind() == Kind::List)
-            .then(|| self.tree.items(self.index))
-            .into_iter()
-            .flatten()
-            .map(move |i| self.at_index(i))
+        self.tree.children(self.inside(Kind::List), 0).map(move |i| self.at_index(i))
+    }
+
+    /// The entries that this value holds, if it is of this kind.
+    fn inside(self, kind: Kind) -> Range<usize> {
+        if self.kind() == kind { self.index + 1..self.tree.next(self.index) } else { 0..0 }
     }
 
     /// How many values this one is made of, itself included.

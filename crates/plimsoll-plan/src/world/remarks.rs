@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use plimsoll_manifest::{Diagnostic, Origin, some_of};
 use plimsoll_model::{Object, Pod, Str};
 use plimsoll_scheduler::{Decision, Failure, Scheduler};
@@ -46,7 +46,7 @@ impl World<'_> {
     pub(crate) fn diagnostics(&self) -> Vec<Diagnostic> {
         let (mut namespaces, mut absent_nodes, mut unknown_schedulers) =
             (HashSet::default(), BTreeSet::new(), BTreeSet::new());
-        let (mut asks_nothing, mut n_asking_nothing) = (HashMap::default(), 0);
+        let mut n_asking_nothing = 0;
         for tracked in &self.pods {
             let pod = &tracked.pod;
             namespaces.insert(&pod.meta.namespace);
@@ -60,8 +60,9 @@ impl World<'_> {
                     }
                 }
                 State::Placed(_) => {
-                    let is_zero = || pod.spec.requests().iter().all(|(_, amount)| amount.is_zero());
-                    n_asking_nothing += usize::from(*asks_nothing.entry(&pod.spec).or_insert_with(is_zero));
+                    let mut all = pod.spec.all_containers().map(|it| &it.resources).chain([&pod.spec.resources]);
+                    n_asking_nothing +=
+                        usize::from(all.all(|it| it.requests.iter().all(|(_, amount)| amount.is_zero())));
                 }
                 State::Queued | State::Gone => {}
             }

@@ -3,7 +3,7 @@
 use plimsoll_model::ResourceList;
 
 use super::{Demand, Ledger};
-use crate::kernel::{Block, MAX_EXACT};
+use crate::kernel::{Columns, MAX_EXACT};
 use crate::sets::{NodeId, NodeSet};
 
 /// Longer than any catch-up that would beat a full pass.
@@ -12,7 +12,7 @@ const JOURNAL_LEN: usize = 4096;
 #[derive(Default)]
 pub(crate) struct Resources {
     ledgers: Vec<Ledger>,
-    pub(crate) blocks: Vec<Block>,
+    pub(crate) columns: Columns,
     pub(crate) has_pod_room: NodeSet,
     /// Nodes with no CPU or memory, or too much for the kernels to be exact.
     pub(crate) irregular: NodeSet,
@@ -43,16 +43,15 @@ impl Resources {
     fn change(&mut self, node: NodeId, change: impl FnOnce(&mut Ledger)) {
         if self.ledgers.len() <= node.index() {
             self.ledgers.resize_with(node.index() + 1, Ledger::default);
-            self.blocks.resize_with(node.word() + 1, Block::default);
         }
         let ledger = &mut self.ledgers[node.index()];
         change(ledger);
         let mut regular = true;
-        for (i, column) in self.blocks[node.word()].0.iter_mut().enumerate() {
+        for i in 0..2 {
             let account = ledger.fixed[i];
             // Far past allocatable, the exact excess changes no result.
             let float = |amount: i128| amount.min(2 * i128::from(MAX_EXACT)) as i64 as f64;
-            column.set(node.lane(), account.allocatable as f64, float(account.requested), float(ledger.non_zero[i]));
+            self.columns.set(node, i, account.allocatable as f64, float(account.requested), float(ledger.non_zero[i]));
             regular &= (1..=MAX_EXACT).contains(&account.allocatable);
         }
         self.irregular.set(node, !regular);
