@@ -95,13 +95,15 @@ pub(crate) struct Finding {
 pub(crate) struct Lines<'a> {
     text: &'a str,
     file: Arc<str>,
+    /// Where the white space at the end of the text starts.
+    end: usize,
     offset: usize,
     line: usize,
 }
 
 impl<'a> Lines<'a> {
     pub(crate) fn new(file: &Arc<str>, text: &'a str) -> Self {
-        Self { text, file: file.clone(), offset: 0, line: 1 }
+        Self { text, file: file.clone(), end: text.trim_end().len(), offset: 0, line: 1 }
     }
 
     pub(crate) fn origin(&mut self, offset: usize) -> Origin {
@@ -118,7 +120,7 @@ impl<'a> Lines<'a> {
 
     pub(crate) fn locate(&mut self, Finding { diagnostic, span }: Finding) -> Diagnostic {
         let text = self.text;
-        let at = text.floor_char_boundary(span.start.min(text.trim_end().len()));
+        let at = text.floor_char_boundary(span.start.min(self.end));
         let (from, to) = (text.floor_char_boundary(at.saturating_sub(70)), text.floor_char_boundary(at + 70));
         let start = text[from..at].rfind('\n').map_or(from, |i| from + i + 1);
         let end = text[at..to].find(['\n', '\r']).map_or(to, |i| at + i);

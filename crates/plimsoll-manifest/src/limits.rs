@@ -16,3 +16,7 @@ pub const MAX_TERMS: usize = 100;
 pub const MAX_PODS: u32 = 1_000_000;
 /// Nodes in one made-up group. Kubernetes supports 5,000 in a cluster.
 pub const MAX_NODES: u32 = 100_000;
+/// Labels and taints on all the nodes of one cluster config, where each node gets its own copy.
+pub(crate) const MAX_NODE_ENTRIES: usize = 1_000_000;
+/// This much text counts as one more value in [`ALIAS_ALLOWANCE`].
+pub(crate) const BYTES_PER_VALUE: usize = 64;

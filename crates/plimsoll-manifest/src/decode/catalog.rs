@@ -1,6 +1,7 @@
 //! Tells what an object is from its API group and kind together: `Cluster`, `Job` and `Service` each have namesakes.
 
 use super::closest;
+use super::read::{brief, is_placeholder};
 use crate::Diagnostic;
 use crate::syntax::{Kind, Value};
 
@@ -55,6 +56,14 @@ const BUILT_IN: [(&str, &str, &[&str], bool); 24] = [
     ("VolumeAttachment", "storage.k8s.io/v1", OLD_STORAGE, false),
 ];
 
+/// The other kinds of the API groups that [`BUILT_IN`] draws on, and what kubectl itself saves under `v1`.
+#[rustfmt::skip]
+const OTHERS: [&str; 19] = [
+    "ConfigMap", "Secret", "ServiceAccount", "Endpoints", "Event", "PodTemplate", "Binding", "ComponentStatus",
+    "ControllerRevision", "Ingress", "NetworkPolicy", "PodSecurityPolicy", "Scale", "Eviction", "VolumeAttributesClass",
+    "Config", "Status", "APIGroup", "APIVersions",
+];
+
 /// Custom resources that make pods without holding a pod template, by API group.
 const OPERATED: [(&str, &[&str]); 17] = [
     ("monitoring.coreos.com", &["Prometheus", "PrometheusAgent", "Alertmanager", "ThanosRuler"]),
@@ -92,6 +101,57 @@ pub(super) fn kind_by_shape(object: Value<'_>) -> Option<&'static str> {
     is_node.then_some("Node").or((spec.peek("containers").kind() == Kind::List).then_some("Pod"))
 }
 
+/// A kustomization need not state its kind. Its lists are of paths, unlike those of a values file.
+pub(super) fn is_kustomization(object: Value<'_>) -> bool {
+    let lists_paths = |key| object.peek(key).items().next().is_some_and(|it| it.kind() == Kind::String);
+    ["resources", "bases", "components", "patchesStrategicMerge"].into_iter().any(lists_paths)
+}
+
+/// Reports an `apiVersion` or `kind` that no type could have, as it would otherwise pass for a custom resource's.
+fn is_well_formed(field: Value<'_>, symbols: &[u8]) -> bool {
+    let text = field.text();
+    if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || symbols.contains(&byte)) {
+        return true;
+    }
+    if is_placeholder(text) || text.contains("{{") {
+        field.mismatch("text");
+    } else {
+        let help = "write it in ASCII letters and digits, without spaces, curly quotes or punctuation";
+        field.fail(format!("`{}` does not name a type", brief(text)), help);
+    }
+    false
+}
+
+fn wrong_kind(object: Value<'_>, api_version: &str, kind: &str, meant: &str) -> Option<Recognised> {
+    let message = format!("there is no kind `{}` in {}", brief(kind), brief(api_version));
+    object.peek("kind").fail(message, format!("write `kind: {meant}`"));
+    None
+}
+
+/// A kind that is not decoded, in an API group whose kinds are all known.
+fn other_built_in(object: Value<'_>, api_version: &str, kind: &str) -> Option<Recognised> {
+    if kind.ends_with("List") {
+        let holds_objects = |list: Value<'_>| list.items().any(|item| !item.peek("metadata").is_absent());
+        if let Some((key, _)) = object.pairs().find(|(_, value)| holds_objects(*value)) {
+            key.fail("a list's objects belong under `items`", "write `items`");
+        }
+    } else if !OTHERS.contains(&kind) {
+        if let Some(meant) = closest(kind, BUILT_IN.iter().map(|entry| entry.0).chain(OTHERS)) {
+            return wrong_kind(object, api_version, kind, meant);
+        } else if has_template(object) {
+            return Some(Recognised::MakesPods);
+        }
+        // Not an error: OpenShift once put its own kinds in `v1`, and Kubernetes adds new ones.
+        let message = format!("`{}` is not a known kind of {}, so it is not planned", brief(kind), brief(api_version));
+        object.peek("kind").warn(message, "check `kind` and `apiVersion` against `kubectl api-resources`");
+    }
+    Some(Recognised::Irrelevant)
+}
+
+fn has_template(object: Value<'_>) -> bool {
+    object.peek("spec").maps().any(|map| map.peek("containers").kind() == Kind::List)
+}
+
 /// `None` after it has reported a type that no API server has.
 pub(super) fn recognise(object: Value<'_>, api_version: &str, kind: &str) -> Option<Recognised> {
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
@@ -110,11 +170,18 @@ pub(super) fn recognise(object: Value<'_>, api_version: &str, kind: &str) -> Opt
         }
         return Some(Recognised::BuiltIn);
     }
-    let has_template = || object.peek("spec").maps().any(|map| map.peek("containers").kind() == Kind::List);
+    if !(is_well_formed(object.peek("apiVersion"), b"-./") && is_well_formed(object.peek("kind"), b"-")) {
+        return None;
+    }
     Some(match (group, kind) {
         ("kind.x-k8s.io" | "kind.sigs.k8s.io", "Cluster") => Recognised::KindCluster,
         ("eksctl.io", "ClusterConfig") => Recognised::EksctlCluster,
         ("kubescheduler.config.k8s.io", "KubeSchedulerConfiguration") => Recognised::SchedulerConfig,
+        ("kind.x-k8s.io" | "kind.sigs.k8s.io", _) => return wrong_kind(object, api_version, kind, "Cluster"),
+        ("eksctl.io", _) => return wrong_kind(object, api_version, kind, "ClusterConfig"),
+        ("kubescheduler.config.k8s.io", _) => {
+            return wrong_kind(object, api_version, kind, "KubeSchedulerConfiguration");
+        }
         ("kustomize.config.k8s.io", _) => Recognised::Kustomization,
         ("", "ConfigMap") => Recognised::ConfigMap,
         ("karpenter.sh", _) => {
@@ -127,21 +194,11 @@ pub(super) fn recognise(object: Value<'_>, api_version: &str, kind: &str) -> Opt
         ("autoscaling.k8s.io", _) => {
             Recognised::Unread("requests are planned as written, not as an autoscaler would set them")
         }
-        (
-            "" | "apps" | "batch" | "policy" | "autoscaling" | "extensions" | "storage.k8s.io" | "scheduling.k8s.io"
-            | "node.k8s.io",
-            _,
-        ) => {
-            let Some(meant) = closest(kind, BUILT_IN.iter().map(|entry| entry.0)) else {
-                return Some(if has_template() { Recognised::MakesPods } else { Recognised::Irrelevant });
-            };
-            object
-                .peek("kind")
-                .fail(format!("there is no kind `{kind}` in {api_version}"), format!("write `kind: {meant}`"));
-            return None;
+        _ if !group.contains('.') || matches!(group, "storage.k8s.io" | "scheduling.k8s.io" | "node.k8s.io") => {
+            return other_built_in(object, api_version, kind);
         }
         _ if is_kubernetes => Recognised::Irrelevant,
-        _ if OPERATED.iter().any(|(of, kinds)| *of == group && kinds.contains(&kind)) || has_template() => {
+        _ if OPERATED.iter().any(|(of, kinds)| *of == group && kinds.contains(&kind)) || has_template(object) => {
             Recognised::MakesPods
         }
         _ => Recognised::Unread("custom resources are not read, so any pods that come of these are not counted"),

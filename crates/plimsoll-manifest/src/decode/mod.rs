@@ -98,30 +98,48 @@ pub(crate) struct Decoder<'t> {
     labels_by_text: HashMap<&'t str, Labels>,
     specs: HashSet<Shared<PodSpec>>,
     labels: HashSet<Labels>,
+    /// Where the document has a `kind` that repeats an earlier one of its map.
+    repeated_kinds: HashSet<usize>,
 }
 
 impl<'t> Decoder<'t> {
     pub(crate) fn new(text: &'t str, options: &'t Options) -> Self {
-        let (output, specs_by_text, labels_by_text, specs, labels) = Default::default();
-        Self { text, options, output, specs_by_text, labels_by_text, specs, labels }
+        let (output, specs_by_text, labels_by_text, specs, labels, repeated_kinds) = Default::default();
+        Self { text, options, output, specs_by_text, labels_by_text, specs, labels, repeated_kinds }
     }
 
     pub(crate) fn document(&mut self, tree: &Tree<'_>, list: &ListType) {
-        let root = tree.root();
-        let own_kind = root.pairs().find(|(key, _)| key.text() == "kind").map(|(key, _)| key.offset());
-        if let Some((at, key)) = tree.duplicates.iter().find(|(at, _)| Some(*at) == own_kind) {
-            let error = Diagnostic::error("`kind` appears twice in one document: missing `---`?");
-            let help = "put `---` between the objects; kubectl would silently drop the first";
-            return self.output.findings.push(error.help(help).spanning(*at, key.len()));
-        }
-        self.any(root, list, 0);
-        if !tree.duplicates.is_empty() && root.peek("metadata").peek("name").present().is_some() {
-            self.output.findings.extend(tree.duplicates.iter().map(|(at, key)| {
+        self.repeated_kinds = tree.duplicates.iter().filter(|(_, key)| key == "kind").map(|(at, _)| *at).collect();
+        let n_items = self.output.items.len();
+        self.any(tree.root(), list, 0);
+        // Where nothing could be read, repeated keys are only a symptom.
+        if self.output.items.len() > n_items {
+            let others = tree.duplicates.iter().filter(|(at, key)| key != "kind" || self.repeated_kinds.contains(at));
+            self.output.findings.extend(others.map(|(at, key)| {
                 let warning = Diagnostic::warning(format!("duplicate key `{key}`; the last one wins"));
                 warning.help("remove one of them").spanning(*at, key.len())
             }));
         }
-        self.output.findings.append(&mut tree.findings.borrow_mut());
+    }
+
+    /// Reports a map that is not the one object that it was meant to be.
+    fn is_garbled(&mut self, value: Value<'_>) -> bool {
+        let (metadata, name) = (value.peek("metadata"), value.peek("name"));
+        if metadata.is_null() && !metadata.is_absent() && !name.is_absent() && !value.peek("kind").is_absent() {
+            let help = "copy the text again from its raw source; the nesting cannot be guessed";
+            name.fail("indentation was lost: `metadata` is empty and its fields are at the top level", help);
+            return true;
+        }
+        if self.repeated_kinds.is_empty() {
+            return false;
+        }
+        let Some((key, _)) = value.pairs().find(|(key, _)| self.repeated_kinds.remove(&key.offset())) else {
+            return false;
+        };
+        let error = Diagnostic::error("`kind` appears twice in one object: missing `---`?");
+        let help = "put `---` between the objects, or `- ` in a list; kubectl would silently drop the first";
+        self.output.findings.push(error.help(help).spanning(key.offset(), key.text().len()));
+        true
     }
 
     fn any(&mut self, value: Value<'_>, list: &ListType, depth: usize) {
@@ -131,9 +149,9 @@ impl<'t> Decoder<'t> {
             Kind::Null | Kind::Deferred => {}
             _ if depth > MAX_DEPTH => value.fail("lists are nested too deeply", "put the objects in one List"),
             Kind::List => value.items().for_each(|item| self.any(item, list, depth + 1)),
-            Kind::Map
-                if kind.ends_with("List") && !items.is_absent() || kind.is_empty() && items.kind() == Kind::List =>
-            {
+            Kind::Map if self.is_garbled(value) => {}
+            // As in kubectl, whatever has a list of `items` is a list.
+            Kind::Map if items.kind() == Kind::List || kind.ends_with("List") && !items.is_absent() => {
                 let list = ListType::of(value, list);
                 if !matches!(items.kind(), Kind::List | Kind::Null) {
                     items.mismatch("a list");
@@ -151,6 +169,8 @@ impl<'t> Decoder<'t> {
                 None => self.foreign(value),
             },
         }
+        // Each object starts afresh, so that the faults of one do not use up the share of the next.
+        self.output.findings.append(&mut value.tree.findings.borrow_mut());
     }
 
     fn foreign(&mut self, value: Value<'_>) {
@@ -170,13 +190,6 @@ impl<'t> Decoder<'t> {
             ["uid", "resourceVersion", "creationTimestamp"].iter().any(|key| !metadata.peek(key).text().is_empty());
         value.tree.strict.set(!stored);
         let (api_version, kind) = self.type_of(value, list)?;
-        if metadata.is_null() && !metadata.is_absent() && !value.peek("name").is_absent() {
-            let help = "copy the text again from its raw source; the nesting cannot be guessed";
-            value
-                .peek("name")
-                .fail("indentation was lost: `metadata` is empty and its fields are at the top level", help);
-            return None;
-        }
         let object = match catalog::recognise(value, api_version, kind)? {
             Recognised::BuiltIn => self.built_in(value, kind)?,
             Recognised::KindCluster => {
@@ -239,7 +252,7 @@ impl<'t> Decoder<'t> {
             self.output
                 .findings
                 .push(Diagnostic::note("skipped Helm's `Pulled:` and `Digest:` lines").spanning(value.offset(), 6));
-        } else if kind.is_empty() && has("resources") && value.peek("resources").kind() == Kind::List && !has("spec") {
+        } else if kind.is_empty() && !has("spec") && catalog::is_kustomization(value) {
             return Some(("kustomize.config.k8s.io/v1beta1", "Kustomization"));
         } else if !kind.is_empty() && (has("metadata") || has("spec") || has("nodes") || has("profiles")) {
             let version = catalog::current_version(kind).unwrap_or("GROUP/VERSION");

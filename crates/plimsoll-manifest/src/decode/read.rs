@@ -7,6 +7,8 @@ use crate::Diagnostic;
 use crate::limits::MAX_ENTRIES;
 use crate::syntax::{Kind, Value};
 
+/// Unknown fields that are pointed out in one map; advice for each takes a search.
+const MAX_UNKNOWN: usize = 200;
 const SUBSTITUTE: &str = "put the real value in, for example with envsubst, and plan the result";
 
 impl<'a> Value<'a> {
@@ -18,12 +20,16 @@ impl<'a> Value<'a> {
         self.report(Diagnostic::warning(message).help(help));
     }
 
+    /// A boolean or a number as the file spells it.
+    pub(crate) fn as_written(self) -> &'a str {
+        self.tree.text[self.offset()..].split([' ', '\t', ',', '}', ']', '\r', '\n']).next().unwrap_or_default()
+    }
+
     pub(crate) fn mismatch(self, wanted: &str) {
         if is_placeholder(self.text()) || self.text().contains("{{") {
             return self.fail(format!("placeholder not substituted: `{}`", brief(self.text())), SUBSTITUTE);
         }
-        let written =
-            || self.tree.text[self.offset()..].split([' ', ',', '}', ']', '\r', '\n']).next().unwrap_or_default();
+        let written = || self.as_written();
         let (found, help) = match (self.kind(), wanted) {
             (Kind::Bool, "text") => {
                 (format!("YAML reads `{}` as a boolean", written()), format!("quote it: \"{}\"", written()))
@@ -72,8 +78,18 @@ impl<'a> Value<'a> {
     /// Warns of the keys that are not among `fields`, and so have no effect.
     pub(crate) fn only(self, fields: &Fields) -> Self {
         if self.tree.strict.get() {
-            for (key, _) in self.pairs().filter(|(key, _)| !fields.names.contains(&key.text())) {
+            for (key, _) in self.pairs().filter(|(key, _)| !fields.names.contains(&key.text())).take(MAX_UNKNOWN) {
                 key.warn("unknown field, so it has no effect", fields.advice(key.text()));
+            }
+        }
+        self
+    }
+
+    /// For a map with many fields that are not read: warns of the keys that look like slips for those that are.
+    pub(crate) fn spelt_as(self, read: &[&str]) -> Self {
+        for (key, _) in self.pairs().filter(|(key, _)| !read.contains(&key.text())) {
+            if let Some(meant) = closest(key.text(), read.iter().copied()) {
+                key.warn("unknown field, so it has no effect", format!("did you mean `{meant}`?"));
             }
         }
         self
@@ -170,6 +186,13 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Labels as kind and eksctl read them: they take a boolean or a number for the text that `spell` gives.
+    pub(crate) fn loose_labels(self, spell: fn(Self) -> &'a str) -> Labels {
+        let value =
+            |it: Self| if matches!(it.kind(), Kind::Bool | Kind::Number) { spell(it).into() } else { it.label_value() };
+        self.map().map(|(key, it)| (key.label_key(), value(it))).collect()
+    }
+
     pub(crate) fn flag(self) -> bool {
         self.expect(Kind::Bool, "true or false") && self.text() == "true"
     }
@@ -252,7 +275,7 @@ impl<'a> Value<'a> {
 }
 
 /// The start of a text that may be of any length.
-fn brief(text: &str) -> String {
+pub(super) fn brief(text: &str) -> String {
     let end = text.floor_char_boundary(80);
     format!("{}{}", &text[..end], if end < text.len() { "…" } else { "" })
 }
@@ -282,9 +305,12 @@ pub(crate) fn label_problem(text: &str, is_key: bool) -> Option<&'static str> {
 /// The candidate that `word` is most likely a slip for.
 pub(crate) fn closest<'c>(word: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<&'c str> {
     let word = (word.len() < 100).then(|| word.to_ascii_lowercase())?;
-    let distances = candidates.into_iter().map(|it| (strsim::osa_distance(&word, &it.to_ascii_lowercase()), it));
-    distances
-        .filter(|(distance, it)| *distance <= 1 + it.len() / 10)
+    let slack = |candidate: &str| 1 + candidate.len() / 10;
+    candidates
+        .into_iter()
+        .filter(|it| it.len().abs_diff(word.len()) <= slack(it))
+        .map(|it| (strsim::osa_distance(&word, &it.to_ascii_lowercase()), it))
+        .filter(|(distance, it)| *distance <= slack(it))
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, it)| it)
 }

@@ -3,6 +3,7 @@
 use plimsoll_model::{HorizontalPodAutoscaler, Meta, PodTemplate, Selector, Service, Workload, WorkloadKind};
 
 use super::{Decoder, affinity, fields, storage};
+use crate::Severity;
 use crate::limits::MAX_PODS;
 use crate::syntax::Value;
 
@@ -10,7 +11,7 @@ impl Decoder<'_> {
     pub(super) fn workload(&mut self, object: Value<'_>, kind: WorkloadKind, meta: Meta) -> Workload {
         let outer = object.only(&fields::OBJECT).require("spec");
         let spec = match kind {
-            WorkloadKind::CronJob => outer.only(&fields::CRON_JOB_SPEC).get("jobTemplate").get("spec"),
+            WorkloadKind::CronJob => outer.only(&fields::CRON_JOB_SPEC).require("jobTemplate").get("spec"),
             _ => outer,
         };
         let template = spec.only(&fields::WORKLOAD_SPEC).require("template").only(&fields::TEMPLATE);
@@ -25,10 +26,10 @@ impl Decoder<'_> {
             WorkloadKind::ReplicationController => Some(Selector::from(&written.labels())).filter(|it| !it.is_empty()),
             _ => affinity::selector(written),
         };
+        // A label or selector that could not be read has been reported already.
+        let is_sound = || object.tree.findings.borrow().iter().all(|it| it.diagnostic.severity != Severity::Error);
         match selector {
-            Some(selector)
-                if !selector.matches(&workload.template.labels) && object.tree.findings.borrow().is_empty() =>
-            {
+            Some(selector) if !selector.matches(&workload.template.labels) && is_sound() => {
                 written.fail(
                     "the selector does not match the template's labels",
                     format!("give the template's pods the labels {selector}"),

@@ -1,25 +1,41 @@
 //! The nodes that `eksctl create cluster` would start with.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use plimsoll_model::*;
 
 use super::instance_type::InstanceType;
-use super::{ClusterConfig, NodeGroup, NodeSize};
+use super::{ClusterConfig, NodeGroup, NodeSize, is_within_limit};
 use crate::decode::taints;
 use crate::limits::MAX_NODES;
 use crate::some_of;
 use crate::syntax::{Kind, Value};
 
+#[rustfmt::skip]
+const GROUP_FIELDS: [&str; 13] = [
+    "desiredCapacity", "minSize", "maxSize", "instanceType", "instanceTypes", "instanceSelector", "instancesDistribution",
+    "labels", "taints", "availabilityZones", "maxPodsPerNode", "volumeSize", "amiFamily",
+];
+
 pub(crate) fn cluster(object: Value<'_>, fallback: &NodeSize) -> ClusterConfig {
+    object.spelt_as(&["nodeGroups", "managedNodeGroups", "availabilityZones"]);
     let name = object.get("metadata").require("name").name();
     let (mut objects, mut sizes) = (Vec::new(), Vec::new());
+    let (mut prefixes, mut n_entries) = (BTreeSet::new(), 0);
     for (key, managed) in [("nodeGroups", false), ("managedNodeGroups", true)] {
         for value in object.get(key).list() {
-            let group = group(object, value, managed, fallback);
+            let group = group(object, value.spelt_as(&GROUP_FIELDS), managed, fallback);
+            if !prefixes.insert(group.prefix.clone()) {
+                value.get("name").fail("a second node group has this name", "give each group its own name");
+            }
             if objects.len() + group.count as usize > MAX_NODES as usize {
                 value
                     .fail(format!("the cluster has more nodes than the limit of {MAX_NODES}"), "lower desiredCapacity");
+                break;
+            }
+            n_entries += group.count as usize * (group.labels.iter().count() + group.taints.len());
+            if !is_within_limit(n_entries, value) {
                 break;
             }
             sizes.push(format!("{} has {} of {}", value.get("name").text(), group.count, group.size));
@@ -73,10 +89,10 @@ fn group(cluster: Value<'_>, value: Value<'_>, managed: bool, fallback: &NodeSiz
             .ok()
     };
     NodeGroup {
-        count: count("desiredCapacity").or(count("minSize")).unwrap_or(2),
+        count: count("desiredCapacity").or(count("minSize")).unwrap_or_else(|| count("maxSize").unwrap_or(2).min(2)),
         prefix: format_str!("{cluster_name}-{name}"),
         size,
-        labels: Labels::from_iter(labels).with(value.get("labels").labels().pairs()),
+        labels: Labels::from_iter(labels).with(value.get("labels").loose_labels(Value::text).pairs()),
         taints: if written.kind() == Kind::Map {
             written.map().filter_map(from_pair).collect()
         } else {
@@ -92,7 +108,14 @@ fn size(group: Value<'_>, fallback: &NodeSize, labels: &mut Vec<(&str, Str)>) ->
     if selector.pairs().next().is_some() {
         selector.get("vCPUs").int(1..=4096).inspect(|cpus| size.0.set(CPU, Quantity::from_units(*cpus)));
         let gib = selector.get("memory").text().trim_end_matches("GiB").trim();
-        _ = format!("{gib}Gi").parse().inspect(|memory| size.0.set(MEMORY, *memory));
+        match format!("{gib}Gi").parse() {
+            Ok(memory) if memory > Quantity::ZERO => size.0.set(MEMORY, memory),
+            _ if gib.is_empty() => {}
+            _ => selector.get("memory").fail("this is not an amount of memory", "write it in GiB, as in 16GiB"),
+        }
+        if let Some(gpus @ 1..) = selector.get("gpus").int(0..=4096) {
+            size.0.set("nvidia.com/gpu", Quantity::from_units(gpus));
+        }
         labels.extend((selector.get("cpuArchitecture").str() == "arm64").then(|| (ARCH_LABEL, "arm64".into())));
         return size;
     }

@@ -90,13 +90,16 @@ impl FromStr for NodeGroup {
         };
         for setting in settings.split(',').filter(|setting| !setting.is_empty()) {
             match pair(setting)? {
+                ("name", "") => return Err("`name` is empty: write it as in name=gpu".into()),
                 ("name", prefix) => group.prefix = label(HOSTNAME_LABEL, prefix)?.1,
                 ("label", text) => group.labels = group.labels.with([pair(text).and_then(|(key, value)| label(key, value))?]),
                 ("os", os) => group.labels = group.labels.with([label(OS_LABEL, os)?]),
                 ("arch", arch) => group.labels = group.labels.with([label(ARCH_LABEL, arch)?]),
                 ("taint", taint) => group.taints.push(taint.parse().map_err(|error: TaintError| error.to_string())?),
-                ("zones", count) if count.parse::<u8>().is_ok() => {
-                    group.zones.extend((b'a'..=b'z').take(count.parse().unwrap_or(0)).map(|it| format_str!("zone-{}", char::from(it))));
+                ("zones", count) if count.bytes().all(|byte| byte.is_ascii_digit()) => {
+                    let count = count.parse().ok().filter(|count| (1..=26).contains(count));
+                    let count = count.ok_or("give from 1 to 26 zones, or name them as in zones=a+b")?;
+                    group.zones.extend((b'a'..=b'z').take(count).map(|it| format_str!("zone-{}", char::from(it))));
                 }
                 ("zone" | "zones", zones) => {
                     zones.split('+').try_for_each(|zone| label(ZONE_LABEL, zone).map(|(_, zone)| group.zones.push(zone)))?;

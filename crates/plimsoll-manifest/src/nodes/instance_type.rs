@@ -17,7 +17,7 @@ impl InstanceType {
             "nano" | "micro" | "small" | "medium" => 1,
             "large" => 2,
             "xlarge" => 4,
-            _ => 4 * i64::from(size.strip_suffix("xlarge")?.parse::<u8>().ok()?),
+            _ => 4 * i64::from(size.strip_suffix("xlarge")?.parse::<u8>().ok().filter(|times| *times > 0)?),
         };
         let arm = options.starts_with('g');
         if series == "t" {

@@ -1,10 +1,11 @@
 //! The nodes that `kind create cluster` would make from a config.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use plimsoll_model::*;
 
-use super::{ClusterConfig, NodeSize, registered};
+use super::{ClusterConfig, NodeSize, is_within_limit, registered};
 use crate::decode::{Fields, label_problem, taints};
 use crate::syntax::{Tree, Value, yaml};
 
@@ -18,11 +19,15 @@ const NODE: Fields = Fields::new(&[
     "role", "image", "labels", "extraMounts", "extraPortMappings", "kubeadmConfigPatches", "kubeadmConfigPatchesJSON6902",
 ]);
 
+const INIT: &str = "InitConfiguration";
+const JOIN: &str = "JoinConfiguration";
+
 /// A node's kubelet settings, as the patches so far leave them.
 #[derive(Clone, Default)]
 struct Kubelet {
     name: Option<Str>,
-    labels: Labels,
+    /// The `node-labels` argument, which replaces the node's `labels`.
+    labels: Option<Labels>,
     /// `nodeRegistration.taints`, which replaces kubeadm's default.
     taints: Option<Vec<Taint>>,
     registered_taints: Vec<Taint>,
@@ -33,6 +38,12 @@ struct Kubelet {
 
 pub(crate) fn cluster(object: Value<'_>, size: &NodeSize) -> ClusterConfig {
     let name = object.only(&CLUSTER).get("name").optional_name().unwrap_or("kind".into());
+    if !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-')) {
+        object.get("name").warn("kind would refuse this name", "use lower-case letters, digits, `-` and `.`");
+    }
+    let assumptions = format!(
+        "a kind config gives no sizes, so each node is assumed to have {size} (set with --node-size) and no system pods"
+    );
     let mut entries: Vec<_> = object.get("nodes").list().collect();
     if entries.is_empty() {
         entries.push(object.get("nodes").peek(""));
@@ -43,16 +54,31 @@ pub(crate) fn cluster(object: Value<'_>, size: &NodeSize) -> ClusterConfig {
     let workers: Vec<_> = entries.iter().map(|entry| is_worker(*entry)).collect();
     let Some(first) = workers.iter().position(|worker| !worker) else {
         object.get("nodes").fail("the cluster has no control-plane node", "add `- role: control-plane`");
-        return ClusterConfig { name, objects: Vec::new(), assumptions: String::new() };
+        return ClusterConfig { name, objects: Vec::new(), assumptions };
     };
     let mut shared = Kubelet::default();
-    [object, entries[first]].into_iter().for_each(|holder| shared.apply_patches(holder, "KubeletConfiguration"));
+    for holder in [object, entries[first]] {
+        shared.apply_patches(holder, "KubeletConfiguration");
+    }
+    let [init, join] = [INIT, JOIN].map(|kind| {
+        let mut kubelet = shared.clone();
+        kubelet.apply_patches(object, kind);
+        kubelet
+    });
 
-    let (mut objects, mut counts) = (Vec::new(), [0, 0]);
+    let (mut objects, mut counts, mut names, mut n_entries) = (Vec::new(), [0, 0], BTreeSet::new(), 0);
     for (i, (entry, worker)) in entries.iter().zip(workers).enumerate() {
-        let mut kubelet = Kubelet { labels: entry.get("labels").labels(), ..shared.clone() };
-        for holder in [object, *entry] {
-            kubelet.apply_patches(holder, if i == first { "InitConfiguration" } else { "JoinConfiguration" });
+        let (mut kubelet, own, other) =
+            if i == first { (init.clone(), INIT, JOIN) } else { (join.clone(), JOIN, INIT) };
+        if !kubelet.apply_patches(*entry, own) && Kubelet::default().apply_patches(*entry, other) {
+            let message = format!("this node does not use {other}, so its patch has no effect");
+            entry.get("kubeadmConfigPatches").warn(message, format!("write `kind: {own}`"));
+        }
+        let written = entry.get("labels").loose_labels(Value::as_written);
+        let labels = kubelet.labels.take().unwrap_or(written);
+        if let Some((key, _)) = labels.iter().find(|(key, _)| is_reserved(key)) {
+            let help = "use another key, or set it with `kubectl label` once the cluster is up";
+            entry.warn(format!("a kubelet may not give itself the label {key}, so this node would not start"), help);
         }
         counts[usize::from(worker)] += 1;
         let number =
@@ -61,6 +87,9 @@ pub(crate) fn cluster(object: Value<'_>, size: &NodeSize) -> ClusterConfig {
             .name
             .take()
             .unwrap_or_else(|| format_str!("{name}-{}{number}", if worker { "worker" } else { "control-plane" }));
+        if !names.insert(name.clone()) {
+            entry.fail(format!("a second node is named {name}"), "give each node its own `nodeRegistration.name`");
+        }
         let allocatable = kubelet.allocatable(size, *entry);
         let default_taint = (!worker).then(|| Taint::new(CONTROL_PLANE_LABEL, Effect::NoSchedule));
         let mut taints = kubelet.taints.unwrap_or_else(|| default_taint.into_iter().collect());
@@ -74,7 +103,11 @@ pub(crate) fn cluster(object: Value<'_>, size: &NodeSize) -> ClusterConfig {
             taints.retain(|taint| taint.key != CONTROL_PLANE_LABEL);
             roles.truncate(1);
         }
-        objects.push(Object::Node(Arc::new(registered(name, &kubelet.labels.with(roles), taints, allocatable))));
+        n_entries += labels.iter().count() + taints.len();
+        if !is_within_limit(n_entries, *entry) {
+            break;
+        }
+        objects.push(Object::Node(Arc::new(registered(name, &labels.with(roles), taints, allocatable))));
     }
     objects.push(Object::StorageClass(Arc::new(StorageClass {
         meta: Meta::named("", "standard"),
@@ -83,15 +116,13 @@ pub(crate) fn cluster(object: Value<'_>, size: &NodeSize) -> ClusterConfig {
         allowed_topologies: Vec::new(),
         is_default: true,
     })));
-    let assumptions = format!(
-        "a kind config gives no sizes, so each node is assumed to have {size} (set with --node-size) and no system pods"
-    );
     ClusterConfig { name, objects, assumptions }
 }
 
 impl Kubelet {
-    /// Applies those of the holder's patches that are for this kind of kubeadm document.
-    fn apply_patches(&mut self, holder: Value<'_>, kind: &str) {
+    /// Applies those of the holder's patches that are for this kind of kubeadm document, and says if there are any.
+    fn apply_patches(&mut self, holder: Value<'_>, kind: &str) -> bool {
+        let mut applied = false;
         for patch in holder.get("kubeadmConfigPatches").list() {
             let text = patch.str();
             let mut tree = Tree::new(text);
@@ -101,10 +132,11 @@ impl Kubelet {
             }
             let root = tree.root();
             match root.peek("kind").text() {
-                other if other != kind => {}
+                other if other != kind => continue,
                 "KubeletConfiguration" => self.configure(root),
-                _ => self.register(root.get("nodeRegistration")),
+                _ => self.register(root.spelt_as(&["nodeRegistration"]).get("nodeRegistration")),
             }
+            applied = true;
             for mut finding in tree.findings.take() {
                 finding.diagnostic.message.insert_str(0, "in this patch: ");
                 patch.report(finding.diagnostic);
@@ -117,13 +149,14 @@ impl Kubelet {
                 "write it under kubeadmConfigPatches",
             );
         }
+        applied
     }
 
     fn configure(&mut self, config: Value<'_>) {
         for (key, value) in config.map() {
             match key.text() {
-                "systemReserved" => self.system_reserved = value.resource_list(),
-                "kubeReserved" => self.kube_reserved = value.resource_list(),
+                "systemReserved" => merge(&mut self.system_reserved, value),
+                "kubeReserved" => merge(&mut self.kube_reserved, value),
                 "maxPods" => self.max_pods = Some(value.quantity(PODS)),
                 "registerWithTaints" => self.registered_taints = taints(value),
                 _ => {}
@@ -132,13 +165,14 @@ impl Kubelet {
     }
 
     fn register(&mut self, registration: Value<'_>) {
+        registration.spelt_as(&["name", "taints", "kubeletExtraArgs"]);
         self.name = registration.get("name").optional_name().or(self.name.take());
         self.taints = registration.get("taints").present().map(taints).or(self.taints.take());
         // A map until kubeadm's v1beta3, and a list since v1beta4.
         let arguments = registration.get("kubeletExtraArgs");
         for (name, value) in arguments.pairs().chain(arguments.items().map(|it| (it.get("name"), it.get("value")))) {
             match name.text() {
-                "node-labels" => self.labels = each_of(value, "KEY=VALUE", label).collect(),
+                "node-labels" => self.labels = Some(each_of(value, "KEY=VALUE", label).collect()),
                 "register-with-taints" => {
                     self.registered_taints = each_of(value, "KEY=VALUE:EFFECT", |it| it.parse().ok()).collect()
                 }
@@ -165,6 +199,25 @@ impl Kubelet {
         self.max_pods.inspect(|most| allocatable.set(PODS, *most));
         allocatable
     }
+}
+
+/// A later patch adds to a map; it does not replace it.
+fn merge(list: &mut ResourceList, patch: Value<'_>) {
+    let earlier = std::mem::replace(list, patch.resource_list());
+    list.fill_from(&earlier);
+}
+
+/// Whether the kubelet refuses this key in `--node-labels`.
+fn is_reserved(key: &str) -> bool {
+    let Some((domain, name)) = key.split_once('/') else { return false };
+    let is_under = |parent| domain.strip_suffix(parent).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    let is_allowed = match domain {
+        "kubernetes.io" => matches!(name, "hostname" | "os" | "arch"),
+        "beta.kubernetes.io" => matches!(name, "instance-type" | "os" | "arch"),
+        "topology.kubernetes.io" | "failure-domain.beta.kubernetes.io" => matches!(name, "zone" | "region"),
+        _ => is_under("node.kubernetes.io") || is_under("kubelet.kubernetes.io"),
+    };
+    !is_allowed && (is_under("kubernetes.io") || is_under("k8s.io"))
 }
 
 fn label(text: &str) -> Option<(Str, Str)> {

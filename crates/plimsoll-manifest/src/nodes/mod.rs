@@ -9,12 +9,24 @@ use plimsoll_model::{ARCH_LABEL, HOSTNAME_LABEL, Labels, Meta, Node, OS_LABEL, O
 
 pub use group::{NodeGroup, NodeSize};
 
+use crate::limits::MAX_NODE_ENTRIES;
+use crate::syntax::Value;
+
 /// What a cluster's config file stands for.
 pub(crate) struct ClusterConfig {
     pub(crate) name: Str,
     pub(crate) objects: Vec<Object>,
     /// What the file does not say, and was assumed.
     pub(crate) assumptions: String,
+}
+
+/// Reports a config whose nodes would hold too many labels and taints in all.
+fn is_within_limit(n_entries: usize, culprit: Value<'_>) -> bool {
+    if n_entries > MAX_NODE_ENTRIES {
+        let message = format!("the nodes have more labels and taints in all than the limit of {MAX_NODE_ENTRIES}");
+        culprit.fail(message, "use fewer nodes, labels or taints");
+    }
+    n_entries <= MAX_NODE_ENTRIES
 }
 
 /// A node with the labels that its kubelet would add to `labels`.

@@ -22,6 +22,7 @@ pub(crate) fn explain(error: SyntaxError, text: &str, range: Range<usize>) -> Fi
     not_objects(text, range.clone())
         .or_else(|| nearby().find_map(|(at, line)| template(at, line)))
         .or_else(|| nearby().chain(first).find_map(|(at, line)| stray_line(at, line)))
+        .or_else(|| nearby().find_map(|(at, line)| false_colon(at, line)))
         .or_else(|| {
             split::lines(text, range.clone())
                 .filter(|(_, line)| line.trim_start().starts_with("{{"))
@@ -32,6 +33,8 @@ pub(crate) fn explain(error: SyntaxError, text: &str, range: Range<usize>) -> Fi
                 message if message.contains("anchor") => {
                     "an alias can name only an anchor earlier in the same document"
                 }
+                message if message.contains("comments must be separated") => "put a space before the `#`",
+                message if message.contains("directive") => "remove the line that starts with `%`",
                 message if message.contains("JSON") => "check the commas, quotes and brackets here",
                 _ => "check the indentation, and quote any value that holds `: ` or ` #` or starts with a symbol",
             };
@@ -44,6 +47,19 @@ fn template(at: usize, line: &str) -> Option<Finding> {
     let diagnostic =
         Diagnostic::error(TEMPLATE).help("render it first, for example: helm template CHART | plimsoll plan -f -");
     Some(diagnostic.spanning(at + start, line[start..].find("}}")? + 2))
+}
+
+/// A key that is followed by something that only looks like `: `.
+fn false_colon(at: usize, line: &str) -> Option<Finding> {
+    let start = line.find([':', '：', '\u{a0}'])?;
+    let start = start + usize::from(line[start..].starts_with(':'));
+    let found = line[start..].chars().next()?;
+    let diagnostic = match found {
+        '\u{a0}' => Diagnostic::error("this is a no-break space (U+00A0), which YAML does not take for a space"),
+        '：' => Diagnostic::error("this is a full-width colon (U+FF1A), which means nothing in YAML"),
+        _ => return None,
+    };
+    Some(diagnostic.help("end the key with an ASCII `:` and an ordinary space").spanning(at + start, found.len_utf8()))
 }
 
 /// Output of kubectl that is meant for people.
@@ -85,6 +101,12 @@ pub(crate) fn stray_line(at: usize, line: &str) -> Option<Finding> {
         }
         _ if content.starts_with("```") => {
             Diagnostic::error("this line looks like a Markdown code fence").help("remove it")
+        }
+        '/' if content.starts_with("//") || content.starts_with("/*") => {
+            Diagnostic::error("neither YAML nor JSON has this kind of comment").help("remove it")
+        }
+        '-' if line.starts_with("--") && line.trim_end().bytes().all(|byte| byte == b'-') => {
+            Diagnostic::error("a document separator is exactly three dashes").help("write `---`")
         }
         _ if COMMANDS.iter().any(|command| line.starts_with(command)) => {
             Diagnostic::error("this line looks like part of a shell command").help("remove it")

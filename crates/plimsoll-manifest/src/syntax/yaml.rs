@@ -7,7 +7,7 @@ use granit_parser::{Event, Parser, ScalarStyle};
 
 use super::tree::Entry;
 use super::{Kind, SyntaxError, Tree, scalar};
-use crate::limits::{ALIAS_ALLOWANCE, ALIAS_RATIO, MAX_ALIASED, MAX_DEPTH};
+use crate::limits::{ALIAS_ALLOWANCE, ALIAS_RATIO, BYTES_PER_VALUE, MAX_ALIASED, MAX_DEPTH};
 
 /// Parses the document that lies at `range` in the file.
 pub(crate) fn parse(tree: &mut Tree<'_>, range: Range<usize>) -> Result<(), SyntaxError> {
@@ -26,8 +26,10 @@ pub(crate) fn parse(tree: &mut Tree<'_>, range: Range<usize>) -> Result<(), Synt
         let at = offset(&span.start);
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let is_text = !matches!(style, ScalarStyle::Plain { .. })
-                    || tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                // A tag overrides the quotes, and one that kubectl does not know means text.
+                let is_text = tag.map_or(!matches!(style, ScalarStyle::Plain { .. }), |tag| {
+                    !matches!(tag.core_suffix(), Some("int" | "float" | "bool" | "null"))
+                });
                 builder.scalar(&value, is_text, at, anchor_id)?;
             }
             Event::SequenceStart { anchor_id, .. } => builder.open(Kind::List, at, anchor_id)?,
@@ -46,8 +48,8 @@ pub(crate) fn parse(tree: &mut Tree<'_>, range: Range<usize>) -> Result<(), Synt
 struct Builder<'a, 't> {
     tree: &'a mut Tree<'t>,
     open: Vec<Open>,
-    /// Copies, since merging moves entries about.
-    anchors: HashMap<usize, Vec<Entry>>,
+    /// Copies, since merging moves entries about, each with what one use of it costs.
+    anchors: HashMap<usize, (Vec<Entry>, usize)>,
     n_written: usize,
     n_aliased: usize,
 }
@@ -72,7 +74,7 @@ impl Builder<'_, '_> {
             true => self.tree.push(kind, at, start..start + value.len()),
             false => self.tree.push_decoded(kind, at, &value),
         }
-        self.n_written += 1;
+        self.n_written += 1 + text.len() / BYTES_PER_VALUE;
         self.finish(self.tree.entries.len() - 1, anchor, text == "<<" && !is_text)
     }
 
@@ -92,15 +94,12 @@ impl Builder<'_, '_> {
     }
 
     fn alias(&mut self, anchor: usize, at: usize) -> Result<(), SyntaxError> {
-        let size = self
-            .anchors
-            .get(&anchor)
-            .ok_or_else(|| SyntaxError::new(at, "invalid YAML: an anchor contains itself"))?
-            .len();
-        self.spend(size, at)?;
+        let cost =
+            self.anchors.get(&anchor).ok_or_else(|| SyntaxError::new(at, "invalid YAML: an anchor contains itself"))?.1;
+        self.spend(cost, at)?;
         let index = self.tree.entries.len();
-        self.tree.entries.extend_from_slice(&self.anchors[&anchor]);
-        if self.expects_key() && size == 1 && !matches!(self.tree.entries[index].kind, Kind::List | Kind::Map) {
+        self.tree.entries.extend_from_slice(&self.anchors[&anchor].0);
+        if self.expects_key() && !matches!(self.tree.entries[index].kind, Kind::List | Kind::Map) {
             self.tree.entries[index].kind = Kind::String;
         }
         self.finish(index, 0, false)
@@ -120,8 +119,13 @@ impl Builder<'_, '_> {
     fn finish(&mut self, index: usize, anchor: usize, is_merge_key: bool) -> Result<(), SyntaxError> {
         let Entry { kind, at, .. } = self.tree.entries[index];
         if anchor != 0 {
-            self.spend(self.tree.entries.len() - index, at as usize)?;
-            self.anchors.insert(anchor, self.tree.entries[index..].to_vec());
+            let tree = &*self.tree;
+            let scalars =
+                (index..tree.entries.len()).filter(|i| !matches!(tree.entries[*i].kind, Kind::List | Kind::Map));
+            let copy = tree.entries[index..].to_vec();
+            let cost = copy.len() + scalars.map(|i| tree.text_of(i).len() / BYTES_PER_VALUE).sum::<usize>();
+            self.spend(cost, at as usize)?;
+            self.anchors.insert(anchor, (copy, cost));
         }
         let is_key = self.expects_key();
         match self.open.last_mut() {
