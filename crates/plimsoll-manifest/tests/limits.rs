@@ -1,0 +1,77 @@
+//! Input that is too large, too deep or too repetitive is refused by name.
+
+mod common;
+
+use common::*;
+use plimsoll_manifest::limits::{MAX_DEPTH, MAX_ENTRIES, MAX_FILE_BYTES, MAX_NODES, MAX_PODS, MAX_TERMS};
+use plimsoll_manifest::{Input, Options, Severity};
+
+const SECRET: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\n";
+
+// Elsewhere a file of this length may really take the space.
+#[cfg(unix)]
+#[test]
+fn file_size() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(MAX_FILE_BYTES + 1).unwrap();
+    says(&Input::read(&[file.path().into()], &Options::default()), Severity::Error, 0, &["limit of 4 GiB"]);
+}
+
+#[test]
+fn nesting() {
+    for opener in ["[", "{\"a\":", "- "] {
+        refused(&opener.repeat(50_000), 1, &["limit of 200 levels"]);
+    }
+    let nested = |depth| format!("{SECRET}x: {}{}", "[".repeat(depth), "]".repeat(depth));
+    accepted(&nested(MAX_DEPTH - 1));
+    refused(&nested(MAX_DEPTH), 4, &["limit of 200 levels"]);
+}
+
+#[test]
+fn aliases_inside_aliases() {
+    let levels: String = (0..20).map(|i| format!(", &a{} [{}]", i + 1, format!("*a{i}, ").repeat(9))).collect();
+    refused(&format!("{SECRET}x: [&a0 x{levels}]"), 4, &["aliases expand", "limit"]);
+    refused(&format!("{SECRET}x: &a [*a]"), 4, &["contains itself"]);
+}
+
+#[test]
+fn aliases_of_long_text() {
+    let repeated = |times| format!("{SECRET}x: [&a {}{}]", "x".repeat(64_000), ", *a".repeat(times));
+    accepted(&repeated(50));
+    refused(&repeated(1000), 4, &["aliases expand", "limit"]);
+}
+
+#[test]
+fn replicas() {
+    assert_eq!(first_workload(&accepted(&format!("{DEPLOYMENT}  replicas: {MAX_PODS}"))).replicas, MAX_PODS);
+    for count in ["1000001", "99999999999999999999", "1e30", "-1", "1.5"] {
+        refused(&format!("{DEPLOYMENT}  replicas: {count}"), 9, &["from 0 to 1000000"]);
+    }
+}
+
+#[test]
+fn entries_and_terms() {
+    let list = |key: &str, count: usize| format!("{}  {key}: [{}]", pod("a"), "{}, ".repeat(count));
+    refused(&list("tolerations", MAX_ENTRIES + 1), 9, &["limit of 10000"]);
+    refused(&list("topologySpreadConstraints", MAX_TERMS + 1), 9, &["limit of 100"]);
+}
+
+#[test]
+fn made_up_nodes() {
+    let head = "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmetadata: {name: c}\nnodeGroups:\n- name: a";
+    refused(&format!("{head}\n- {{name: b, minSize: {MAX_NODES}}}"), 6, &["limit of 100000"]);
+    let labels: String = (0..100).map(|i| format!("k{i}: a, ")).collect();
+    refused(
+        &format!("{head}\n- {{name: b, minSize: 50000, labels: {{{labels}}}}}"),
+        6,
+        &["labels and taints", "limit"],
+    );
+}
+
+#[test]
+fn a_flood_of_warnings_is_cut_short_and_hides_no_error() {
+    let fields: String = (0..5000).map(|i| format!("  field{i}: 1\n")).collect();
+    let input = parse(&format!("{}{fields}  priority: high\n", pod("a")));
+    assert!(input.diagnostics.len() < 500);
+    assert_eq!(error_lines(&input), [5009]);
+}
