@@ -112,8 +112,8 @@ fn serve(
     let mut taken = HashMap::<&Str, NodeSet>::default();
     for claim in waiting {
         let mut lacking = open.clone();
-        let candidates = cluster.storage.candidates(claim).take_while(|_| claim.selected_node.is_none());
-        for volume in candidates.filter(|volume| volume.storage_class_name == claim.spec.class_name()) {
+        let candidates = cluster.storage.candidates_among(claim, |it| it.storage_class_name == claim.spec.class_name());
+        for volume in candidates.take_while(|_| claim.selected_node.is_none()) {
             let mut served = reach(volume, cluster).and(&lacking);
             taken.get(&volume.meta.name).inspect(|taken| served.subtract(taken));
             if !served.is_empty() {

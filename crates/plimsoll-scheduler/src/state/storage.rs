@@ -45,8 +45,16 @@ impl Storage {
         &'a self,
         claim: &'a PersistentVolumeClaim,
     ) -> impl Iterator<Item = &'a Arc<PersistentVolume>> {
-        let reserved =
-            self.reserved.get(&claim.meta.key()).into_iter().flatten().find(|volume| volume.can_serve(claim));
+        self.candidates_among(claim, |_| true)
+    }
+
+    pub(crate) fn candidates_among<'a>(
+        &'a self,
+        claim: &'a PersistentVolumeClaim,
+        sees_reserved: impl Fn(&PersistentVolume) -> bool,
+    ) -> impl Iterator<Item = &'a Arc<PersistentVolume>> {
+        let mut reserved = self.reserved.get(&claim.meta.key()).into_iter().flatten();
+        let reserved = reserved.find(|volume| sees_reserved(volume) && volume.can_serve(claim));
         let unclaimed = self.unclaimed.get(claim.spec.class_name()).filter(|_| reserved.is_none());
         let large_enough =
             unclaimed.into_iter().flat_map(|by_size| by_size.range((claim.spec.storage, Str::default())..));
