@@ -81,16 +81,21 @@ fn read_yaml(decoder: &mut Decoder<'_>, range: Range<usize>) -> Result<(), Synta
 /// Reads a large list in parallel. `None` if its parts do not stand alone, as when an alias crosses items.
 fn read_yaml_list(text: &str, range: Range<usize>, options: &Options) -> Option<Vec<Output>> {
     let list = split::yaml_list(text, range, RUN_LEN)?;
-    let mut list_type = ListType::default();
+    let (mut list_type, mut n_kinds) = (ListType::default(), 0);
     for part in [list.head, list.tail] {
         let mut tree = Tree::new(text);
         yaml::parse(&mut tree, part).ok()?;
         let root = tree.root();
-        list_type = (root.peek("items").is_absent()).then(|| ListType::of(root, &list_type))?;
+        n_kinds += usize::from(!root.peek("kind").is_absent());
+        let stands_alone = root.peek("items").is_absent() && tree.duplicates.is_empty() && n_kinds < 2;
+        list_type = stands_alone.then(|| ListType::of(root, &list_type))?;
     }
     let read_run = |run: Range<usize>| {
         let (mut decoder, mut tree) = (Decoder::new(text, options), Tree::new(text));
-        yaml::parse(&mut tree, run).ok()?;
+        yaml::parse(&mut tree, run.clone()).ok()?;
+        if !text[run].is_ascii() && hints::damaged_key(tree.root()).is_some() {
+            return None;
+        }
         decoder.document(&tree, &list_type);
         Some(decoder.output)
     };

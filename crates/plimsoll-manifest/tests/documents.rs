@@ -16,6 +16,11 @@ fn empty_documents_are_skipped() {
 }
 
 #[test]
+fn a_comment_may_touch_the_separator() {
+    assert_eq!(names(&accepted(&format!("{}---# note\n{}", pod("a"), pod("b")))), ["a", "b"]);
+}
+
+#[test]
 fn lists_are_flattened() {
     let list = |items: &str| format!(r#"{{"apiVersion": "v1", "kind": "List", "items": {items}}}"#);
     let nested = list(&format!("[{}, {}]", json_pod("a"), list(&format!("[{}]", json_pod("b")))));

@@ -80,3 +80,9 @@ fn an_alias_may_reach_across_the_list() {
     input.objects.drain(..N_ITEMS - 1);
     assert_eq!(first_pod(&input).spec.containers[0].image, "first");
 }
+
+#[test]
+fn a_forgotten_separator_after_the_list_is_an_error() {
+    let [_, yaml] = lists(&items(), "List");
+    refused(&(yaml + &pod("a")), 705, &["missing `---`?"]);
+}

@@ -19,7 +19,7 @@ fn file_size() {
 
 #[test]
 fn nesting() {
-    for opener in ["[", "{\"a\":", "- "] {
+    for opener in ["[", "{\"a\":", "- ", "{\"managedFields\":"] {
         refused(&opener.repeat(50_000), 1, &["limit of 200 levels"]);
     }
     let nested = |depth| format!("{SECRET}x: {}{}", "[".repeat(depth), "]".repeat(depth));

@@ -64,7 +64,7 @@ impl Parser<'_, '_> {
             b'"' => self.string(),
             b'{' | b'[' if depth >= MAX_DEPTH => Err(SyntaxError::too_deep(self.at)),
             b'{' => self.sequence(Kind::Map, b'}', |parser| parser.member(depth, defer && depth == 0)),
-            b'[' if defer => self.sequence(Kind::List, b']', Self::deferred),
+            b'[' if defer => self.sequence(Kind::List, b']', |parser| parser.deferred(depth + 1)),
             b'[' => self.sequence(Kind::List, b']', |parser| parser.value(depth + 1, false)),
             _ => self.literal(),
         }
@@ -101,13 +101,17 @@ impl Parser<'_, '_> {
         }
         self.at += 1;
         // This is half of a dump, and nothing reads it.
-        if key == b"\"managedFields\"" { self.deferred() } else { self.value(depth + 1, defer && key == b"\"items\"") }
+        if key == b"\"managedFields\"" {
+            self.deferred(depth + 1)
+        } else {
+            self.value(depth + 1, defer && key == b"\"items\"")
+        }
     }
 
     /// Finds the end of a list or map by its brackets alone.
-    fn deferred(&mut self) -> Parsed {
+    fn deferred(&mut self, nesting: usize) -> Parsed {
         if !matches!(self.peek(), b'{' | b'[') {
-            return self.value(0, false);
+            return self.value(nesting, false);
         }
         let (bytes, start, mut at, mut depth) = (self.bytes, self.at, self.at, 0usize);
         while let Some(byte) = bytes.get(at) {
@@ -131,7 +135,7 @@ impl Parser<'_, '_> {
             }
         }
         // A full parse says where it really goes wrong.
-        self.value(0, false)
+        self.value(nesting, false)
     }
 
     #[inline]

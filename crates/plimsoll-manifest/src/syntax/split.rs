@@ -32,7 +32,8 @@ pub(crate) fn content_start(text: &str, range: Range<usize>) -> Option<usize> {
 /// The documents that hold anything. The log blocks of `kubectl cluster-info dump` are left out.
 pub(crate) fn documents(text: &str) -> Vec<Document> {
     let is_marker = |line: &str, marker| {
-        line.strip_prefix(marker).is_some_and(|rest| rest.bytes().next().is_none_or(|it| it.is_ascii_whitespace()))
+        line.strip_prefix(marker)
+            .is_some_and(|rest| rest.bytes().next().is_none_or(|it| it.is_ascii_whitespace() || it == b'#'))
     };
     let (mut documents, mut start, mut after_end, mut in_logs) = (Vec::new(), 0, false, false);
     let mut add = |range: Range<usize>, after_end| {
