@@ -11,6 +11,7 @@ use rayon::prelude::*;
 
 use crate::decode::{Item, Output};
 use crate::diagnostic::Lines;
+use crate::limits::MAX_CLUSTERS;
 use crate::source::{Listing, Source, kustomization};
 use crate::{Diagnostic, NodeGroup, NodeSize, Origin, Severity, file, some_of};
 
@@ -180,6 +181,10 @@ impl Merger {
                     self.generate_name(&mut object);
                     self.add_object(object, origin);
                 }
+                Item::Cluster(_) if self.clusters.len() >= MAX_CLUSTERS => {
+                    let error = Diagnostic::error(format!("more cluster configs than the limit of {MAX_CLUSTERS}"));
+                    self.input.diagnostics.push(error.help("pass one cluster config at a time").at(origin));
+                }
                 Item::Cluster(cluster) => {
                     if let Some(i) = self.clusters.iter().position(|(name, ..)| *name == cluster.name) {
                         let message =
@@ -273,6 +278,8 @@ impl Merger {
         for ((severity, topic), subjects) in self.remarks {
             input.diagnostics.push(Diagnostic::new(severity, format!("{topic}: {}", some_of(subjects, 8))));
         }
+        let mut seen = BTreeSet::new();
+        input.uncounted.retain(|it| seen.insert((it.kind.clone(), it.key.clone())));
         if !input.uncounted.is_empty() {
             let names = some_of(input.uncounted.iter().map(|it| format!("{}/{}", it.kind, it.key.name)), 20);
             let warning = Diagnostic::warning(format!("pods not counted, as an operator makes them: {names}"));

@@ -20,3 +20,5 @@ pub const MAX_NODES: u32 = 100_000;
 pub(crate) const MAX_NODE_ENTRIES: usize = 1_000_000;
 /// This much text counts as one more value in [`ALIAS_ALLOWANCE`].
 pub(crate) const BYTES_PER_VALUE: usize = 64;
+/// kind and eksctl configs in one run.
+pub(crate) const MAX_CLUSTERS: usize = 100;

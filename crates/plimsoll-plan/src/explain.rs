@@ -150,7 +150,7 @@ impl Subject {
             Object::Pod(pod) => self.try_pod(&mut world, pod)?,
             _ => self.try_workload(&mut world, input, settings, pod_name)?,
         };
-        trial.answer.diagnostics = world.diagnostics();
+        trial.answer.diagnostics.extend(world.diagnostics());
         Ok(trial)
     }
 
@@ -202,15 +202,20 @@ impl Subject {
             + world.workloads.iter().map(|controller| controller.n_waiting()).sum::<usize>();
         let chosen = match pod_name {
             Some(name) => own().find(|i| world.pods[*i].pod.meta.name == *name),
-            None => own().find(is_pending).or(refusals().next().map_or(first_new.or(own().next()), |_| None)),
-        };
-        let answer = match (chosen, refusals().next().cloned()) {
-            (Some(index), _)
-                if !matches!(world.pods[index].state, State::Placed(_))
-                    && !matches!(world.pods[index].state, State::Gone) =>
-            {
-                as_it_stands(world, index)
+            None => {
+                own().find(is_pending).or(first_new).or_else(|| own().next().filter(|_| refusals().next().is_none()))
             }
+        };
+        let refusal = refusals().next().cloned();
+        let warning = refusal.as_ref().filter(|_| chosen.is_some()).map(|it| {
+            Diagnostic::warning(format!(
+                "the API server would refuse {} of the pods of {}: {}",
+                it.n_pods, it.subject, it.message
+            ))
+        });
+        let is_waiting_or_bound = |index: usize| matches!(world.pods[index].state, State::Pending(_) | State::Bound(_));
+        let mut answer = match (chosen, refusal) {
+            (Some(index), _) if is_waiting_or_bound(index) => as_it_stands(world, index),
             (Some(index), _) => at_its_decision(world, index, input, settings)?,
             (None, Some(refusal)) => {
                 let pod = Pod { meta: input.objects[self.0].meta().clone(), ..Pod::default() };
@@ -222,6 +227,7 @@ impl Subject {
                 return Err(Box::new(Diagnostic::error(format!("{name} has no pod to explain")).help(help)));
             }
         };
+        answer.diagnostics.extend(warning);
         Ok(Trial { answer, n_stuck, n_others_stuck: n_all_stuck - n_stuck })
     }
 }

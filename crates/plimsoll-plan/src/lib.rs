@@ -12,7 +12,7 @@ use plimsoll_scheduler::Profiles;
 
 pub use explain::{Answer, Eviction, Outcome, Target, explain};
 pub use fixes::{Edit, Fix};
-pub use plan::{NodeLoad, Plan, PlannedPod, Preempted, Refusal, WorkloadId, WorkloadPlan, plan};
+pub use plan::{NodeLoad, Plan, PlannedPod, Preempted, Refusal, Settled, WorkloadId, WorkloadPlan, settle};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {

@@ -86,34 +86,55 @@ impl Plan {
     }
 }
 
+/// A cluster in which every decision has been made.
+pub struct Settled<'a>(World<'a>);
+
 /// Creates and places every pod that the input calls for.
-pub fn plan(input: &Input, settings: &Settings, progress: Progress<'_>) -> Result<Plan, Box<Diagnostic>> {
+pub fn settle<'a>(
+    input: &'a Input,
+    settings: &'a Settings,
+    progress: Progress<'_>,
+) -> Result<Settled<'a>, Box<Diagnostic>> {
     let mut world = World::new(input, settings)?;
     world.settle(progress)?;
-    let diagnostics = world.diagnostics();
-    let World { scheduler, pods: mut tracked, workloads, refusals, preempted, .. } = world;
-    let workloads = workloads.into_iter().map(|it| WorkloadPlan {
-        n_waiting: it.n_waiting(),
-        is_given: it.position.is_some(),
-        id: it.id,
-        n_bound: 0,
-    });
-    let (mut workloads, mut pods, mut n_bound) = (workloads.collect::<Vec<_>>(), Vec::with_capacity(tracked.len()), 0);
-    tracked.sort_by_key(|tracked| tracked.position);
-    for tracked in tracked {
-        let placement = match tracked.state {
-            State::Placed(node) => Ok(scheduler.node_name(node).clone()),
-            State::Pending(failure) => Err(failure),
-            State::Bound(_) => {
-                n_bound += 1;
-                tracked.workload.inspect(|i| workloads[*i].n_bound += 1);
-                continue;
-            }
-            State::Queued | State::Gone => continue,
-        };
-        pods.push(PlannedPod { pod: tracked.pod, workload: tracked.workload, placement });
+    Ok(Settled(world))
+}
+
+impl Settled<'_> {
+    pub fn plan(&self) -> Plan {
+        let World { scheduler, workloads, refusals, preempted, .. } = &self.0;
+        let workloads = workloads.iter().map(|it| WorkloadPlan {
+            id: it.id.clone(),
+            is_given: it.position.is_some(),
+            n_bound: 0,
+            n_waiting: it.n_waiting(),
+        });
+        let (mut workloads, mut pods, mut n_bound) = (workloads.collect::<Vec<_>>(), Vec::new(), 0);
+        let mut in_order: Vec<_> = self.0.pods.iter().collect();
+        in_order.sort_by_key(|tracked| tracked.position);
+        for tracked in in_order {
+            let placement = match &tracked.state {
+                State::Placed(node) => Ok(scheduler.node_name(*node).clone()),
+                State::Pending(failure) => Err(failure.clone()),
+                State::Bound(_) => {
+                    n_bound += 1;
+                    tracked.workload.inspect(|i| workloads[*i].n_bound += 1);
+                    continue;
+                }
+                State::Queued | State::Gone => continue,
+            };
+            pods.push(PlannedPod { pod: tracked.pod.clone(), workload: tracked.workload, placement });
+        }
+        let nodes =
+            scheduler.nodes().map(|(id, node)| NodeLoad { node: node.clone(), usage: scheduler.usage(id) }).collect();
+        Plan {
+            pods,
+            workloads,
+            n_bound,
+            refusals: refusals.clone(),
+            preempted: preempted.clone(),
+            nodes,
+            diagnostics: self.0.diagnostics(),
+        }
     }
-    let nodes =
-        scheduler.nodes().map(|(id, node)| NodeLoad { node: node.clone(), usage: scheduler.usage(id) }).collect();
-    Ok(Plan { pods, workloads, n_bound, refusals, preempted, nodes, diagnostics })
 }

@@ -190,7 +190,10 @@ mod tests {
     use super::*;
     use ExtensionPoint::*;
 
-    fn profile(sets: &[(ExtensionPoint, &[(&str, i32)], &[&str])]) -> Result<Profile, String> {
+    /// A point, what is enabled there, and what is disabled.
+    type Set<'a> = (ExtensionPoint, &'a [(&'a str, i32)], &'a [&'a str]);
+
+    fn profile(sets: &[Set<'_>]) -> Result<Profile, String> {
         let plugins = sets.iter().map(|(point, enabled, disabled)| {
             let enabled = enabled.iter().map(|(name, weight)| ((*name).into(), *weight)).collect();
             (*point, PluginSet { enabled, disabled: disabled.iter().map(|name| (*name).into()).collect() })

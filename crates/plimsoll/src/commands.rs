@@ -15,9 +15,11 @@ pub(crate) fn plan(args: &PlanArgs) -> Result<bool, Stop> {
     let reading = progress::now();
     let (input, settings) = load(&args.input)?;
     let (deciding, mut meter) = (progress::now(), Meter::new("placing pods"));
-    let plan = ManuallyDrop::new(plimsoll_plan::plan(&input, &settings, &mut |done, total| meter.update(done, total))?);
+    let settled =
+        ManuallyDrop::new(plimsoll_plan::settle(&input, &settings, &mut |done, total| meter.update(done, total))?);
     let timing = render::json::Timing { read: deciding - reading, decision: progress::now() - deciding };
     drop(meter);
+    let plan = ManuallyDrop::new(settled.plan());
     render::diagnostics(&plan.diagnostics);
     print(|out| match args.output {
         Format::Json => render::json::plan(out, &plan, &input, &timing),

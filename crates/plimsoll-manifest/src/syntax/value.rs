@@ -109,7 +109,12 @@ impl<'a> Value<'a> {
         }
         let subject = self.at_index(self.tree.subject.get());
         let (kind, name) = (subject.peek("kind").text(), subject.peek("metadata").peek("name").text());
-        let object = [kind, name].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/");
+        let object = [kind, name]
+            .map(|part| &part[..part.floor_char_boundary(253)])
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join("/");
         let parts = [object, self.path_from(subject), diagnostic.message];
         diagnostic.message = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ");
         let quotes = 2 * usize::from(self.tree.text[self.offset()..].starts_with(['"', '\'']));

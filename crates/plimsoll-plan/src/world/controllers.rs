@@ -285,7 +285,9 @@ impl World<'_> {
         while let Some(&ordinal) = self.workloads[i].ordinals.last() {
             let controller = &mut self.workloads[i];
             let unstarted = |pod: &Pod| pod.node_name.is_none() && ordinal_of(&pod.meta.name) < Some(ordinal);
-            if let Some((_, pod)) = controller.adopted.iter().find(|(_, pod)| workload.ordered && unstarted(pod)) {
+            if let Some((_, pod)) =
+                controller.adopted.iter().take_while(|_| workload.ordered).find(|(_, pod)| unstarted(pod))
+            {
                 controller.awaited = Some(pod.meta.name.clone());
                 return;
             }

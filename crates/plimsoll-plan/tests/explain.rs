@@ -1,0 +1,109 @@
+mod common;
+
+use common::*;
+use plimsoll_plan::{Answer, Edit, Outcome};
+use plimsoll_scheduler::{Cause, Verdict};
+
+fn fixes(answer: &Answer) -> Vec<String> {
+    let brief = |edit: &Edit| match edit {
+        Edit::AddNodes { count, labels, at_least, .. } => format!("add {count} {labels} {}", at_least.amount("cpu")),
+        Edit::LowerRequest { to, .. } => format!("lower to {to}"),
+        Edit::Label { nodes, labels } => format!("label {} {labels}", nodes.len()),
+        Edit::Tolerate(taints) => format!("tolerate {}", taints[0]),
+        other => format!("{other:?}"),
+    };
+    answer
+        .fixes
+        .iter()
+        .map(|fix| fix.edits.iter().map(brief).collect::<Vec<_>>().join(" + ").replace("  ", " "))
+        .collect()
+}
+
+#[test]
+fn a_pod_is_explained_with_no_other_unbound_pod_placed_first() {
+    assert!(matches!(explain("Pod/b", "1", &[pod("a", &cpu("3")), pod("b", &cpu("3"))]).outcome, Outcome::Fits(_)));
+}
+
+#[test]
+fn a_workload_that_fits_is_explained_as_the_plan_placed_its_first_pod() {
+    let objects = [pod("a", &cpu("1")), workload("Deployment", "web", "replicas: 9", &cpu("1"))];
+    let plan = plan("5", &objects);
+    for (target, planned) in
+        [("Deployment/web".to_owned(), &plan.pods[1]), (format!("Pod/{}", plan.pods[6].pod.meta.name), &plan.pods[6])]
+    {
+        let answer = explain(&target, "5", &objects);
+        assert!(matches!(&answer.outcome, Outcome::Fits(node) if Ok(node) == planned.placement.as_ref()));
+        assert_eq!((&answer.pod.meta.name, answer.fixes.len()), (&planned.pod.meta.name, 0));
+    }
+}
+
+#[test]
+fn a_workload_under_a_quota_is_explained_by_its_first_pod_or_else_by_the_refusal() {
+    let under = |pods: u32| {
+        let quota = object("v1", "ResourceQuota", "q", &format!("spec: {{hard: {{pods: {pods}}}}}"));
+        explain("Deployment/web", "1", &[quota, workload("Deployment", "web", "replicas: 2", &cpu("1"))])
+    };
+    assert!(matches!(under(0).outcome, Outcome::Refused(_)));
+    assert!(
+        matches!(under(1).outcome, Outcome::Fits(_))
+            && under(1).diagnostics.iter().any(|it| it.message.contains("exceeded quota"))
+    );
+}
+
+#[test]
+fn the_fixes_for_a_full_cluster_are_the_least_that_fit_every_replica() {
+    let answer = explain("Deployment/web", "2", &[workload("Deployment", "web", "replicas: 5", &cpu("3"))]);
+    assert_eq!(fixes(&answer), ["add 3 0", "lower to 1333"]);
+    let Verdict::Rejected { causes, .. } = &answer.nodes[0].verdict else { panic!("{answer:?}") };
+    assert_eq!(causes, &[Cause::Shortfall { resource: "cpu".into(), requested: 3000, free: 1000, allocatable: 4000 }]);
+}
+
+#[test]
+fn a_pod_too_large_for_any_node_is_offered_a_larger_one() {
+    assert_eq!(fixes(&explain("Pod/p", "2", &[pod("p", &cpu("6"))])), ["add 1 6000", "lower to 4000"]);
+}
+
+#[test]
+fn a_fix_that_would_not_place_every_replica_is_not_offered() {
+    let web = |replicas| {
+        workload("Deployment", "web", replicas, &format!("{}, {}", cpu("1"), required("podAntiAffinity", "web", "")))
+    };
+    let with = |replicas| fixes(&explain("Deployment/web", "2 1:taint=x:NoSchedule", &[web(replicas)]));
+    assert_eq!(with("replicas: 3"), ["add 1 0", "tolerate x:NoSchedule", "PreferPodAntiAffinity"]);
+    assert_eq!(with("replicas: 4"), ["add 2 0", "PreferPodAntiAffinity"]);
+}
+
+#[test]
+fn two_obstacles_get_fixes_of_two_changes() {
+    let answer =
+        explain("Pod/p", "3:taint=x:NoSchedule", &[pod("p", &format!("nodeSelector: {{disk: ssd}}, {}", cpu("1")))]);
+    assert_eq!(
+        fixes(&answer),
+        ["tolerate x:NoSchedule + label 1 disk=ssd", "tolerate x:NoSchedule + PreferNodeAffinity"]
+    );
+}
+
+#[test]
+fn a_node_is_not_relabelled_as_something_it_is_not() {
+    let answer =
+        explain("Pod/p", "2", &[pod("p", &format!("nodeSelector: {{kubernetes.io/os: windows}}, {}", cpu("1")))]);
+    assert_eq!(fixes(&answer), ["add 1 kubernetes.io/os=windows 0"]);
+}
+
+#[test]
+fn a_spread_held_back_by_a_tainted_node_is_offered_the_taints_policy() {
+    let web = workload("Deployment", "web", "replicas: 7", &format!("{}, {}", cpu("1m"), spread_by_host("web")));
+    assert!(
+        fixes(&explain("Deployment/web", "3 1:taint=x:NoSchedule", &[web])).contains(&"SpreadHonorsTaints".to_owned())
+    );
+}
+
+#[test]
+fn a_running_pod_is_explained_as_if_it_were_scheduled_anew() {
+    let answer = explain("Pod/p", "1 1:cpu=64", &[pod("p, uid: u", &format!("nodeName: node-1, {}", cpu("4")))]);
+    assert!(
+        answer.bound_to.as_deref() == Some("node-1")
+            && matches!(&answer.outcome, Outcome::Fits(node) if node == "node-2")
+    );
+    assert!(answer.nodes.iter().all(|node| matches!(node.verdict, Verdict::Feasible(_))));
+}

@@ -1,0 +1,171 @@
+//! Runs the real binary.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+const THIRD_REPLICA: &str = "0/3 nodes are available: 1 node(s) had untolerated taint(s), 2 node(s) didn't match pod anti-affinity rules. \
+    preemption: 0/3 nodes are available: 1 Preemption is not helpful for scheduling, 2 No preemption victims found for incoming pod.";
+const POD: &str = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, resources: {requests: {cpu: 1}}}]}}";
+
+struct Run {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Run {
+    fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {}", self.stderr))
+    }
+}
+
+fn command(arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_plimsoll"));
+    command
+        .args(arguments.split(' '))
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
+        .env_remove("CLICOLOR_FORCE");
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+fn run(arguments: &str, stdin: impl AsRef<[u8]>) -> Run {
+    let mut child = command(arguments).spawn().unwrap();
+    // A usage error ends the program before it reads.
+    _ = child.stdin.take().unwrap().write_all(stdin.as_ref());
+    let output = child.wait_with_output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Run { code: output.status.code().unwrap(), stdout, stderr }
+}
+
+#[test]
+fn the_example_places_two_replicas_apart_and_leaves_the_third_pending() {
+    let run = run("plan -f examples/three-nodes -o json", "");
+    let (plan, mut nodes) = (run.json(), Vec::new());
+    assert_eq!(
+        (run.code, &plan["summary"]["nodes"], &plan["summary"]["scheduled"], &plan["summary"]["pending"]),
+        (1, &json!(3), &json!(2), &json!(1))
+    );
+    nodes.extend(plan["pods"].as_array().unwrap().iter().filter_map(|pod| pod["node"].as_str()));
+    nodes.sort_unstable();
+    assert_eq!(nodes, ["multi-node-cluster-worker", "multi-node-cluster-worker2"]);
+    assert_eq!(
+        (&plan["pods"][2]["workload"], &plan["pods"][2]["message"]),
+        (&json!("Deployment/web"), &json!(THIRD_REPLICA))
+    );
+}
+
+#[test]
+fn the_readme_shows_what_the_example_prints() {
+    let readme = include_str!("../../../README.md").replace("\r\n", "\n");
+    let printed = run("explain deployment/web -f examples/three-nodes", "").stdout;
+    assert!(printed.contains("3. Make the pod anti-affinity preferred"), "{printed}");
+    for line in printed.lines().filter(|line| !line.starts_with("0/3")) {
+        assert!(readme.contains(line), "the README lacks: {line}");
+    }
+}
+
+#[test]
+fn a_pod_that_fits_has_weighted_scores_that_add_up() {
+    let run = run("explain po/p -f - --add-nodes 1:cpu=4 --add-nodes 1:taint=a:NoSchedule -o json", POD);
+    let answer = run.json();
+    assert_eq!(
+        (run.code, &answer["pod"], &answer["node"], &answer["preemption"]),
+        (0, &json!("default/p"), &json!("node-1"), &Value::Null)
+    );
+    let scores = json!({"TaintToleration": 300, "NodeResourcesFit": 86, "NodeResourcesBalancedAllocation": 87, "ImageLocality": 0});
+    assert_eq!(answer["nodes"][0], json!({"name": "node-1", "feasible": true, "scores": scores, "total": 473}));
+    assert_eq!(
+        (&answer["nodes"][1]["plugin"], &answer["nodes"][1]["details"]),
+        (&json!("TaintToleration"), &json!(["has the taint a:NoSchedule"]))
+    );
+}
+
+#[test]
+fn bad_input_exits_2_with_every_error_its_line_and_its_cure() {
+    let run = run(
+        "plan -f - --add-nodes 1",
+        format!("{}\n---\n{}\n", POD.replace("cpu: 1", "memory: 512MB"), POD.replace("Pod", "pod")),
+    );
+    assert_eq!((run.code, run.stdout.as_str()), (2, ""));
+    for expected in ["<stdin>:1", "512MB", "write `512Mi`", "<stdin>:3", "write `kind: Pod`"] {
+        assert!(run.stderr.contains(expected), "{expected} is not in {}", run.stderr);
+    }
+}
+
+#[test]
+fn what_is_missing_is_named_with_the_way_to_give_it() {
+    for (arguments, stdin, expected) in [
+        ("plan -f -", POD, "--add-nodes 3:cpu=4,memory=16Gi"),
+        ("plan -f - --add-nodes 1", "# nothing\n", "the input is empty"),
+        ("plan -f - --add-nodes 1 --scheduler mine", POD, "the profiles are default-scheduler, plimsoll"),
+        ("explain pod/q -f - --add-nodes 1", POD, "the input has p"),
+        ("explain p -f - --add-nodes 1", POD, "write KIND/NAME"),
+    ] {
+        let run = run(arguments, stdin);
+        assert!(run.code == 2 && run.stderr.contains(expected), "{arguments}: {}", run.stderr);
+    }
+}
+
+#[test]
+fn utf_16_on_standard_input_reads_like_utf_8() {
+    let bytes: Vec<_> = format!("\u{feff}{POD}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(run("plan -f - --add-nodes 1 -o json", bytes).json()["pods"][0]["node"], "node-1");
+}
+
+#[test]
+fn a_config_picks_the_strategy() {
+    let mut config = tempfile::NamedTempFile::new().unwrap();
+    let profile = "{pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: MostAllocated}}}]}";
+    write!(
+        config,
+        "{{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, profiles: [{profile}]}}"
+    )
+    .unwrap();
+    let plan = "plan -f - --add-nodes 1:cpu=2,memory=400Mi,name=small --add-nodes 1:cpu=64,name=large -o json";
+    assert_eq!(run(plan, POD).json()["pods"][0]["node"], "large-1");
+    assert_eq!(run(&format!("{plan} --config {}", config.path().display()), POD).json()["pods"][0]["node"], "small-1");
+}
+
+#[test]
+fn the_table_of_a_large_plan_fits_a_screen_or_two() {
+    let pods = (0..2000).map(|i| POD.replace("name: p}", &format!("name: p{i}, labels: {{app: a{}}}}}", i % 200)));
+    let run =
+        run("plan -f - --add-nodes 400:label=pool=general --add-nodes 50", pods.collect::<Vec<_>>().join("\n---\n"));
+    assert!(run.stdout.lines().count() < 60, "{}", run.stdout);
+    assert!(
+        run.stdout.contains("1800 pods scheduled, 200 Pending, on 450 nodes.")
+            && run.stdout.contains("1600/1600 (100%)"),
+        "{}",
+        run.stdout
+    );
+}
+
+#[test]
+fn names_cannot_drive_the_terminal() {
+    let pod = POD.replace("name: p}", r#"name: "p\e[2J;x"}"#).replace("cpu: 1", "cpu: 9");
+    for arguments in ["plan -f - --add-nodes 1", "plan -f - --add-nodes 1 -o wide", "explain pod/q -f - --add-nodes 1"]
+    {
+        let run = run(arguments, &pod);
+        let all = run.stdout + &run.stderr;
+        assert!(all.contains(r"p\u{1b}[2J") && !all.contains('\u{1b}'), "{all}");
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let mut child = command("plan -f - --add-nodes 2000 -o json").spawn().unwrap();
+    drop(child.stdout.take());
+    child.stdin.take().unwrap().write_all(POD.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}
+
+#[test]
+fn completions_know_the_flags() {
+    for shell in ["bash", "zsh", "fish", "powershell"] {
+        assert!(run(&format!("completion {shell}"), "").stdout.contains("add-nodes"), "{shell}");
+    }
+}

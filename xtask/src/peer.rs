@@ -1,0 +1,182 @@
+//! The real etcd, API server and kube-scheduler on loopback, for as long as a benchmark needs them.
+
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// A process that ends when this is dropped.
+struct Server(Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+pub(crate) struct Peer {
+    servers: Vec<Server>,
+    folder: TempDir,
+    agent: ureq::Agent,
+    url: String,
+    token: String,
+}
+
+fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+}
+
+fn wait_for<T>(what: &str, seconds: u64, mut probe: impl FnMut() -> Option<T>) -> Result<T> {
+    let deadline = Instant::now() + Duration::from_secs(seconds);
+    while Instant::now() < deadline {
+        if let Some(found) = probe() {
+            return Ok(found);
+        }
+        std::thread::sleep(Duration::from_secs(1));
+    }
+    bail!("waited {seconds} s for {what}")
+}
+
+impl Peer {
+    pub(crate) fn start(nodes: &[Value]) -> Result<Self> {
+        // The servers make their own certificates, and live on loopback for a few minutes.
+        let tls = ureq::tls::TlsConfig::builder().disable_verification(true).build();
+        let agent =
+            ureq::Agent::config_builder().tls_config(tls).proxy(None).max_idle_connections_per_host(8).build().into();
+        let (port, token) = (free_port()?, format!("{:032x}", fastrand::u128(..)));
+        let mut peer = Self {
+            servers: Vec::new(),
+            folder: TempDir::new()?,
+            agent,
+            url: format!("https://127.0.0.1:{port}"),
+            token,
+        };
+        let (dir, key) = (peer.folder.path().display().to_string(), rcgen::KeyPair::generate()?);
+        fs::write(format!("{dir}/key.pem"), key.serialize_pem())?;
+        fs::write(format!("{dir}/public.pem"), key.public_key_pem())?;
+        fs::write(format!("{dir}/tokens.csv"), format!("{},bench,bench,system:masters\n", peer.token))?;
+        let (etcd, raft) = (format!("http://127.0.0.1:{}", free_port()?), format!("http://127.0.0.1:{}", free_port()?));
+        peer.servers.push(peer.spawn(
+            "etcd",
+            &[
+                format!("--data-dir={dir}/etcd"),
+                "--unsafe-no-fsync".into(),
+                format!("--listen-client-urls={etcd}"),
+                format!("--advertise-client-urls={etcd}"),
+                format!("--listen-peer-urls={raft}"),
+            ],
+        )?);
+        peer.servers.push(peer.spawn(
+            "kube-apiserver",
+            &[
+                format!("--etcd-servers={etcd}"),
+                format!("--cert-dir={dir}"),
+                format!("--secure-port={port}"),
+                "--bind-address=127.0.0.1".into(),
+                "--advertise-address=127.0.0.1".into(),
+                "--endpoint-reconciler-type=none".into(),
+                "--authorization-mode=RBAC".into(),
+                format!("--token-auth-file={dir}/tokens.csv"),
+                format!("--service-account-key-file={dir}/public.pem"),
+                format!("--service-account-signing-key-file={dir}/key.pem"),
+                "--service-account-issuer=https://localhost".into(),
+                // Both wait for a controller, and none is running.
+                "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition".into(),
+            ],
+        )?);
+        wait_for("kube-apiserver", 180, || peer.get(&format!("{}/api/v1/namespaces/default", peer.url)).ok())?;
+        peer.create("/api/v1/nodes", nodes)?;
+        Ok(peer)
+    }
+
+    fn spawn(&self, program: &str, arguments: &[String]) -> Result<Server> {
+        let path = std::env::var_os("KUBE_BIN").map(PathBuf::from).unwrap_or_default().join(program);
+        let log = File::create(self.folder.path().join(format!("{program}.log")))?;
+        let child =
+            Command::new(&path).args(arguments).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn();
+        child
+            .map(Server)
+            .with_context(|| format!("cannot start {}: set KUBE_BIN, or pass --peer-pods 0", path.display()))
+    }
+
+    fn get(&self, url: &str) -> Result<String> {
+        Ok(self
+            .agent
+            .get(url)
+            .header("Authorization", format!("Bearer {}", self.token))
+            .call()?
+            .body_mut()
+            .read_to_string()?)
+    }
+
+    fn create(&self, path: &str, objects: &[Value]) -> Result<()> {
+        let post = |object: &Value| -> Result<()> {
+            let request = self
+                .agent
+                .post(format!("{}{path}", self.url))
+                .header("Authorization", format!("Bearer {}", self.token));
+            request.content_type("application/json").send(object.to_string())?.body_mut().read_to_vec()?;
+            Ok(())
+        };
+        std::thread::scope(|scope| {
+            let threads: Vec<_> = objects
+                .chunks(objects.len() / 4 + 1)
+                .map(|some| scope.spawn(move || some.iter().try_for_each(post)))
+                .collect();
+            threads
+                .into_iter()
+                .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })
+    }
+
+    /// kube-scheduler's mean time for a decision, by its own metric, which leaves out binding.
+    pub(crate) fn decision_seconds(&self, pods: &[Value]) -> Result<f64> {
+        const PODS: &str = "/api/v1/namespaces/default/pods";
+        self.create(PODS, pods)?;
+        let (dir, port) = (self.folder.path().display(), free_port()?);
+        let kubeconfig = json!({"apiVersion": "v1", "kind": "Config", "current-context": "bench",
+            "clusters": [{"name": "bench", "cluster": {"server": self.url, "insecure-skip-tls-verify": true}}],
+            "users": [{"name": "bench", "user": {"token": self.token}}],
+            "contexts": [{"name": "bench", "context": {"cluster": "bench", "user": "bench"}}]});
+        fs::write(format!("{dir}/kubeconfig"), kubeconfig.to_string())?;
+        let scheduler = self.spawn(
+            "kube-scheduler",
+            &[
+                format!("--kubeconfig={dir}/kubeconfig"),
+                format!("--secure-port={port}"),
+                "--bind-address=127.0.0.1".into(),
+                "--leader-elect=false".into(),
+                "--kube-api-qps=5000".into(),
+                "--kube-api-burst=5000".into(),
+                "--authorization-always-allow-paths=/metrics".into(),
+            ],
+        )?;
+        let mean = wait_for("kube-scheduler to place every pod", 1800, || {
+            let metrics = self
+                .agent
+                .get(format!("https://127.0.0.1:{port}/metrics"))
+                .call()
+                .ok()?
+                .body_mut()
+                .read_to_string()
+                .ok()?;
+            let value = |part: &str| {
+                let name = format!("scheduler_scheduling_algorithm_duration_seconds_{part} ");
+                metrics.lines().find_map(|line| line.strip_prefix(&name)?.parse::<f64>().ok())
+            };
+            let count = value("count").filter(|count| *count >= pods.len() as f64)?;
+            Some(value("sum")? / count)
+        })?;
+        drop(scheduler);
+        let request =
+            self.agent.delete(format!("{}{PODS}", self.url)).header("Authorization", format!("Bearer {}", self.token));
+        request.force_send_body().content_type("application/json").send(r#"{"gracePeriodSeconds": 0}"#)?;
+        Ok(mean)
+    }
+}

@@ -1,0 +1,99 @@
+//! Backlogs of pods, each of which stresses another part of a scheduler.
+
+use clap::ValueEnum;
+use serde_json::{Value, json};
+
+const HOST: &str = "kubernetes.io/hostname";
+const ZONE: &str = "topology.kubernetes.io/zone";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Workload {
+    /// Identical pods with no rules
+    Basic,
+    /// One app, spread strictly over zones and loosely over hosts
+    Spread,
+    /// Apps of 1,000 pods that must not share a host
+    AntiAffinity,
+    /// Apps of 100 pods that prefer the previous app's zone, and hosts without their own
+    SoftAffinity,
+    /// Interleaved apps of all these kinds and of many sizes, some tied to a pool
+    Mixed,
+    /// Every pod has requests of its own, so nothing can be reused
+    Unique,
+}
+
+/// Four sizes in three zones. One node in ten is in a tainted pool.
+pub(crate) fn nodes(count: usize) -> Vec<Value> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let node = |i| {
+        let (name, cpus, pool) =
+            (format!("node-{i}"), 8 << rng.u32(..4), if rng.u8(..10) == 0 { "batch" } else { "general" });
+        let taints = Vec::from_iter((pool == "batch").then(|| json!({"key": "batch", "effect": "NoSchedule"})));
+        let size = json!({"cpu": cpus.to_string(), "memory": format!("{}Gi", cpus * 4), "pods": "110"});
+        let labels = json!({HOST: name, ZONE: format!("zone-{}", i % 3), "pool": pool});
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels},
+               "spec": {"taints": taints}, "status": {"capacity": size, "allocatable": size}})
+    };
+    (0..count).map(node).collect()
+}
+
+impl Workload {
+    pub(crate) fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+
+    pub(crate) fn pods(self, count: usize) -> Vec<Value> {
+        let mut rng = fastrand::Rng::with_seed(2);
+        let pod = |i: usize| {
+            let (kind, app, cpu, memory) = match self {
+                Self::Basic | Self::Spread => (self, 0, 100, 500),
+                Self::AntiAffinity => (self, i / 1000, 100, 500),
+                Self::SoftAffinity => (self, i / 100, 100, 500),
+                Self::Unique => (self, i, 40 + i % 503, 50 + i % 997),
+                Self::Mixed => {
+                    // The lesser of two draws, so that apps range from a pod or two to about eighty.
+                    let app = rng.usize(..=count / 40).min(rng.usize(..=count / 40));
+                    let kinds = [
+                        Self::Basic,
+                        Self::Basic,
+                        Self::Basic,
+                        Self::Spread,
+                        Self::Spread,
+                        Self::AntiAffinity,
+                        Self::SoftAffinity,
+                    ];
+                    (kinds[app % 7], app, [50, 100, 250, 500, 1000][app % 5], 128 << (app % 4))
+                }
+            };
+            let mut spec = kind.rules(app);
+            spec["containers"] = json!([{"name": "main", "image": "example.com/app:1",
+                                         "resources": {"requests": {"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi")}}}]);
+            if self == Self::Mixed && app % 11 == 0 {
+                spec["nodeSelector"] = json!({"pool": "batch"});
+                spec["tolerations"] = json!([{"key": "batch", "operator": "Exists"}]);
+            }
+            json!({"apiVersion": "v1", "kind": "Pod", "spec": spec,
+                   "metadata": {"name": format!("pod-{i:07}"), "labels": {"app": format!("app-{app}")}}})
+        };
+        (0..count).map(pod).collect()
+    }
+
+    fn rules(self, app: usize) -> Value {
+        let selector = |app: usize| json!({"matchLabels": {"app": format!("app-{app}")}});
+        let term = |app, key| json!({"labelSelector": selector(app), "topologyKey": key});
+        let prefer = |weight, term| json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": weight, "podAffinityTerm": term}]});
+        let spread = |key, otherwise| json!({"labelSelector": selector(app), "topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": otherwise});
+        match self {
+            Self::Spread => {
+                json!({"topologySpreadConstraints": [spread(ZONE, "DoNotSchedule"), spread(HOST, "ScheduleAnyway")]})
+            }
+            Self::AntiAffinity => {
+                json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term(app, HOST)]}}})
+            }
+            Self::SoftAffinity => {
+                json!({"affinity": {"podAffinity": prefer(30, term(app.saturating_sub(1), ZONE)), "podAntiAffinity": prefer(100, term(app, HOST))}})
+            }
+            _ => json!({}),
+        }
+    }
+}
