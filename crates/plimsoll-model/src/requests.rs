@@ -16,6 +16,13 @@ impl PodSpec {
         self.with_pod_level(self.container_requests(), &self.resources.requests, true)
     }
 
+    /// [`Self::requests`] without the sums, for the usual pod: one container and nothing else that counts.
+    pub fn sole_requests(&self) -> Option<&ResourceList> {
+        let [only] = self.containers.as_slice() else { return None };
+        (self.init_containers.is_empty() && self.overhead.is_empty() && self.resources.requests.is_empty())
+            .then_some(&only.resources.requests)
+    }
+
     /// The pod's limits, as a quota counts them.
     pub fn limits(&self) -> ResourceList {
         self.with_pod_level(self.aggregate(|r| &r.limits, &ResourceList::default()), &self.resources.limits, false)

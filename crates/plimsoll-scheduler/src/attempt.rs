@@ -154,7 +154,9 @@ impl<'a> Attempt<'a> {
             if to_beat >= self.profile.resources.most() {
                 break;
             }
-            if let Some((block, score)) = isa.best_block(scores, nodes.words(), start.word(), to_beat as i32) {
+            if let Some((block, score)) =
+                isa.best_block(&cluster.resources.columns, scores, nodes.words(), start.word(), to_beat as i32)
+            {
                 best = Some((bonus + i64::from(score), block, score, nodes));
             }
         }

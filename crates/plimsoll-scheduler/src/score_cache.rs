@@ -54,17 +54,22 @@ impl ScoreCache {
         cluster: &Cluster,
     ) -> &mut Scores {
         let resources = &cluster.resources;
-        let (scores, seen) = match self.ids.get(shape).copied().or_else(|| self.admit(shape)) {
+        let table = self.ids.get(shape).copied().or_else(|| self.admit(shape));
+        let (scores, seen) = match table {
             Some(id) => {
                 let table = &mut self.tables[id];
                 self.clock += 1;
                 table.last_used = self.clock;
                 (&mut table.scores, table.seen.replace(resources.n_changes))
             }
-            None => (&mut self.scratch, None),
+            None => {
+                self.scratch.reset();
+                (&mut self.scratch, None)
+            }
         };
         scores.resize(resources.columns.n_blocks());
         let formula = scoring.formula(shape);
+        let is_regular = || !resources.irregular.intersects(&cluster.nodes.all);
         let most = cluster.nodes.n_slots() / if formula.is_some() { Isa::LANES_PER_NODE } else { 1 };
         let changed = seen.and_then(|seen| resources.changed_since(seen, most)).map(|changed| {
             self.changed.clear();
@@ -73,6 +78,9 @@ impl ScoreCache {
         });
         match (&formula, changed) {
             (Some(formula), Some(changed)) => self.isa.score_nodes(&resources.columns, formula, changed, scores),
+            (Some(formula), None) if table.is_none() && is_regular() => {
+                self.isa.score_lazily(&resources.columns, formula, scores);
+            }
             (Some(formula), None) => self.isa.score_cluster(&resources.columns, formula, scores),
             (None, _) => {}
         }
@@ -89,6 +97,7 @@ impl ScoreCache {
         match changed {
             Some(changed) => changed.iter().copied().for_each(complete),
             None if formula.is_none() || needs_more => cluster.nodes.all.iter().for_each(complete),
+            None if is_regular() => {}
             None => resources.irregular.iter().for_each(complete),
         }
         scores

@@ -39,7 +39,7 @@ fn check(step: &Value, answer: &Answer, place: &str) {
         }
         (Outcome::Fits(node), Some(theirs)) => {
             assert_eq!(ours, recorded, "{place}");
-            assert_eq!(ours[node.as_str()].values().sum::<i64>(), ours[theirs].values().sum(), "{place}");
+            assert_eq!(ours[node.as_str()].values().sum::<i64>(), ours[theirs].values().sum::<i64>(), "{place}");
         }
         (Outcome::Pending(failure), None) => {
             let eviction = answer.preemption.as_ref().map(|eviction| {

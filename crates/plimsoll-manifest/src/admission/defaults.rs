@@ -2,7 +2,8 @@
 
 use plimsoll_model::*;
 
-pub(super) fn apply(spec: &mut PodSpec) {
+/// Needs no other object, so it is done as a spec is decoded, as the API server does it.
+pub(crate) fn apply(spec: &mut PodSpec) {
     let host_network = spec.host_network;
     for container in spec.all_containers_mut() {
         let Resources { requests, limits } = &mut container.resources;
@@ -20,7 +21,9 @@ pub(super) fn apply(spec: &mut PodSpec) {
     }
 }
 
-pub(super) fn tolerate_outages(spec: &mut PodSpec) {
+/// DefaultTolerationSeconds, which needs no other object either.
+pub(crate) fn tolerate_outages(spec: &mut PodSpec) {
+    spec.tolerations.reserve_exact(2);
     for key in [NOT_READY_TAINT, UNREACHABLE_TAINT] {
         let covers = |it: &Toleration| {
             (it.key == key || it.key.is_empty()) && it.effect.is_none_or(|effect| effect == Effect::NoExecute)

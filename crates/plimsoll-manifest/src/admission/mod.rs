@@ -1,6 +1,6 @@
 //! What the API server does to a pod or a claim before the scheduler sees it. Refusals carry its words.
 
-mod defaults;
+pub(crate) mod defaults;
 mod limit_range;
 mod quota;
 
@@ -63,17 +63,24 @@ impl Admission {
         &self.missing_priority_classes
     }
 
-    /// The spec as the API server would store it. One that it has stored already gets only what a hand-trimmed
-    /// dump may lack: the defaults, and a priority.
+    /// The spec as the API server would store it, given one that the reader has defaulted. One that is stored already
+    /// gets only a priority, which a hand-trimmed dump may lack.
     pub fn mutate(&mut self, meta: &Meta, spec: &Shared<PodSpec>) -> Admitted {
         let labels = (!meta.stored && defaults::uses_label_keys(spec)).then(|| meta.labels.clone());
+        let has_class = spec.priority_class_name.is_some() || self.default_priority.is_some();
+        let is_ruled =
+            labels.is_some() || spec.runtime_class_name.is_some() || self.limit_ranges.contains_key(&meta.namespace);
+        if meta.stored && (spec.priority.is_some() || !has_class) {
+            return Admitted { spec: spec.clone(), refusal: None };
+        } else if !has_class && !is_ruled {
+            return Admitted { spec: spec.clone(), refusal: defaults::validate(spec).err().map(Arc::from) };
+        }
         let key = (meta.namespace.clone(), labels, spec.clone(), meta.stored);
         if let Some(admitted) = self.known.get(&key) {
             return admitted.clone();
         }
         let mut changed = PodSpec::clone(spec);
-        defaults::apply(&mut changed);
-        self.resolve_priority(&mut changed, meta.stored);
+        self.resolve_priority(&mut changed);
         let refusal = if meta.stored { None } else { self.admit_new(meta, &mut changed).err().map(Arc::from) };
         let admitted = Admitted { spec: if changed == **spec { spec.clone() } else { changed.into() }, refusal };
         self.known.insert(key, admitted.clone());
@@ -83,17 +90,13 @@ impl Admission {
     fn admit_new(&self, meta: &Meta, spec: &mut PodSpec) -> Result<(), String> {
         let limits = self.limit_ranges.get(&meta.namespace).map_or(&[][..], Vec::as_slice);
         limit_range::fill(limits, spec);
-        defaults::tolerate_outages(spec);
         defaults::merge_label_keys(spec, &meta.labels);
         self.apply_runtime_class(spec)?;
         defaults::validate(spec)?;
         limit_range::check_pod(limits, spec)
     }
 
-    fn resolve_priority(&mut self, spec: &mut PodSpec, stored: bool) {
-        if stored && spec.priority.is_some() {
-            return;
-        }
+    fn resolve_priority(&mut self, spec: &mut PodSpec) {
         let class = match &spec.priority_class_name {
             Some(name) => self.priority_classes.get(name),
             None => self.default_priority.as_ref(),

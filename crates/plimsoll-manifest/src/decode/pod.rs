@@ -4,18 +4,28 @@ use plimsoll_model::{
 };
 
 use super::{Decoder, affinity, closest, fields, memoised, node, policy, storage};
+use crate::admission::defaults;
 use crate::syntax::Value;
 
 impl Decoder<'_> {
     pub(super) fn pod(&mut self, object: Value<'_>, meta: Meta) -> Pod {
         let value = object.only(&fields::OBJECT).require("spec");
-        let spec = self.pod_spec(value);
+        let spec = self.pod_spec(value, !meta.stored);
         let status = object.get("status").present().map(|it| status(it, &spec)).unwrap_or_default();
         Pod { meta, spec, node_name: value.get("nodeName").optional_name(), status }
     }
 
-    pub(super) fn pod_spec(&mut self, value: Value<'_>) -> Shared<PodSpec> {
-        memoised(self.text, value, (&mut self.specs_by_text, &mut self.specs), |value| spec(value).into())
+    /// A template is defaulted as its pods will be. `is_new` is false only for a pod that an API server has stored.
+    pub(super) fn pod_spec(&mut self, value: Value<'_>, is_new: bool) -> Shared<PodSpec> {
+        memoised(self.text, value, (&mut self.specs_by_text, &mut self.specs), |value| {
+            let mut spec = spec(value);
+            defaults::apply(&mut spec);
+            if is_new {
+                defaults::tolerate_outages(&mut spec);
+            }
+            spec.containers.shrink_to_fit();
+            spec.into()
+        })
     }
 }
 

@@ -17,8 +17,11 @@ impl Decoder<'_> {
         let template = spec.only(&fields::WORKLOAD_SPEC).require("template").only(&fields::TEMPLATE);
         let pod_spec = template.present().map_or(template, |template| template.require("spec"));
         let labels = self.labels(template.get("metadata").only(&fields::METADATA).get("labels"));
-        let template =
-            PodTemplate { labels, spec: self.pod_spec(pod_spec), node_name: pod_spec.get("nodeName").optional_name() };
+        let template = PodTemplate {
+            labels,
+            spec: self.pod_spec(pod_spec, true),
+            node_name: pod_spec.get("nodeName").optional_name(),
+        };
         let mut workload = Workload::new(kind, meta, template);
 
         let written = spec.get("selector");

@@ -27,6 +27,11 @@ impl Default for Column {
 }
 
 impl Column {
+    #[inline(always)]
+    pub(super) fn free(&self, lane: usize) -> f64 {
+        self.allocatable[lane] - self.requested[lane]
+    }
+
     /// Returns the reciprocal of `allocatable`.
     pub(super) fn set(&mut self, lane: usize, allocatable: f64, requested: f64, non_zero: f64) -> f64 {
         let allocatable = allocatable.max(1.0);
@@ -115,18 +120,38 @@ fn lane<V: Vector>(block: &Block, lane: usize, f: &Formula, p: &Prepared) -> (bo
     (cpu_fits & memory_fits, total.to_bits() as i32)
 }
 
+/// Works out the scores of one block, and returns which of its nodes have room.
+#[inline(always)]
+pub(super) fn score_block<V: Vector>(block: &Block, formula: &Formula, scores: &mut Scores, i: usize) -> u64 {
+    let (formula, prepared, lanes, mut bits) = (&formula.clone(), formula.prepare(), &mut scores.blocks[i].0, 0);
+    for (i, out) in lanes.iter_mut().enumerate() {
+        let (fits, score) = lane::<V>(block, i, formula, &prepared);
+        *out = score;
+        bits |= if fits { LANE_BITS[i] } else { 0 };
+    }
+    scores.ceilings[i] = lanes.iter().fold(0, |a, b| a.max(*b));
+    bits
+}
+
 #[inline(always)]
 pub(super) fn score_all<V: Vector>(blocks: &[Block], formula: &Formula, scores: &mut Scores) {
-    let (formula, prepared) = (&formula.clone(), formula.prepare());
-    let outputs = scores.blocks.iter_mut().zip(&mut scores.ceilings).zip(scores.fits.words_mut(blocks.len()));
-    for (block, ((lanes, ceiling), word)) in blocks.iter().zip(outputs) {
-        let mut bits = 0;
-        for (i, out) in lanes.0.iter_mut().enumerate() {
-            let (fits, score) = lane::<V>(block, i, formula, &prepared);
-            *out = score;
-            bits |= if fits { LANE_BITS[i] } else { 0 };
+    for (i, block) in blocks.iter().enumerate() {
+        scores.fits.words_mut(blocks.len())[i] = score_block::<V>(block, formula, scores, i);
+    }
+}
+
+/// Finds the nodes with room, and no scores. A block in which every node has room is not read.
+#[inline(always)]
+#[allow(clippy::extra_unused_type_parameters, reason = "every kernel is dispatched alike")]
+pub(super) fn fit_all<V>(blocks: &[Block], least_free: &[[f64; 2]], formula: &Formula, fits: &mut [u64]) {
+    let needs = formula.prepare().needs;
+    fits.fill(u64::MAX);
+    for (i, least_free) in least_free.iter().enumerate() {
+        if needs[0] > least_free[0] || needs[1] > least_free[1] {
+            let [cpu, memory] = &blocks[i].0;
+            let has_room = |lane| (needs[0] <= cpu.free(lane)) & (needs[1] <= memory.free(lane));
+            fits[i] = (0..64).fold(0, |bits, lane| bits | if has_room(lane) { LANE_BITS[lane] } else { 0 });
         }
-        (*word, *ceiling) = (bits, lanes.0.iter().fold(0, |a, b| a.max(*b)));
     }
 }
 

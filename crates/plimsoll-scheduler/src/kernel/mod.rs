@@ -13,9 +13,8 @@ mod vector;
 
 use std::sync::LazyLock;
 
-use coarse::estimate_all;
 pub(crate) use exact::MAX_EXACT;
-use exact::{score_all, score_some};
+use exact::{fit_all, score_all, score_some};
 pub(crate) use scores::Scores;
 use scores::best_block;
 
@@ -26,6 +25,12 @@ use crate::sets::{NodeId, NodeSet};
 pub(crate) struct Columns {
     exact: Vec<exact::Block>,
     coarse: Vec<coarse::Block>,
+    /// By block, what is free on its fullest node.
+    least_free: Vec<[f64; 2]>,
+    /// The lanes that hold a node.
+    in_use: NodeSet,
+    /// By resource, the nodes with a container that requests none of it, and is scored as if it did.
+    unstated: [NodeSet; 2],
 }
 
 impl Columns {
@@ -38,10 +43,19 @@ impl Columns {
         if self.exact.len() <= node.word() {
             self.exact.resize_with(node.word() + 1, Default::default);
             self.coarse.resize_with(node.word() + 1, Default::default);
+            self.least_free.resize(node.word() + 1, [f64::INFINITY; 2]);
         }
-        let percent = 100.0 * self.exact[node.word()].0[resource].set(node.lane(), allocatable, requested, non_zero);
+        self.in_use.set(node, true);
+        self.unstated[resource].set(node, requested != non_zero);
+        let (column, least) = (&mut self.exact[node.word()].0[resource], &mut self.least_free[node.word()][resource]);
+        let was_fullest = column.free(node.lane()) == *least;
+        let percent = 100.0 * column.set(node.lane(), allocatable, requested, non_zero);
+        if was_fullest && column.free(node.lane()) > *least {
+            let lanes = (0..64).filter(|lane| self.in_use.words()[node.word()] >> lane & 1 == 1);
+            *least = lanes.map(|lane| column.free(lane)).fold(f64::INFINITY, f64::min);
+        }
+        *least = least.min(column.free(node.lane()));
         self.coarse[node.word()].0[resource].set(node.lane(), percent, requested, non_zero);
-        self.coarse[node.word()].1 |= 1 << node.lane();
     }
 }
 
@@ -132,24 +146,27 @@ impl Isa {
         *BEST
     }
 
-    /// Scores every node: in `f32`, which is twice as fast, and then exactly where that was too close to call.
     pub(crate) fn score_cluster(self, columns: &Columns, formula: &Formula, scores: &mut Scores) {
-        let mut unsure = NodeSet::new();
-        if coarse::applies_to(formula) {
-            self.estimate_all(&columns.coarse, formula, scores, unsure.words_mut(columns.n_blocks()));
-            if unsure.len() <= columns.n_blocks() * 64 / Self::LANES_PER_NODE {
-                return self.score_nodes(columns, formula, &unsure.iter().collect::<Vec<_>>(), scores);
-            }
-        }
         self.score_all(&columns.exact, formula, scores);
+    }
+
+    /// For scores that are used once: finds the nodes with room, and leaves [`Self::best_block`] to score only the
+    /// blocks that, by a cheaper bound, may hold a better node than it has found so far.
+    pub(crate) fn score_lazily(self, columns: &Columns, formula: &Formula, scores: &mut Scores) {
+        if !coarse::applies_to(formula) {
+            return self.score_cluster(columns, formula, scores);
+        }
+        self.fit_all(&columns.exact, &columns.least_free, formula, scores.fits.words_mut(columns.n_blocks()));
+        scores.ceilings.fill(scores::UNSCORED);
+        scores.deferred = Some(formula.clone());
     }
 
     pub(crate) fn score_nodes(self, columns: &Columns, formula: &Formula, nodes: &[NodeId], scores: &mut Scores) {
         self.score_some(&columns.exact, formula, nodes, scores);
     }
 
-    dispatch!(estimate_all(blocks: &[coarse::Block], formula: &Formula, scores: &mut Scores, unsure: &mut [u64]));
+    dispatch!(fit_all(blocks: &[exact::Block], least_free: &[[f64; 2]], formula: &Formula, fits: &mut [u64]));
     dispatch!(score_all(blocks: &[exact::Block], formula: &Formula, scores: &mut Scores));
     dispatch!(score_some(blocks: &[exact::Block], formula: &Formula, nodes: &[NodeId], scores: &mut Scores));
-    dispatch!(pub(crate) best_block(scores: &mut Scores, nodes: &[u64], start: usize, to_beat: i32) -> Option<(usize, i32)>);
+    dispatch!(pub(crate) best_block(columns: &Columns, scores: &mut Scores, nodes: &[u64], start: usize, to_beat: i32) -> Option<(usize, i32)>);
 }

@@ -1,7 +1,11 @@
 //! The result of a pass, and the search for its best node.
 
-use super::LANE_BITS;
+use super::vector::Vector;
+use super::{Columns, Formula, LANE_BITS, coarse, exact};
 use crate::sets::{NodeId, NodeSet};
+
+/// The ceiling of a block whose scores have not been worked out.
+pub(super) const UNSCORED: i32 = i32::MAX;
 
 /// For one size of pod: where its CPU and memory fit, and each node's weighted resource scores.
 #[derive(Default)]
@@ -10,6 +14,8 @@ pub(crate) struct Scores {
     pub(super) blocks: Vec<Lanes>,
     /// No score in a block is above its ceiling.
     pub(super) ceilings: Vec<i32>,
+    /// How to score the blocks that are [`UNSCORED`].
+    pub(super) deferred: Option<Formula>,
 }
 
 #[derive(Clone)]
@@ -23,6 +29,12 @@ impl Scores {
         self.fits.words_mut(n_blocks);
     }
 
+    /// Forgets the last pass, so that each score can be set afresh.
+    pub(crate) fn reset(&mut self) {
+        self.ceilings.fill(0);
+        self.deferred = None;
+    }
+
     pub(crate) fn get(&self, node: NodeId) -> i32 {
         self.blocks[node.word()].0[node.lane()]
     }
@@ -34,23 +46,48 @@ impl Scores {
     }
 }
 
+/// The highest score among some nodes of a block, or -1. It also lowers the block's ceiling to the truth.
+#[inline(always)]
+fn top_of(scores: &mut Scores, block: usize, nodes: u64) -> i32 {
+    let (low, high) = scores.blocks[block].0.split_at(32);
+    let (mut ceiling, mut top) = (0, -1);
+    for lane in 0..32 {
+        let masked = |score, bits: u32| if bits & LANE_BITS[lane] as u32 == 0 { -1 } else { score };
+        top = top.max(masked(low[lane], nodes as u32).max(masked(high[lane], (nodes >> 32) as u32)));
+        ceiling = ceiling.max(low[lane].max(high[lane]));
+    }
+    scores.ceilings[block] = ceiling;
+    top
+}
+
 /// The first block, from `start` on and around, with the highest score among `nodes`, if that is above `to_beat`.
 #[inline(always)]
-#[allow(clippy::extra_unused_type_parameters, reason = "every kernel is dispatched alike")]
-pub(super) fn best_block<V>(scores: &mut Scores, nodes: &[u64], start: usize, to_beat: i32) -> Option<(usize, i32)> {
+pub(super) fn best_block<V: Vector>(
+    columns: &Columns,
+    scores: &mut Scores,
+    nodes: &[u64],
+    start: usize,
+    to_beat: i32,
+) -> Option<(usize, i32)> {
     let (n, mut best, mut found) = (nodes.len().min(scores.blocks.len()), to_beat, None);
+    let formula = scores.deferred.clone().unwrap_or_default();
+    let (bound, is_plain) = (coarse::Bound::<V>::new(&formula), formula.request == formula.non_zero);
     for i in (start.min(n)..n).chain(0..start.min(n)) {
         if nodes[i] == 0 || scores.ceilings[i] <= best {
             continue;
         }
-        let (low, high) = scores.blocks[i].0.split_at(32);
-        let (mut ceiling, mut top) = (0, -1);
-        for lane in 0..32 {
-            let masked = |score, bits: u32| if bits & LANE_BITS[lane] as u32 == 0 { -1 } else { score };
-            top = top.max(masked(low[lane], nodes[i] as u32).max(masked(high[lane], (nodes[i] >> 32) as u32)));
-            ceiling = ceiling.max(low[lane].max(high[lane]));
+        if scores.ceilings[i] == UNSCORED {
+            let (block, free) = (&columns.coarse[i], columns.least_free[i]);
+            let has_room = formula.request[0] <= free[0] && formula.request[1] <= free[1];
+            let is_plain = is_plain && has_room && columns.unstated.iter().all(|nodes| nodes.words()[i] == 0);
+            let rivals =
+                if is_plain { bound.may_beat::<true>(block, best) } else { bound.may_beat::<false>(block, best) };
+            if rivals & nodes[i] == 0 {
+                continue;
+            }
+            exact::score_block::<V>(&columns.exact[i], &formula, scores, i);
         }
-        scores.ceilings[i] = ceiling;
+        let top = top_of(scores, i, nodes[i]);
         if top > best {
             (best, found) = (top, Some((i, top)));
         }

@@ -8,13 +8,10 @@ pub(super) trait Vector: Copy {
 
     fn splat(value: f32) -> Self;
     fn load(from: &[f32]) -> Self;
-    /// Stores whole numbers as integers.
-    fn store(self, to: &mut [i32]);
     fn add(self, other: Self) -> Self;
     fn sub(self, other: Self) -> Self;
     fn mul_add(self, factor: Self, addend: Self) -> Self;
     fn min(self, other: Self) -> Self;
-    fn max(self, other: Self) -> Self;
     fn abs(self) -> Self;
     /// A bit for each lane that is greater than in `other`.
     fn above(self, other: Self) -> u64;
@@ -38,12 +35,10 @@ impl Vector for Portable {
 
     #[inline(always)] fn splat(value: f32) -> Self { Self([value; 4]) }
     #[inline(always)] fn load(from: &[f32]) -> Self { Self(std::array::from_fn(|i| from[i])) }
-    #[inline(always)] fn store(self, to: &mut [i32]) { to[..4].copy_from_slice(&self.0.map(|lane| lane as i32)) }
     #[inline(always)] fn add(self, other: Self) -> Self { self.zip(other, |a, b| a + b) }
     #[inline(always)] fn sub(self, other: Self) -> Self { self.zip(other, |a, b| a - b) }
     #[inline(always)] fn mul_add(self, factor: Self, addend: Self) -> Self { self.zip(factor, |a, b| a * b).add(addend) }
     #[inline(always)] fn min(self, other: Self) -> Self { self.zip(other, |a, b| if a < b { a } else { b }) }
-    #[inline(always)] fn max(self, other: Self) -> Self { self.zip(other, |a, b| if a > b { a } else { b }) }
     #[inline(always)] fn abs(self) -> Self { Self(self.0.map(f32::abs)) }
     #[inline(always)] fn above(self, other: Self) -> u64 { (0..4).map(|i| u64::from(self.0[i] > other.0[i]) << i).sum() }
 }
@@ -78,12 +73,10 @@ mod x86 {
         methods! {
             fn splat(value: f32) -> Self { Self(_mm256_set1_ps(value)) }
             fn load(from: &[f32]) -> Self { Self(_mm256_loadu_ps(from[..8].as_ptr())) }
-            fn store(self, to: &mut [i32]) { _mm256_storeu_si256(to[..8].as_mut_ptr().cast(), _mm256_cvtps_epi32(self.0)) }
             fn add(self, other: Self) -> Self { Self(_mm256_add_ps(self.0, other.0)) }
             fn sub(self, other: Self) -> Self { Self(_mm256_sub_ps(self.0, other.0)) }
             fn mul_add(self, factor: Self, addend: Self) -> Self { Self(_mm256_fmadd_ps(self.0, factor.0, addend.0)) }
             fn min(self, other: Self) -> Self { Self(_mm256_min_ps(self.0, other.0)) }
-            fn max(self, other: Self) -> Self { Self(_mm256_max_ps(self.0, other.0)) }
             fn abs(self) -> Self { Self(_mm256_andnot_ps(_mm256_set1_ps(-0.0), self.0)) }
             fn above(self, other: Self) -> u64 { _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_GT_OQ>(self.0, other.0)) as u64 }
         }
@@ -99,12 +92,10 @@ mod x86 {
         methods! {
             fn splat(value: f32) -> Self { Self(_mm512_set1_ps(value)) }
             fn load(from: &[f32]) -> Self { Self(_mm512_loadu_ps(from[..16].as_ptr())) }
-            fn store(self, to: &mut [i32]) { _mm512_storeu_si512(to[..16].as_mut_ptr().cast(), _mm512_cvtps_epi32(self.0)) }
             fn add(self, other: Self) -> Self { Self(_mm512_add_ps(self.0, other.0)) }
             fn sub(self, other: Self) -> Self { Self(_mm512_sub_ps(self.0, other.0)) }
             fn mul_add(self, factor: Self, addend: Self) -> Self { Self(_mm512_fmadd_ps(self.0, factor.0, addend.0)) }
             fn min(self, other: Self) -> Self { Self(_mm512_min_ps(self.0, other.0)) }
-            fn max(self, other: Self) -> Self { Self(_mm512_max_ps(self.0, other.0)) }
             fn abs(self) -> Self { Self(_mm512_abs_ps(self.0)) }
             fn above(self, other: Self) -> u64 { _mm512_cmp_ps_mask::<_CMP_GT_OQ>(self.0, other.0).into() }
         }

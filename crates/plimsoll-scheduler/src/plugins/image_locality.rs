@@ -13,8 +13,13 @@ const MOST_PER_CONTAINER: i64 = 1000 * MIB;
 
 /// Each container's image, with its tag spelt out.
 pub(crate) fn compile(spec: &PodSpec) -> Vec<Str> {
-    let tagged =
-        |image: &Str| if image.rfind(':') > image.rfind('/') { image.clone() } else { format_str!("{image}:latest") };
+    let tagged = |image: &Str| {
+        if image.bytes().rfind(|byte| b":/".contains(byte)) == Some(b':') {
+            image.clone()
+        } else {
+            format_str!("{image}:latest")
+        }
+    };
     spec.all_containers().map(|container| tagged(&container.image)).collect()
 }
 

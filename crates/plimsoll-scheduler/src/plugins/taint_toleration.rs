@@ -1,6 +1,8 @@
 //! TaintToleration: untolerated NoSchedule and NoExecute taints reject a node, and PreferNoSchedule ones count against it.
 
-use plimsoll_model::{Effect, PodSpec, Taint, Toleration, UNSCHEDULABLE_TAINT};
+use std::borrow::Cow;
+
+use plimsoll_model::{Effect, PodSpec, Str, Taint, Toleration, UNSCHEDULABLE_TAINT};
 
 use super::Scored;
 use crate::attempt::Attempt;
@@ -9,7 +11,10 @@ use crate::failure::Reason;
 use crate::profile::Profile;
 use crate::sets::{NodeId, NodeSet, Tiers};
 use crate::sieve::Sieve;
-use crate::state::{Cluster, NodeRule, RuleId};
+use crate::state::{Cluster, RuleId};
+
+static CORDON: Taint =
+    Taint { key: Str::new_static(UNSCHEDULABLE_TAINT), value: Str::new_static(""), effect: Effect::NoSchedule };
 
 pub(crate) struct Compiled {
     pub(crate) rule: RuleId,
@@ -17,11 +22,13 @@ pub(crate) struct Compiled {
 }
 
 pub(crate) fn compile(spec: &PodSpec, profile: &Profile, cluster: &mut Cluster) -> Compiled {
-    let mut tolerations = spec.tolerations.clone();
-    tolerations.extend(profile.is_kubelet.then(|| Toleration::exists("", Effect::NoSchedule)));
+    let mut tolerations = Cow::from(&spec.tolerations);
+    if profile.is_kubelet {
+        tolerations.to_mut().push(Toleration::exists("", Effect::NoSchedule));
+    }
     Compiled {
-        tolerates_cordon: Taint::new(UNSCHEDULABLE_TAINT, Effect::NoSchedule).is_tolerated_by(&tolerations),
-        rule: cluster.intern_rule(NodeRule { tolerations: Some(tolerations), ..NodeRule::default() }),
+        tolerates_cordon: CORDON.is_tolerated_by(&tolerations),
+        rule: cluster.rules.intern_tolerations(&tolerations, &cluster.nodes),
     }
 }
 

@@ -77,12 +77,12 @@ impl NodeSet {
     }
 
     pub(crate) fn intersects(&self, other: &Self) -> bool {
-        self.0.iter().zip(&other.0).any(|(a, b)| a & b != 0)
+        any_bit(&self.0, &other.0, |a, b| a & b)
     }
 
     pub(crate) fn is_subset(&self, other: &Self) -> bool {
         let (shared, beyond) = self.0.split_at(self.0.len().min(other.0.len()));
-        shared.iter().zip(&other.0).all(|(a, b)| a & !b == 0) && beyond.iter().all(|word| *word == 0)
+        !any_bit(shared, &other.0, |a, b| a & !b) && beyond.iter().all(|word| *word == 0)
     }
 
     pub(crate) fn intersect(&mut self, other: &Self) {
@@ -117,6 +117,13 @@ impl NodeSet {
         self.iter().for_each(|node| kept[node.word()] |= u64::from(keep(node)) << node.lane());
         Self(kept)
     }
+}
+
+/// Looks at the first word alone, which usually settles it, and then at the rest without a branch for each.
+#[inline]
+fn any_bit(a: &[u64], b: &[u64], combine: impl Fn(u64, u64) -> u64) -> bool {
+    let mut words = a.iter().zip(b).map(|(a, b)| combine(*a, *b));
+    words.next().is_some_and(|first| first != 0 || words.fold(0, |any, word| any | word) != 0)
 }
 
 impl FromIterator<NodeId> for NodeSet {

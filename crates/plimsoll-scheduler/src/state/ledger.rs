@@ -1,5 +1,7 @@
 //! What a node offers and what its pods have requested, in exact integers.
 
+use std::borrow::Cow;
+
 use plimsoll_model::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, PodSpec, ResourceList, Str, amount_of, is_scalar};
 
 /// The resources that every node has a place for.
@@ -27,12 +29,12 @@ impl Demand {
     }
 
     fn new(spec: &PodSpec, non_zero: fn(&PodSpec) -> ResourceList) -> Self {
-        let requests = spec.requests();
+        let requests = spec.sole_requests().map_or_else(|| Cow::Owned(spec.requests()), Cow::Borrowed);
         let non_zero = (!spec.has_plain_requests()).then(|| non_zero(spec));
         let scalars = requests.iter().filter(|(name, quantity)| !quantity.is_zero() && is_scalar(name));
         Self {
             fixed: FIXED.map(|name| requests.amount(name)),
-            non_zero: [CPU, MEMORY].map(|name| non_zero.as_ref().unwrap_or(&requests).amount(name)),
+            non_zero: [CPU, MEMORY].map(|name| non_zero.as_ref().unwrap_or(&*requests).amount(name)),
             scalars: scalars.map(|(name, quantity)| (name.clone(), amount_of(name, quantity))).collect(),
         }
     }

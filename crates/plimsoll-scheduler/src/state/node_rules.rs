@@ -54,6 +54,7 @@ pub(crate) struct RuleId(u32);
 pub(crate) struct NodeRules {
     ids: HashMap<Shared<NodeRule>, RuleId>,
     entries: Vec<Evaluated>,
+    last_tolerations: Option<RuleId>,
 }
 
 struct Evaluated {
@@ -68,6 +69,17 @@ impl NodeRules {
             self.entries.push(Evaluated { rule: rule.clone(), passing: rule.evaluate(nodes), epoch: nodes.epoch });
             RuleId(self.entries.len() as u32 - 1)
         })
+    }
+
+    /// Every pod has this rule, and most have the same tolerations as the pod before.
+    pub(crate) fn intern_tolerations(&mut self, tolerations: &[Toleration], nodes: &Nodes) -> RuleId {
+        let same = self
+            .last_tolerations
+            .filter(|id| self.entries[id.0 as usize].rule.tolerations.as_deref() == Some(tolerations));
+        let id = same.unwrap_or_else(|| {
+            self.intern(NodeRule { tolerations: Some(tolerations.to_vec()), ..NodeRule::default() }, nodes)
+        });
+        *self.last_tolerations.insert(id)
     }
 
     pub(crate) fn refresh(&mut self, id: RuleId, nodes: &Nodes) -> &NodeSet {
