@@ -176,6 +176,8 @@ pub struct PodStatus {
     /// Seconds since the Unix epoch.
     pub start_time: Option<i64>,
     pub nominated_node_name: Option<Str>,
+    /// Its `Ready` condition is `False`.
+    pub unready: bool,
     /// A scheduler has marked it as a preemption victim.
     pub preempted: bool,
     /// Present only where the kubelet's figures differ from the spec.

@@ -5,6 +5,7 @@
 mod explain;
 mod fixes;
 mod plan;
+mod subject;
 mod world;
 
 use plimsoll_model::Str;

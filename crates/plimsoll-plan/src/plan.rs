@@ -47,8 +47,6 @@ impl fmt::Display for WorkloadId {
 #[derive(Clone, Debug)]
 pub struct WorkloadPlan {
     pub id: WorkloadId,
-    /// It is in the input, and not only named by pods there.
-    pub is_given: bool,
     pub n_bound: usize,
     /// Pods of a StatefulSet that are never made, because one before them does not start.
     pub n_waiting: usize,
@@ -82,7 +80,9 @@ impl Plan {
 
     /// Whether everything that the input asks for runs.
     pub fn is_complete(&self) -> bool {
-        self.n_pending() == 0 && self.refusals.is_empty()
+        self.n_pending() == 0
+            && self.refusals.is_empty()
+            && self.workloads.iter().all(|workload| workload.n_waiting == 0)
     }
 }
 
@@ -103,12 +103,8 @@ pub fn settle<'a>(
 impl Settled<'_> {
     pub fn plan(&self) -> Plan {
         let World { scheduler, workloads, refusals, preempted, .. } = &self.0;
-        let workloads = workloads.iter().map(|it| WorkloadPlan {
-            id: it.id.clone(),
-            is_given: it.position.is_some(),
-            n_bound: 0,
-            n_waiting: it.n_waiting(),
-        });
+        let workloads =
+            workloads.iter().map(|it| WorkloadPlan { id: it.id.clone(), n_bound: 0, n_waiting: it.n_waiting() });
         let (mut workloads, mut pods, mut n_bound) = (workloads.collect::<Vec<_>>(), Vec::new(), 0);
         let mut in_order: Vec<_> = self.0.pods.iter().collect();
         in_order.sort_by_key(|tracked| tracked.position);

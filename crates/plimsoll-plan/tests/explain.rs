@@ -44,6 +44,7 @@ fn a_workload_under_a_quota_is_explained_by_its_first_pod_or_else_by_the_refusal
         explain("Deployment/web", "1", &[quota, workload("Deployment", "web", "replicas: 2", &cpu("1"))])
     };
     assert!(matches!(under(0).outcome, Outcome::Refused(_)));
+    assert_eq!(under(1).n_stuck, 1);
     assert!(
         matches!(under(1).outcome, Outcome::Fits(_))
             && under(1).diagnostics.iter().any(|it| it.message.contains("exceeded quota"))
@@ -106,4 +107,50 @@ fn a_running_pod_is_explained_as_if_it_were_scheduled_anew() {
             && matches!(&answer.outcome, Outcome::Fits(node) if node == "node-2")
     );
     assert!(answer.nodes.iter().all(|node| matches!(node.verdict, Verdict::Feasible(_))));
+}
+
+#[test]
+fn a_fix_leaves_the_running_pods_where_they_are_whether_or_not_their_owner_is_in_the_dump() {
+    let pods = [running("a", "node-1", "Running"), running("b", "''", "Pending")];
+    let with_owner = [&pods[..], &[workload("Deployment", "web, uid: u", "replicas: 1", &cpu("1"))]].concat();
+    for dump in [&pods[..], &with_owner] {
+        assert_eq!(fixes(&explain("Deployment/web", "1:cpu=1200m", dump)), ["add 1 0", "lower to 200"]);
+    }
+}
+
+#[test]
+fn a_fix_that_would_evict_a_pod_is_not_offered() {
+    let web = workload("Deployment", "web", "replicas: 2", &format!("priority: 9, {}", cpu("3")));
+    let bystander = pod("bare, uid: u", &format!("nodeName: node-2, {}", cpu("3")));
+    assert_eq!(
+        fixes(&explain("Deployment/web", "1 1:taint=x:NoSchedule", &[web, bystander])),
+        ["add 1 0", "lower to 2000"]
+    );
+}
+
+#[test]
+fn new_nodes_allow_for_daemon_sets_for_earlier_pending_pods_and_for_zones() {
+    let first = |nodes, objects: &[String]| fixes(&explain("Deployment/web", nodes, objects)).remove(0);
+    let web = |settings, spec: &str| workload("Deployment", "web", settings, spec);
+    assert_eq!(first("1", &[workload("DaemonSet", "agent", "", &cpu("500m")), web("", &cpu("6"))]), "add 1 6500");
+    assert_eq!(first("1", &[workload("Deployment", "early", "replicas: 3", &cpu("3")), web("", &cpu("3"))]), "add 3 0");
+    let by_zone = spread_by_host("web").replace("kubernetes.io/hostname", "topology.kubernetes.io/zone");
+    assert_eq!(first("4:zones=4", &[web("replicas: 8", &format!("{by_zone}, {}", cpu("3")))]), "add 4 0");
+}
+
+#[test]
+fn a_lower_request_respects_the_limit_range_and_cuts_only_the_container_at_fault() {
+    let range = object("v1", "LimitRange", "l", "spec: {limits: [{type: Container, min: {cpu: 100m}}]}");
+    let spec = format!("initContainers: [{{name: init, resources: {{requests: {{cpu: 8}}}}}}], {}", cpu("1"));
+    let answer = explain("Pod/p", "1", &[range, pod("p", &spec)]);
+    assert_eq!(answer.fixes[1].edits[0].lowered_requests(), [("init".into(), "4".parse().unwrap())]);
+}
+
+#[test]
+fn two_shortfalls_or_two_missing_claims_get_one_fix() {
+    let large = pod("p", "containers: [{name: main, resources: {requests: {cpu: 6, memory: 2Gi}}}]");
+    assert_eq!(fixes(&explain("Pod/p", "1:memory=1Gi", &[large]))[1], "lower to 4000 + lower to 1073741824");
+    let claims = "volumes: [{persistentVolumeClaim: {claimName: a}}, {persistentVolumeClaim: {claimName: b}}]";
+    let answer = explain("Pod/p", "1", &[pod("p", &format!("{claims}, {}", cpu("1")))]);
+    assert!(matches!(&answer.fixes[0].edits[..], [Edit::CreateClaims(keys)] if keys.len() == 2));
 }

@@ -2,13 +2,6 @@ mod common;
 
 use common::*;
 
-/// A running pod of the Deployment `web`, as a dump has it.
-fn running(name: &str, node: &str, phase: &str) -> String {
-    let owner = "ownerReferences: [{kind: ReplicaSet, name: web-abc, controller: true}]";
-    let meta = format!("{name}, uid: u-{name}, labels: {{app: web, pod-template-hash: abc}}, {owner}");
-    object("v1", "Pod", &meta, &format!("spec: {{nodeName: {node}, {}}}, status: {{phase: {phase}}}", cpu("1")))
-}
-
 #[test]
 fn each_kind_makes_as_many_pods_as_its_controller_would() {
     let spec = cpu("1m");
@@ -219,4 +212,33 @@ fn too_many_pods_in_all_are_refused_before_any_is_made() {
     let input = input("1", &["a", "b"].map(|name| workload("Deployment", name, "replicas: 600000", &cpu("1"))));
     let error = plimsoll_plan::settle(&input, &Default::default(), &mut |_, _| {}).err().unwrap();
     assert!(error.message.contains("Deployment/b") && error.message.contains("limit of 1000000"), "{error:?}");
+}
+
+#[test]
+fn applying_the_same_manifest_again_leaves_a_stuck_rollout_stuck() {
+    let web = |name| workload("Deployment", name, "replicas: 1", &cpu("1"));
+    let surge = running("b", "''", "Pending");
+    let plan = plan("1:cpu=1", &[web("web, uid: u"), running("a", "node-1", "Running"), surge, web("web")]);
+    assert_eq!((counts(&plan), plan.n_bound), ((0, 1), 1));
+}
+
+#[test]
+fn an_ordered_stateful_set_waits_for_a_pod_that_is_not_ready() {
+    let owned = "db-0, uid: a, ownerReferences: [{kind: StatefulSet, name: db, controller: true}]";
+    let body =
+        format!("spec: {{nodeName: node-1, {}}}, status: {{conditions: [{{type: Ready, status: 'False'}}]}}", cpu("1"));
+    let plan = plan(
+        "1",
+        &[workload("StatefulSet", "db, uid: u", "replicas: 3", &cpu("1")), object("v1", "Pod", owned, &body)],
+    );
+    assert_eq!((plan.pods.len(), plan.workloads[0].n_waiting, plan.is_complete()), (0, 2, false));
+}
+
+#[test]
+fn a_priority_class_is_learnt_from_a_dumped_pod_that_has_it() {
+    let dumped = pod("a, uid: u", &format!("nodeName: gone, priorityClassName: high, priority: 9, {}", cpu("1")));
+    assert_eq!(
+        plan("1", &[dumped, pod("b", &format!("priorityClassName: high, {}", cpu("1")))]).pods[0].pod.priority(),
+        9
+    );
 }

@@ -40,7 +40,7 @@ pub(crate) fn explain(args: &ExplainArgs) -> Result<bool, Stop> {
         Format::Json => render::json::answer(out, &answer),
         format => render::explain::write(out, &answer, format == Format::Wide),
     })?;
-    Ok(matches!(answer.outcome, Outcome::Fits(_)))
+    Ok(answer.n_stuck == 0 && matches!(answer.outcome, Outcome::Fits(_)))
 }
 
 /// The input is never freed: the process is about to end, and freeing a large one takes a tenth of the run.

@@ -50,6 +50,14 @@ impl Admission {
                     items.extend(range.limits.iter().map(limit_range::with_defaults));
                 }
                 Object::ResourceQuota(quota) => admission.quotas.add(quota),
+                // A dump of pods shows what their classes mean, even without the classes.
+                Object::Pod(pod) if pod.meta.stored => {
+                    if let Some((name, value)) = pod.spec.priority_class_name.clone().zip(pod.spec.priority) {
+                        let (meta, never_preempts) = (Meta::named("", name.clone()), pod.spec.never_preempts);
+                        let class = || Arc::new(PriorityClass { meta, value, global_default: false, never_preempts });
+                        admission.priority_classes.entry(name).or_insert_with(class);
+                    }
+                }
                 _ => {}
             }
         }

@@ -128,6 +128,10 @@ fn status(value: Value<'_>, spec: &PodSpec) -> PodStatus {
         ]),
         start_time: value.get("startTime").time(),
         nominated_node_name: value.get("nominatedNodeName").optional_name(),
+        unready: value
+            .get("conditions")
+            .items()
+            .any(|it| it.peek("type").text() == "Ready" && it.peek("status").text() == "False"),
         preempted: condition("DisruptionTarget", "PreemptionByScheduler"),
         resize: resized
             .then(|| Box::new(Resize { allocated, infeasible: condition("PodResizePending", "Infeasible") })),

@@ -1,6 +1,7 @@
 //! Guesses at what might help, from what rejected the nodes. The search finds out which guesses are right.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 use plimsoll_manifest::Input;
@@ -9,7 +10,8 @@ use plimsoll_scheduler::{Cause, Failure, Plugin, Reason, Verdict};
 
 use super::Edit;
 use super::edit::step;
-use crate::explain::{Outcome, Trial};
+use crate::Outcome;
+use crate::subject::Trial;
 
 /// Of each kind of guess, such as which taint to tolerate.
 const MOST_OF_A_KIND: usize = 3;
@@ -28,7 +30,7 @@ pub(super) fn of(trial: &Trial, input: &Input) -> Vec<Edit> {
         Failure::Gated(_) => return vec![Edit::DropSchedulingGates],
         Failure::UnknownScheduler(_) => return vec![Edit::UseDefaultScheduler],
         Failure::Refused { plugin: Plugin::NodeAffinity, .. } => return vec![Edit::PreferNodeAffinity],
-        Failure::Refused { .. } => return missing_claim(pod, input).into_iter().collect(),
+        Failure::Refused { .. } => return missing_claims(pod, input).into_iter().collect(),
         _ => {}
     }
     let nodes: HashMap<_, _> = input
@@ -43,15 +45,16 @@ pub(super) fn of(trial: &Trial, input: &Input) -> Vec<Edit> {
         _ => None,
     });
     let rejected: Vec<_> = rejected.collect();
-    let count = trial.n_stuck.min(MOST_NEW_NODES);
-    let mut edits = new_nodes(&rejected, count);
-    edits.extend(lower_requests(&rejected, &pod.spec));
+    // Other Pending pods may take the new nodes first.
+    let count = (trial.n_stuck + trial.n_others_stuck).min(MOST_NEW_NODES);
+    let mut edits = new_nodes(&rejected, count, &daemons_requests(input));
+    edits.extend(lower_requests(&rejected, pod, input));
     edits.extend(node_changes(&rejected, count));
     edits.extend(softenings(&rejected, pod));
     edits
 }
 
-fn missing_claim(pod: &Pod, input: &Input) -> Option<Edit> {
+fn missing_claims(pod: &Pod, input: &Input) -> Option<Edit> {
     let named =
         pod.spec.volumes.iter().filter_map(|it| {
             if let Volume::Claim(name) = it { Some(Key::new(&pod.meta.namespace, name)) } else { None }
@@ -59,7 +62,7 @@ fn missing_claim(pod: &Pod, input: &Input) -> Option<Edit> {
     let is_given = |key: &Key| {
         input.objects.iter().any(|it| matches!(it, Object::PersistentVolumeClaim(claim) if claim.meta.key() == *key))
     };
-    named.filter(|key| !is_given(key)).map(Edit::CreateClaim).next()
+    Some(named.filter(|key| !is_given(key)).collect::<Vec<_>>()).filter(|keys| !keys.is_empty()).map(Edit::CreateClaims)
 }
 
 /// Groups nodes by `key`, the largest groups first.
@@ -79,15 +82,17 @@ fn commonest<K: Eq + std::hash::Hash + Clone>(
 }
 
 /// Copies of the nodes that suit the pod and are only full or taken; made larger if the pod is too large for them.
-fn new_nodes(rejected: &[Rejected<'_>], count: usize) -> Vec<Edit> {
+fn new_nodes(rejected: &[Rejected<'_>], count: usize, daemons: &ResourceList) -> Vec<Edit> {
     use Plugin::*;
     let suits = |it: &&Rejected<'_>| {
         matches!(it.plugin, NodePorts | NodeResourcesFit | NodeVolumeLimits | PodTopologySpread | InterPodAffinity)
     };
     let too_small = |it: &Rejected<'_>| -> ResourceList {
         let lacking = it.causes.iter().filter_map(|cause| match cause {
-            Cause::Shortfall { resource, requested, allocatable, .. } if requested > allocatable => {
-                Some((resource.clone(), quantity_of(resource, *requested)))
+            Cause::Shortfall { resource, requested, allocatable, .. }
+                if requested.saturating_add(daemons.amount(resource)) > *allocatable =>
+            {
+                Some((resource.clone(), quantity_of(resource, *requested) + daemons.get(resource).unwrap_or_default()))
             }
             _ => None,
         });
@@ -98,37 +103,57 @@ fn new_nodes(rejected: &[Rejected<'_>], count: usize) -> Vec<Edit> {
         (!at_least.is_empty(), it.plugin == PodTopologySpread, Reverse(it.node.allocatable.amount(CPU)))
     });
     let mut zones = HashSet::default();
-    let distinct = models.into_iter().filter(|(it, _)| zones.insert(it.node.meta.labels.get(ZONE_LABEL)));
-    let edit = |(it, at_least): (&Rejected<'_>, _)| Edit::AddNodes {
-        count,
-        like: it.node.meta.name.clone(),
-        labels: Labels::default(),
-        at_least,
+    models.retain(|(it, _)| zones.insert(it.node.meta.labels.get(ZONE_LABEL)));
+    let edit = |models: &[(&Rejected<'_>, ResourceList)]| {
+        let mut at_least = ResourceList::default();
+        models.iter().for_each(|(_, needed)| at_least.raise_to(needed));
+        let like = models.iter().map(|(it, _)| it.node.meta.name.clone()).collect();
+        Edit::AddNodes { count: (count * models.len()).min(MOST_NEW_NODES), like, labels: Labels::default(), at_least }
     };
-    distinct.take(MOST_OF_A_KIND).map(edit).collect()
+    // One zone at a time, and then all in turn, which is what a spread needs.
+    models.chunks(1).take(MOST_OF_A_KIND).chain((models.len() > 1).then_some(&models[..])).map(edit).collect()
 }
 
-fn lower_requests(rejected: &[Rejected<'_>], spec: &PodSpec) -> Vec<Edit> {
-    let mut resources: Vec<_> = rejected
-        .iter()
-        .flat_map(|it| it.reasons)
-        .filter_map(|it| if let Reason::Insufficient(name) = it { Some(name) } else { None })
-        .collect();
-    resources.sort();
-    resources.dedup();
+/// What DaemonSets may take of a new node.
+fn daemons_requests(input: &Input) -> ResourceList {
+    let mut total = ResourceList::default();
+    for object in &input.objects {
+        if let Object::Workload(workload) = object
+            && workload.kind == WorkloadKind::DaemonSet
+        {
+            total.add(&workload.template.spec.requests());
+        }
+    }
+    total
+}
+
+/// Each edit starts from the least that the namespace allows; the search then raises it as far as it can.
+fn lower_requests(rejected: &[Rejected<'_>], pod: &Pod, input: &Input) -> Vec<Edit> {
+    let reasons = rejected.iter().flat_map(|it| it.reasons);
+    let resources: BTreeSet<_> =
+        reasons.filter_map(|it| if let Reason::Insufficient(name) = it { Some(name) } else { None }).collect();
+    let limits = input.objects.iter().flat_map(|object| match object {
+        Object::LimitRange(range) if range.meta.namespace == pod.meta.namespace => range.limits.as_slice(),
+        _ => &[],
+    });
+    let (spec, limits) = (&pod.spec, limits.collect::<Vec<_>>());
     let edit = |resource: &Str| {
-        let from = spec.requests().amount(resource) - spec.overhead.amount(resource);
+        let (from, step) = (spec.requests().amount(resource) - spec.overhead.amount(resource), step(resource));
+        let running = spec.containers.iter().map(|it| (it.name.clone(), &it.resources, true));
+        let init = spec.init_containers.iter().map(|it| (it.name.clone(), &it.resources, it.sidecar));
         // The empty name stands for the pod's own `resources`.
-        let holders =
-            spec.all_containers().map(|it| (it.name.clone(), &it.resources)).chain([(Str::default(), &spec.resources)]);
-        let containers =
-            holders.map(|(name, it)| (name, it.requests.amount(resource))).filter(|(_, amount)| *amount > 0).collect();
-        (from > step(resource)).then(|| Edit::LowerRequest {
-            resource: resource.clone(),
-            from,
-            to: step(resource),
-            containers,
-        })
+        let parts = running.chain(init).chain([(Str::default(), &spec.resources, false)]);
+        let parts: Vec<_> = parts
+            .map(|(name, it, shares)| (name, it.requests.amount(resource), shares))
+            .filter(|part| part.1 > 0)
+            .collect();
+        let least = limits.iter().map(|limit| limit.min.amount(resource)).fold(step, i64::max);
+        let smallest = parts.iter().map(|part| part.1).min()?;
+        // The smallest container must not be scaled below the minimum.
+        let to =
+            if least > step { (least as f64 * from as f64 / smallest as f64 / step as f64).ceil() as i64 } else { 1 }
+                .saturating_mul(step);
+        (from > to).then(|| Edit::LowerRequest { resource: resource.clone(), from, to, parts })
     };
     resources.into_iter().filter_map(edit).collect()
 }
@@ -165,7 +190,7 @@ fn node_changes(rejected: &[Rejected<'_>], count: usize) -> Vec<Edit> {
         ))
     });
     let labels = labels.into_iter().map(|((needs_new_node, labels), nodes)| match needs_new_node {
-        true => Edit::AddNodes { count, like: nodes[0].clone(), labels, at_least: ResourceList::default() },
+        true => Edit::AddNodes { count, like: nodes[..1].to_vec(), labels, at_least: ResourceList::default() },
         false => Edit::Label { nodes, labels },
     });
     let cordoned = cordoned.into_iter().map(|((), nodes)| Edit::Uncordon(nodes));

@@ -8,12 +8,13 @@ use plimsoll_model::*;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Edit {
     Tolerate(Vec<Taint>),
-    /// Amounts are the whole pod's, in millicores for CPU and in whole units for the rest.
+    /// Amounts are the whole pod's, in millicores for CPU and in whole units for the rest. `parts` are the
+    /// containers' requests, each with whether it runs beside the others.
     LowerRequest {
         resource: Str,
         from: i64,
         to: i64,
-        containers: Vec<(Str, i64)>,
+        parts: Vec<(Str, i64, bool)>,
     },
     /// Turns `nodeSelector` and required node affinity into preferences.
     PreferNodeAffinity,
@@ -32,14 +33,14 @@ pub enum Edit {
         labels: Labels,
     },
     Uncordon(Vec<Str>),
-    /// Copies of a node, with these labels added and at least these resources.
+    /// Copies of these nodes in turn, with these labels added and at least these resources.
     AddNodes {
         count: usize,
-        like: Str,
+        like: Vec<Str>,
         labels: Labels,
         at_least: ResourceList,
     },
-    CreateClaim(Key),
+    CreateClaims(Vec<Key>),
 }
 
 impl Edit {
@@ -47,7 +48,9 @@ impl Edit {
     pub(super) fn is_variant_of(&self, other: &Self) -> bool {
         matches!(
             (self, other),
-            (Self::AddNodes { .. }, Self::AddNodes { .. }) | (Self::Label { .. }, Self::Label { .. })
+            (Self::AddNodes { .. }, Self::AddNodes { .. })
+                | (Self::Label { .. }, Self::Label { .. })
+                | (Self::LowerRequest { .. }, Self::LowerRequest { .. })
         )
     }
 
@@ -81,17 +84,23 @@ impl Edit {
         }
     }
 
-    /// For [`Self::LowerRequest`], each container's new request: its old one, scaled as the pod's is.
+    /// For [`Self::LowerRequest`], the containers that change, with their new requests. Those that run together
+    /// share the cut.
     pub fn lowered_requests(&self) -> Vec<(Str, Quantity)> {
-        let Self::LowerRequest { resource, from, to, containers } = self else { return Vec::new() };
-        let scaled = |amount: i64| {
-            (i128::from(amount) * i128::from(*to) / i128::from(*from)) as i64 / step(resource) * step(resource)
-        };
-        containers.iter().map(|(name, amount)| (name.clone(), quantity_of(resource, scaled(*amount)))).collect()
+        let Self::LowerRequest { resource, to, parts, .. } = self else { return Vec::new() };
+        let together: i128 =
+            parts.iter().filter(|(.., shares)| *shares).map(|(_, amount, _)| i128::from(*amount)).sum();
+        let changed = parts.iter().filter_map(|(name, amount, shares)| {
+            let whole = if *shares { together } else { (*amount).into() };
+            let scaled = (i128::from(*amount) * i128::from(*to) / whole) as i64 / step(resource) * step(resource);
+            (whole > (*to).into()).then(|| (name.clone(), quantity_of(resource, scaled)))
+        });
+        changed.collect()
     }
 
-    /// `subject` is the position of the pod or workload.
-    pub(super) fn apply(&self, input: &mut Input, subject: usize) {
+    /// `editable` holds the positions of the pods and the workload to change. Pods on nodes stay as they are, as they
+    /// would until a rollout had got past the Pending one.
+    pub(super) fn apply(&self, input: &mut Input, editable: &[usize]) {
         match self {
             Self::Label { nodes, labels } => {
                 change_nodes(input, nodes, |node| node.meta.labels = node.meta.labels.with(labels.pairs()))
@@ -101,49 +110,51 @@ impl Edit {
                 node.taints.retain(|taint| taint.key != UNSCHEDULABLE_TAINT);
             }),
             Self::AddNodes { count, like, labels, at_least } => {
-                let Some(Object::Node(model)) =
-                    input.objects.iter().find(|it| it.kind() == "Node" && it.meta().name == *like).cloned()
-                else {
-                    return;
-                };
-                input.objects.extend((1..=*count).map(|number| {
-                    let (mut node, name) = (Node::clone(&model), format_str!("(new node {number} like {like})"));
+                let models =
+                    input.objects.iter().filter_map(|it| if let Object::Node(node) = it { Some(node) } else { None });
+                let models: Vec<_> = like
+                    .iter()
+                    .filter_map(|name| models.clone().find(|node| node.meta.name == *name))
+                    .cloned()
+                    .collect();
+                input.objects.extend(models.iter().cycle().take(*count).enumerate().map(|(i, model)| {
+                    let (mut node, name) = (Node::clone(model), format_str!("(new node {i} like {})", like[0]));
                     node.meta.labels = node.meta.labels.with(labels.pairs()).with([(HOSTNAME_LABEL, name.clone())]);
                     (node.meta.name, node.images) = (name, Vec::new());
                     node.allocatable.raise_to(at_least);
                     Object::Node(Arc::new(node))
                 }));
             }
-            Self::CreateClaim(key) => {
+            Self::CreateClaims(keys) => input.objects.extend(keys.iter().map(|key| {
                 let spec = ClaimSpec {
                     access_modes: vec![AccessMode::ReadWriteOnce],
                     storage: Quantity::from_bytes(1 << 30),
                     ..Default::default()
                 };
-                let claim = PersistentVolumeClaim {
-                    meta: Meta::named(key.namespace.clone(), key.name.clone()),
-                    spec,
-                    ..Default::default()
-                };
-                input.objects.push(Object::PersistentVolumeClaim(Arc::new(claim)));
-            }
+                let meta = Meta::named(key.namespace.clone(), key.name.clone());
+                Object::PersistentVolumeClaim(Arc::new(PersistentVolumeClaim { meta, spec, ..Default::default() }))
+            })),
             _ => {
-                let (spec, node_name) = match &mut input.objects[subject] {
-                    Object::Pod(pod) => {
-                        let pod = Arc::make_mut(pod);
-                        (&mut pod.spec, &mut pod.node_name)
-                    }
-                    Object::Workload(workload) => {
-                        // A new template replaces the pods that the workload has.
-                        let workload = Arc::make_mut(workload);
-                        workload.meta.stored = false;
-                        input.replaced.remove(&subject);
-                        (&mut workload.template.spec, &mut workload.template.node_name)
-                    }
-                    _ => return,
+                let change = |spec: &mut Shared<PodSpec>, node_name: &mut Option<Str>| {
+                    *spec = spec.with(|spec| self.change_spec(spec));
+                    node_name.take_if(|_| *self == Self::DropNodeName);
                 };
-                *spec = spec.with(|spec| self.change_spec(spec));
-                node_name.take_if(|_| *self == Self::DropNodeName);
+                let change_template = |workload: &mut Arc<Workload>| {
+                    let template = &mut Arc::make_mut(workload).template;
+                    change(&mut template.spec, &mut template.node_name);
+                };
+                for position in editable {
+                    match &mut input.objects[*position] {
+                        Object::Pod(pod) => {
+                            let pod = Arc::make_mut(pod);
+                            change(&mut pod.spec, &mut pod.node_name);
+                        }
+                        Object::Workload(workload) => change_template(workload),
+                        _ => {}
+                    }
+                    // So that the edit does not count as the change that replaces every pod.
+                    input.replaced.get_mut(position).into_iter().for_each(change_template);
+                }
             }
         }
     }

@@ -8,8 +8,8 @@ use plimsoll_model::Object;
 
 pub use edit::Edit;
 
-use crate::explain::{Outcome, Subject, Trial};
-use crate::{Progress, Settings};
+use crate::subject::{Subject, Trial};
+use crate::{Outcome, Progress, Settings};
 
 /// More changes at once are no longer a small fix.
 const MAX_EDITS: usize = 3;
@@ -27,7 +27,7 @@ struct Search<'a> {
     input: &'a Input,
     settings: &'a Settings,
     subject: Subject,
-    n_others_stuck: usize,
+    baseline: &'a Trial,
 }
 
 /// Tries single changes, then pairs, then triples, and stops at the first size at which any works.
@@ -38,13 +38,17 @@ pub(crate) fn search(
     baseline: &Trial,
     progress: Progress<'_>,
 ) -> Vec<Fix> {
-    let search = Search { input, settings, subject, n_others_stuck: baseline.n_others_stuck };
+    let search = Search { input, settings, subject, baseline };
     let size = input
         .objects
         .iter()
         .map(|it| if let Object::Workload(workload) = it { 1 + workload.replicas as usize } else { 1 });
     let budget = (EFFORT / size.sum::<usize>()).clamp(12, 150);
     let mut level: Vec<_> = candidates::of(baseline, input).into_iter().map(|edit| vec![edit]).collect();
+    // A pod that is short of two resources needs both lowered, and that is still one idea.
+    let lowered: Vec<_> =
+        level.iter().flatten().filter(|edit| matches!(edit, Edit::LowerRequest { .. })).cloned().collect();
+    level.extend((lowered.len() > 1).then_some(lowered));
     let (mut fixes, mut n_tried) = (Vec::<Fix>::new(), 0);
     while fixes.is_empty() && !level.is_empty() {
         let mut next = Vec::<Vec<Edit>>::new();
@@ -77,15 +81,15 @@ pub(crate) fn search(
 }
 
 impl Search<'_> {
-    /// Works if all the subject's pods run, without preemption, and no more of the others are left out.
+    /// Works if all the subject's pods run, and no more of the others are left out or preempted than before.
     fn try_edits(&self, edits: &[Edit]) -> Result<(), Option<Box<Trial>>> {
         let mut input = self.input.clone();
-        edits.iter().for_each(|edit| edit.apply(&mut input, self.subject.0));
+        edits.iter().for_each(|edit| edit.apply(&mut input, &self.baseline.editable));
         let trial = self.subject.try_on(&input, self.settings, None).map_err(|_| None)?;
-        match &trial.answer.outcome {
-            Outcome::Fits(_) if trial.n_stuck == 0 && trial.n_others_stuck <= self.n_others_stuck => Ok(()),
-            _ => Err(Some(Box::new(trial))),
-        }
+        let is_harmless =
+            trial.n_others_stuck <= self.baseline.n_others_stuck && trial.n_preempted <= self.baseline.n_preempted;
+        let runs = trial.n_stuck == 0 && matches!(trial.answer.outcome, Outcome::Fits(_));
+        if runs && is_harmless { Ok(()) } else { Err(Some(Box::new(trial))) }
     }
 
     /// Bisects each edit that has a size down to the least that still works.

@@ -19,6 +19,8 @@ pub(crate) struct Controller {
     replicas: u32,
     /// The pods in the input were made from another template.
     changed: bool,
+    /// A manifest has changed the template or the replicas.
+    applied: bool,
     /// The `pod-template-hash` of the current ReplicaSet, if the input shows it.
     revision: Option<Str>,
     /// The input's pods that count towards `replicas`, by position.
@@ -41,6 +43,7 @@ impl Controller {
             workload: None,
             replicas: 0,
             changed: false,
+            applied: false,
             revision: None,
             adopted,
             deleted,
@@ -57,6 +60,8 @@ impl Controller {
             workload: Some(workload.clone()),
             replicas: if workload.meta.terminating { 0 } else { workload.replicas },
             changed: !workload.meta.stored && replaced.is_none_or(|old| old.template != workload.template),
+            applied: !workload.meta.stored
+                && replaced.is_none_or(|old| (&old.template, old.replicas) != (&workload.template, workload.replicas)),
             ..Self::absent(WorkloadId { kind: workload.kind.as_str().into(), key: workload.meta.key() })
         }
     }
@@ -112,7 +117,7 @@ impl Controller {
 
     /// Deletes the input's pods that a later manifest has no place for.
     pub(super) fn drop_surplus(&mut self) -> Option<Diagnostic> {
-        let workload = self.workload.as_ref().filter(|workload| !workload.meta.stored)?;
+        let workload = self.workload.as_ref().filter(|_| self.applied)?;
         // Pods written by hand beside their owner come from no earlier version of it.
         let changed = self.changed && self.adopted.iter().any(|(_, pod)| pod.meta.stored);
         let keep = match workload.kind {
@@ -131,14 +136,15 @@ impl Controller {
             }
         };
         self.deleted = self.adopted.drain(keep.min(self.adopted.len())..).map(|(position, _)| position).collect();
-        let message = || {
-            format!(
-                "{} has changed, so its pods in the input ({}) are replaced all at once, with no rollout",
-                self.id,
-                self.deleted.len()
-            )
-        };
-        changed.then(|| Diagnostic::note(message()))
+        let (id, n_deleted) = (&self.id, self.deleted.len());
+        (n_deleted > 0).then(|| {
+            Diagnostic::note(match changed {
+                true => format!(
+                    "{id} has changed, so its pods in the input ({n_deleted}) are replaced all at once, with no rollout"
+                ),
+                false => format!("{id} is scaled down, so some of its pods in the input ({n_deleted}) are deleted"),
+            })
+        })
     }
 
     /// Works out what new pods look like, and tells the scheduler of the ReplicaSet that a Deployment would make.
@@ -196,6 +202,10 @@ impl Controller {
 }
 
 const REVISION_LABEL: &str = "controller-revision-hash";
+
+fn is_unstarted(pod: &Pod) -> bool {
+    pod.node_name.is_none() || pod.status.unready
+}
 
 fn ordinal_of(name: &str) -> Option<u32> {
     name.rsplit_once('-')?.1.parse().ok()
@@ -284,7 +294,7 @@ impl World<'_> {
         let (Some(workload), Some(position)) = (controller.workload.clone(), controller.position) else { return };
         while let Some(&ordinal) = self.workloads[i].ordinals.last() {
             let controller = &mut self.workloads[i];
-            let unstarted = |pod: &Pod| pod.node_name.is_none() && ordinal_of(&pod.meta.name) < Some(ordinal);
+            let unstarted = |pod: &Pod| is_unstarted(pod) && ordinal_of(&pod.meta.name) < Some(ordinal);
             if let Some((_, pod)) =
                 controller.adopted.iter().take_while(|_| workload.ordered).find(|(_, pod)| unstarted(pod))
             {
@@ -318,7 +328,7 @@ impl World<'_> {
         if controller.ordinals.is_empty() {
             return;
         }
-        controller.adopted.retain(|(_, pod)| pod.node_name.is_none() && pod.meta.name != *name);
+        controller.adopted.retain(|(_, pod)| is_unstarted(pod) && pod.meta.name != *name);
         if controller.awaited.take_if(|awaited| awaited == name).is_some() {
             self.advance(i);
         }

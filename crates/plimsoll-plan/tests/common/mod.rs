@@ -73,3 +73,10 @@ pub(crate) fn spread_by_host(app: &str) -> String {
 pub(crate) fn priority(name: &str, value: i32) -> String {
     object("scheduling.k8s.io/v1", "PriorityClass", name, &format!("value: {value}"))
 }
+
+/// A running pod of the Deployment `web`, as a dump has it.
+pub(crate) fn running(name: &str, node: &str, phase: &str) -> String {
+    let owner = "ownerReferences: [{kind: ReplicaSet, name: web-abc, controller: true}]";
+    let meta = format!("{name}, uid: u-{name}, labels: {{app: web, pod-template-hash: abc}}, {owner}");
+    object("v1", "Pod", &meta, &format!("spec: {{nodeName: {node}, {}}}, status: {{phase: {phase}}}", cpu("1")))
+}

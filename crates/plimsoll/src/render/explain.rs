@@ -36,6 +36,21 @@ pub(crate) fn write(out: &mut dyn Write, answer: &Answer, wide: bool) -> io::Res
             )?;
         }
     }
+    match answer.outcome {
+        Outcome::Fits(_) if answer.n_stuck > 0 => {
+            writeln!(
+                out,
+                "{}",
+                styled(BAD, format!("But {} of its workload will not run.", counted(answer.n_stuck, "pod")))
+            )?;
+        }
+        Outcome::Pending(_) => {
+            for claim in &answer.unbound_claims {
+                writeln!(out, "  {}", plain(&words::unbound_claim(claim)))?;
+            }
+        }
+        _ => {}
+    }
     scores(out, answer, most(MOST_SCORED))?;
     rejections(out, answer, most(MOST_DETAILS))?;
     if let Some(eviction) = &answer.preemption {

@@ -6,7 +6,9 @@ use std::io::{self, Write};
 
 use foldhash::HashMap;
 use plimsoll_manifest::{Input, some_of};
-use plimsoll_model::{CONTROL_PLANE_LABEL, CPU, EPHEMERAL_STORAGE, INSTANCE_TYPE_LABEL, MEMORY, PODS, Str, format_str};
+use plimsoll_model::{
+    CONTROL_PLANE_LABEL, CPU, EPHEMERAL_STORAGE, INSTANCE_TYPE_LABEL, MEMORY, PODS, Str, WorkloadKind, format_str,
+};
 use plimsoll_plan::{NodeLoad, Plan, PlannedPod};
 
 use super::table::Table;
@@ -257,7 +259,10 @@ fn summary(out: &mut dyn Write, plan: &Plan, rows: &[Row<'_>]) -> io::Result<()>
     let text = format!("{text}, on {}.", counted(plan.nodes.len(), "node"));
     writeln!(out, "\n{}", styled(if plan.is_complete() { GOOD } else { BAD }, text))?;
     let Some(first) = rows.iter().find_map(|row| row.pending.first()) else { return Ok(()) };
-    let (meta, workload) = (&first.pod.meta, first.workload.map(|i| &plan.workloads[i]).filter(|it| it.is_given));
+    let (meta, workload) = (
+        &first.pod.meta,
+        first.workload.map(|i| &plan.workloads[i]).filter(|it| WorkloadKind::from_name(&it.id.kind).is_some()),
+    );
     let target =
         workload.map_or(format!("pod/{}", meta.name), |it| format!("{}/{}", it.id.kind.to_lowercase(), it.id.key.name));
     let namespace =

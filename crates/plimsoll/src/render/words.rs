@@ -1,7 +1,7 @@
 //! Causes, fixes and amounts, in words for people.
 
 use plimsoll_manifest::some_of;
-use plimsoll_model::{CPU, HOSTNAME_LABEL, PODS, Str, Taint, is_bytes, quantity_of};
+use plimsoll_model::{CPU, HOSTNAME_LABEL, PODS, PersistentVolumeClaim, Str, Taint, is_bytes, quantity_of};
 use plimsoll_plan::{Edit, Fix};
 use plimsoll_scheduler::{Cause, Reason};
 
@@ -70,6 +70,15 @@ pub(super) fn reason(reason: &Reason) -> String {
     }
 }
 
+pub(super) fn unbound_claim(claim: &PersistentVolumeClaim) -> String {
+    let wanted = match (&claim.spec.volume_name, claim.spec.class_name()) {
+        (Some(volume), _) => format!("the volume {volume}"),
+        (None, "") => format!("a volume of {} with no storage class", claim.spec.storage),
+        (None, class) => format!("a volume of {} in the storage class {class}", claim.spec.storage),
+    };
+    format!("The claim {} is not bound: it needs {wanted}.", claim.meta.name)
+}
+
 pub(super) fn fix(fix: &Fix) -> String {
     let mut text = fix.edits.iter().map(edit).collect::<Vec<_>>().join(", and ");
     text.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
@@ -79,13 +88,13 @@ pub(super) fn fix(fix: &Fix) -> String {
 fn edit(edit: &Edit) -> String {
     match edit {
         Edit::Tolerate(taints) => format!("add a toleration for {}", some_of(taints.iter().map(Taint::to_string), 5)),
-        Edit::LowerRequest { resource, from, to, .. } => {
+        Edit::LowerRequest { resource, from, to, parts: all } => {
             let parts = edit.lowered_requests();
             let part = |(name, request): &(Str, _)| {
                 format!("{} to {request}", if name.is_empty() { "the pod's own" } else { name })
             };
             let split =
-                if parts.len() > 1 { format!(" ({})", some_of(parts.iter().map(part), 8)) } else { String::new() };
+                if all.len() > 1 { format!(" ({})", some_of(parts.iter().map(part), 8)) } else { String::new() };
             format!(
                 "lower the {resource} request from {} to {}{split}",
                 quantity_of(resource, *from),
@@ -106,6 +115,11 @@ fn edit(edit: &Edit) -> String {
         Edit::Label { nodes, labels } => format!("add the label {labels} to {}", some_of(nodes, 5)),
         Edit::Uncordon(nodes) => format!("uncordon {}", some_of(nodes, 5)),
         Edit::AddNodes { count, like, labels, at_least } => {
+            let like = if like.len().min(*count) > 1 {
+                format!("{} in turn", some_of(like.iter().take(*count), 5))
+            } else {
+                like[0].to_string()
+            };
             let sizes = at_least.iter().map(|(name, least)| format!("at least {least} {name}"));
             let extras: Vec<_> = (!labels.is_empty()).then(|| labels.to_string()).into_iter().chain(sizes).collect();
             format!(
@@ -115,6 +129,8 @@ fn edit(edit: &Edit) -> String {
                 extras.join(" and ")
             )
         }
-        Edit::CreateClaim(key) => format!("create the PersistentVolumeClaim {}", key.name),
+        Edit::CreateClaims(keys) => {
+            format!("create a PersistentVolumeClaim named {}", some_of(keys.iter().map(|key| &key.name), 5))
+        }
     }
 }
