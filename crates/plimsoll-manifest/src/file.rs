@@ -4,17 +4,17 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::decode::{Decoder, ListType, Output};
+use crate::Diagnostic;
+use crate::decode::{Decoder, ListType, Output, Reading};
 use crate::diagnostic::Finding;
 use crate::syntax::{Kind, SyntaxError, Tree, hints, json, split, yaml};
-use crate::{Diagnostic, Options};
 
 /// Work goes to the threads in pieces of about this many bytes.
 const RUN_LEN: usize = 256 << 10;
 /// Text that starts like JSON but is not may be flow-style YAML. Past this size it is taken for broken JSON.
 const MAX_FLOW_YAML: usize = 8 << 20;
 
-pub(crate) fn read(text: &str, options: &Options) -> Output {
+pub(crate) fn read(text: &str, reading: &Reading<'_>) -> Output {
     let documents = split::documents(text);
     let read_one = |decoder: &mut Decoder<'_>, document: &split::Document| {
         if document.after_end {
@@ -27,7 +27,7 @@ pub(crate) fn read(text: &str, options: &Options) -> Output {
         }
     };
     let batches = documents.par_chunks((documents.len() / 16).clamp(1, 256)).map(|batch| {
-        let mut decoder = Decoder::new(text, options);
+        let mut decoder = Decoder::new(text, reading);
         batch.iter().for_each(|document| read_one(&mut decoder, document));
         decoder.output
     });
@@ -45,10 +45,10 @@ fn drop_repeats_of(message: &str, findings: &mut Vec<Finding>) {
 }
 
 fn read_document(decoder: &mut Decoder<'_>, range: Range<usize>) -> Result<(), SyntaxError> {
-    let (text, options) = (decoder.text, decoder.options);
+    let (text, reading) = (decoder.text, decoder.reading);
     let start = split::content_start(text, range.clone()).unwrap_or(range.start);
     if text[start..].starts_with(['{', '[']) {
-        let mut attempt = Decoder::new(text, options);
+        let mut attempt = Decoder::new(text, reading);
         return match read_json(&mut attempt, start..range.end) {
             Ok(()) => {
                 decoder.output.append(attempt.output);
@@ -59,7 +59,7 @@ fn read_document(decoder: &mut Decoder<'_>, range: Range<usize>) -> Result<(), S
         };
     }
     if range.len() > 2 * RUN_LEN
-        && let Some(outputs) = read_yaml_list(text, range.clone(), options)
+        && let Some(outputs) = read_yaml_list(text, range.clone(), reading)
     {
         outputs.into_iter().for_each(|output| decoder.output.append(output));
         return Ok(());
@@ -79,7 +79,7 @@ fn read_yaml(decoder: &mut Decoder<'_>, range: Range<usize>) -> Result<(), Synta
 }
 
 /// Reads a large list in parallel. `None` if its parts do not stand alone, as when an alias crosses items.
-fn read_yaml_list(text: &str, range: Range<usize>, options: &Options) -> Option<Vec<Output>> {
+fn read_yaml_list(text: &str, range: Range<usize>, reading: &Reading<'_>) -> Option<Vec<Output>> {
     let list = split::yaml_list(text, range, RUN_LEN)?;
     let (mut list_type, mut n_kinds) = (ListType::default(), 0);
     for part in [list.head, list.tail] {
@@ -91,7 +91,7 @@ fn read_yaml_list(text: &str, range: Range<usize>, options: &Options) -> Option<
         list_type = stands_alone.then(|| ListType::of(root, &list_type))?;
     }
     let read_run = |run: Range<usize>| {
-        let (mut decoder, mut tree) = (Decoder::new(text, options), Tree::new(text));
+        let (mut decoder, mut tree) = (Decoder::new(text, reading), Tree::new(text));
         yaml::parse(&mut tree, run.clone()).ok()?;
         if !text[run].is_ascii() && hints::damaged_key(tree.root()).is_some() {
             return None;
@@ -104,7 +104,7 @@ fn read_yaml_list(text: &str, range: Range<usize>, options: &Options) -> Option<
 
 /// Reads JSON values that follow one another.
 fn read_json(decoder: &mut Decoder<'_>, mut range: Range<usize>) -> Result<(), SyntaxError> {
-    let (text, options, mut tree) = (decoder.text, decoder.options, Tree::new(decoder.text));
+    let (text, reading, mut tree) = (decoder.text, decoder.reading, Tree::new(decoder.text));
     while !range.is_empty() {
         let start = range.start;
         range.start = match json::parse(&mut tree, start, range.end, true) {
@@ -119,7 +119,7 @@ fn read_json(decoder: &mut Decoder<'_>, mut range: Range<usize>) -> Result<(), S
         let list_type = ListType::of(root, &ListType::default());
         decoder.document(&tree, &ListType::default());
         let read_run = |run: &[Range<usize>]| {
-            let (mut decoder, mut tree) = (Decoder::new(text, options), Tree::new(text));
+            let (mut decoder, mut tree) = (Decoder::new(text, reading), Tree::new(text));
             for span in run {
                 json::parse(&mut tree, span.start, span.end, false)?;
                 decoder.document(&tree, &list_type);

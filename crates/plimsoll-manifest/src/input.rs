@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use plimsoll_model::{Key, Object, SchedulerConfiguration, Str, Workload, format_str, name_suffix, stable_hash};
 use rayon::prelude::*;
 
-use crate::decode::{Item, Output};
+use crate::decode::{Item, Output, Reading};
 use crate::diagnostic::Lines;
 use crate::limits::MAX_CLUSTERS;
 use crate::source::{Listing, Source, kustomization};
@@ -65,15 +65,15 @@ struct FileContent {
 }
 
 impl FileContent {
-    fn read(source: &Source, options: &Options) -> Self {
+    fn read(source: &Source, reading: &Reading<'_>) -> Self {
         match source.text() {
-            Ok(text) => Self::parse(source, &text, options),
+            Ok(text) => Self::parse(source, &text, reading),
             Err(problem) => Self { items: Vec::new(), diagnostics: vec![*problem], foreign: false },
         }
     }
 
-    fn parse(source: &Source, text: &str, options: &Options) -> Self {
-        let Output { items, findings, n_foreign, .. } = file::read(text, options);
+    fn parse(source: &Source, text: &str, reading: &Reading<'_>) -> Self {
+        let Output { items, findings, n_foreign, .. } = file::read(text, reading);
         let n_errors = findings.iter().filter(|finding| finding.diagnostic.severity == Severity::Error).count();
         let foreign = source.discovered && items.is_empty() && n_foreign > 0 && n_errors == n_foreign;
         let mut lines = Lines::new(&source.name, text);
@@ -87,7 +87,8 @@ impl Input {
     pub fn read(paths: &[PathBuf], options: &Options) -> Self {
         let mut listing = Listing::default();
         paths.iter().for_each(|path| listing.add(path, options.recursive));
-        let contents: Vec<_> = listing.sources.par_iter().map(|source| FileContent::read(source, options)).collect();
+        let reading = Reading::new(options);
+        let contents: Vec<_> = listing.sources.par_iter().map(|source| FileContent::read(source, &reading)).collect();
         let mut merger = Merger::default();
         merger.input.diagnostics = listing.problems;
         for (source, content) in listing.sources.iter().zip(contents) {
@@ -111,14 +112,14 @@ impl Input {
     /// Reads text that is already in memory, as if from a file called `name`.
     pub fn parse(name: &str, text: &str, options: &Options) -> Self {
         let mut merger = Merger::default();
-        merger.add(FileContent::parse(&Source::new(Path::new(name), false), text, options));
+        merger.add(FileContent::parse(&Source::new(Path::new(name), false), text, &Reading::new(options)));
         merger.finish()
     }
 
     /// Takes the profiles from a KubeSchedulerConfiguration, which may be inside a ConfigMap.
     pub fn read_config(&mut self, path: &Path, options: &Options) {
         let source = Source::new(path, false);
-        let mut content = FileContent::read(&source, options);
+        let mut content = FileContent::read(&source, &Reading::new(options));
         let embedded = content.items.iter().find_map(|(item, _)| match item {
             Item::EmbeddedConfig { key, text } => {
                 Some((Source::new(Path::new(&format!("{} ({key})", source.name)), false), text))
@@ -126,7 +127,7 @@ impl Input {
             _ => None,
         });
         if let Some((source, text)) = embedded {
-            content = FileContent::parse(&source, text, options);
+            content = FileContent::parse(&source, text, &Reading::new(options));
         }
         self.diagnostics.extend(content.diagnostics);
         self.config = content.items.into_iter().rev().find_map(|(item, origin)| match item {

@@ -24,7 +24,7 @@ impl Decoder<'_> {
         Some(Meta {
             name: object_name(name),
             namespace: if namespaced {
-                namespace.unwrap_or_else(|| self.options.namespace.clone())
+                namespace.unwrap_or_else(|| self.reading.options.namespace.clone())
             } else {
                 Str::default()
             },
@@ -38,7 +38,7 @@ impl Decoder<'_> {
     }
 
     pub(super) fn labels(&mut self, value: Value<'_>) -> Labels {
-        memoised(self.text, value, (&mut self.labels_by_text, &mut self.labels), |value| value.labels())
+        memoised(self.text, value, (&mut self.labels_by_text, &self.reading.labels), |value| value.labels())
     }
 }
 

@@ -12,7 +12,7 @@ mod read;
 mod storage;
 mod workload;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::{HashMap, HashSet};
 use plimsoll_model::{Key, Labels, Object, PodSpec, SchedulerConfiguration, Shared, Str};
@@ -88,24 +88,35 @@ impl ListType {
     }
 }
 
+/// What all the decoders of one run share.
+pub(crate) struct Reading<'a> {
+    options: &'a Options,
+    /// Equal specs and labels are kept once, so that later layers can compare them by address.
+    specs: Mutex<HashSet<Shared<PodSpec>>>,
+    labels: Mutex<HashSet<Labels>>,
+}
+
+impl<'a> Reading<'a> {
+    pub(crate) fn new(options: &'a Options) -> Self {
+        Self { options, specs: Mutex::default(), labels: Mutex::default() }
+    }
+}
+
 pub(crate) struct Decoder<'t> {
     pub(crate) text: &'t str,
-    pub(crate) options: &'t Options,
+    pub(crate) reading: &'t Reading<'t>,
     pub(crate) output: Output,
-    /// Replicas repeat their specs and labels. Where the text is the same it is decoded once, and equal values are
-    /// kept once.
+    /// Replicas repeat their specs and labels. Where the text is the same it is decoded once.
     specs_by_text: HashMap<&'t str, Shared<PodSpec>>,
     labels_by_text: HashMap<&'t str, Labels>,
-    specs: HashSet<Shared<PodSpec>>,
-    labels: HashSet<Labels>,
     /// Where the document has a `kind` that repeats an earlier one of its map.
     repeated_kinds: HashSet<usize>,
 }
 
 impl<'t> Decoder<'t> {
-    pub(crate) fn new(text: &'t str, options: &'t Options) -> Self {
-        let (output, specs_by_text, labels_by_text, specs, labels, repeated_kinds) = Default::default();
-        Self { text, options, output, specs_by_text, labels_by_text, specs, labels, repeated_kinds }
+    pub(crate) fn new(text: &'t str, reading: &'t Reading<'t>) -> Self {
+        let (output, specs_by_text, labels_by_text, repeated_kinds) = Default::default();
+        Self { text, reading, output, specs_by_text, labels_by_text, repeated_kinds }
     }
 
     pub(crate) fn document(&mut self, tree: &Tree<'_>, list: &ListType) {
@@ -193,24 +204,26 @@ impl<'t> Decoder<'t> {
         let object = match catalog::recognise(value, api_version, kind)? {
             Recognised::BuiltIn => self.built_in(value, kind)?,
             Recognised::KindCluster => {
-                return Some(Item::Cluster(Box::new(nodes::kind::cluster(value, &self.options.node_size))));
+                return Some(Item::Cluster(Box::new(nodes::kind::cluster(value, &self.reading.options.node_size))));
             }
             Recognised::EksctlCluster => {
-                return Some(Item::Cluster(Box::new(nodes::eksctl::cluster(value, &self.options.node_size))));
+                return Some(Item::Cluster(Box::new(nodes::eksctl::cluster(value, &self.reading.options.node_size))));
             }
             Recognised::SchedulerConfig => {
                 return Some(Item::Config(Box::new(config::configuration(
                     value,
                     api_version,
-                    &self.options.known_plugins,
+                    &self.reading.options.known_plugins,
                 ))));
             }
             Recognised::ConfigMap => return Some(config::embedded(value).unwrap_or(Item::Irrelevant)),
             Recognised::Kustomization => return Some(Item::Kustomization),
             Recognised::MakesPods => {
                 let name = metadata.peek("name").present().unwrap_or(metadata.peek("generateName")).text().into();
-                let namespace =
-                    metadata.peek("namespace").present().map_or(self.options.namespace.clone(), |it| it.text().into());
+                let namespace = metadata
+                    .peek("namespace")
+                    .present()
+                    .map_or(self.reading.options.namespace.clone(), |it| it.text().into());
                 return Some(Item::Uncounted(Box::new(Uncounted { kind: kind.into(), key: Key { namespace, name } })));
             }
             Recognised::Unread(topic) => {
@@ -298,7 +311,7 @@ impl<'t> Decoder<'t> {
 fn memoised<'t, T: Clone + Eq + std::hash::Hash>(
     text: &'t str,
     value: Value<'_>,
-    (by_text, by_value): (&mut HashMap<&'t str, T>, &mut HashSet<T>),
+    (by_text, by_value): (&mut HashMap<&'t str, T>, &Mutex<HashSet<T>>),
     decode: impl FnOnce(Value<'_>) -> T,
 ) -> T {
     let tree = value.tree;
@@ -308,10 +321,12 @@ fn memoised<'t, T: Clone + Eq + std::hash::Hash>(
     }
     let n_findings = tree.findings.borrow().len();
     let decoded = decode(value);
+    let mut by_value = by_value.lock().unwrap_or_else(PoisonError::into_inner);
     let decoded = by_value.get(&decoded).cloned().unwrap_or_else(|| {
         by_value.insert(decoded.clone());
         decoded
     });
+    drop(by_value);
     by_text
         .extend(source.filter(|_| tree.findings.borrow().len() == n_findings).map(|source| (source, decoded.clone())));
     decoded

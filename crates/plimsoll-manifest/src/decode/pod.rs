@@ -17,7 +17,7 @@ impl Decoder<'_> {
 
     /// A template is defaulted as its pods will be. `is_new` is false only for a pod that an API server has stored.
     pub(super) fn pod_spec(&mut self, value: Value<'_>, is_new: bool) -> Shared<PodSpec> {
-        memoised(self.text, value, (&mut self.specs_by_text, &mut self.specs), |value| {
+        memoised(self.text, value, (&mut self.specs_by_text, &self.reading.specs), |value| {
             let mut spec = spec(value);
             defaults::apply(&mut spec);
             if is_new {
