@@ -176,6 +176,8 @@ pub struct PodStatus {
     /// Seconds since the Unix epoch.
     pub start_time: Option<i64>,
     pub nominated_node_name: Option<Str>,
+    /// Why the cluster's own scheduler could not place it.
+    pub unschedulable_message: Option<Str>,
     /// Its `Ready` condition is `False`.
     pub unready: bool,
     /// A scheduler has marked it as a preemption victim.

@@ -242,3 +242,10 @@ fn a_priority_class_is_learnt_from_a_dumped_pod_that_has_it() {
         9
     );
 }
+
+#[test]
+fn a_pod_that_the_cluster_could_not_schedule_but_that_fits_here_is_pointed_out() {
+    let status = "status: {conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable, message: ports}]}";
+    let dumped = |amount| object("v1", "Pod", "p, uid: u", &format!("spec: {{{}}}, {status}", cpu(amount)));
+    assert_eq!(["1", "9"].map(|amount| says(&plan("1", &[dumped(amount)]), "partial or stale: p")), [true, false]);
+}

@@ -118,6 +118,9 @@ fn status(value: Value<'_>, spec: &PodSpec) -> PodStatus {
     let resized = spec
         .all_containers()
         .any(|it| allocated.iter().any(|(name, now)| *name == it.name && *now != it.resources.requests));
+    let unmet = |kind| {
+        value.get("conditions").items().find(|it| it.peek("type").text() == kind && it.peek("status").text() == "False")
+    };
     PodStatus {
         phase: value.get("phase").choice(&[
             ("Pending", Pending),
@@ -128,10 +131,10 @@ fn status(value: Value<'_>, spec: &PodSpec) -> PodStatus {
         ]),
         start_time: value.get("startTime").time(),
         nominated_node_name: value.get("nominatedNodeName").optional_name(),
-        unready: value
-            .get("conditions")
-            .items()
-            .any(|it| it.peek("type").text() == "Ready" && it.peek("status").text() == "False"),
+        unschedulable_message: unmet("PodScheduled")
+            .filter(|it| it.peek("reason").text() == "Unschedulable")
+            .map(|it| it.peek("message").text().into()),
+        unready: unmet("Ready").is_some(),
         preempted: condition("DisruptionTarget", "PreemptionByScheduler"),
         resize: resized
             .then(|| Box::new(Resize { allocated, infeasible: condition("PodResizePending", "Infeasible") })),

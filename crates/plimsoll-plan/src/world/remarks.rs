@@ -46,7 +46,7 @@ impl World<'_> {
     pub(crate) fn diagnostics(&self) -> Vec<Diagnostic> {
         let (mut namespaces, mut absent_nodes, mut unknown_schedulers) =
             (HashSet::default(), BTreeSet::new(), BTreeSet::new());
-        let mut n_asking_nothing = 0;
+        let (mut n_asking_nothing, mut unschedulable_in_dump) = (0, Vec::new());
         for tracked in &self.pods {
             let pod = &tracked.pod;
             namespaces.insert(&pod.meta.namespace);
@@ -60,6 +60,8 @@ impl World<'_> {
                     }
                 }
                 State::Placed(_) => {
+                    unschedulable_in_dump
+                        .extend(pod.status.unschedulable_message.as_ref().map(|_| pod.meta.name.clone()));
                     let mut all = pod.spec.all_containers().map(|it| &it.resources).chain([&pod.spec.resources]);
                     n_asking_nothing +=
                         usize::from(all.all(|it| it.requests.iter().all(|(_, amount)| amount.is_zero())));
@@ -116,6 +118,8 @@ impl World<'_> {
             absent_owners.collect(),
             None,
         );
+        let topic = "pods that the cluster could not schedule fit here; unless the input adds room, the dump is partial or stale";
+        say(Diagnostic::note, topic, unschedulable_in_dump, None);
         let help = "give its profile with --config, or plan them as another's with --scheduler default-scheduler";
         say(
             Diagnostic::warning,

@@ -51,6 +51,9 @@ pub(crate) fn write(out: &mut dyn Write, answer: &Answer, wide: bool) -> io::Res
         }
         _ => {}
     }
+    if let (Outcome::Fits(_), Some(recorded)) = (&answer.outcome, &answer.pod.status.unschedulable_message) {
+        writeln!(out, "The dump may be partial or stale: the cluster's scheduler said \"{}\"", plain(recorded))?;
+    }
     scores(out, answer, most(MOST_SCORED))?;
     rejections(out, answer, most(MOST_DETAILS))?;
     if let Some(eviction) = &answer.preemption {
