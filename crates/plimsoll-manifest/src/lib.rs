@@ -14,6 +14,7 @@ mod source;
 mod syntax;
 
 pub use admission::{Admission, Admitted};
+pub use decode::StoredDecoder;
 pub use diagnostic::{Diagnostic, Excerpt, Origin, Severity, some_of};
 pub use input::{Input, Options, Uncounted};
 pub use nodes::{NodeGroup, NodeSize};

@@ -36,6 +36,11 @@ impl Labels {
         self.0.is_empty()
     }
 
+    /// Whether nothing else holds these very labels.
+    pub fn is_sole(&self) -> bool {
+        self.0.is_sole()
+    }
+
     /// A copy with `more` added, in place of any label with the same key.
     pub fn with<K: Into<Str>, V: Into<Str>>(&self, more: impl IntoIterator<Item = (K, V)>) -> Self {
         self.pairs().chain(more.into_iter().map(|(key, value)| (key.into(), value.into()))).collect()

@@ -11,6 +11,11 @@ impl<T: Hash> Shared<T> {
         Self(Arc::new((foldhash::fast::FixedState::default().hash_one(&value), value)))
     }
 
+    /// Whether nothing else holds the value.
+    pub fn is_sole(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+
     /// A changed copy.
     pub fn with(&self, change: impl FnOnce(&mut T)) -> Self
     where

@@ -10,6 +10,7 @@ mod pod;
 mod policy;
 mod read;
 mod storage;
+mod stored;
 mod workload;
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -20,6 +21,7 @@ use plimsoll_model::{Key, Labels, Object, PodSpec, SchedulerConfiguration, Share
 pub(crate) use fields::Fields;
 pub(crate) use node::taints;
 pub(crate) use read::{closest, label_problem};
+pub use stored::StoredDecoder;
 
 use crate::diagnostic::Finding;
 use crate::limits::MAX_DEPTH;

@@ -1,0 +1,162 @@
+use std::fmt::Write;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::{HeaderValue, Method, Request};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Error;
+
+const JSON: &str = "application/json";
+
+/// Where to find a cluster. With neither set: `$KUBECONFIG`, `~/.kube/config`, then the pod's service account.
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patch {
+    Merge,
+    /// Merges lists by their keys, such as conditions by type.
+    Strategic,
+}
+
+/// A connection pool to one API server. Clones share it.
+#[derive(Clone)]
+pub struct Client {
+    inner: kube::Client,
+    server: std::sync::Arc<str>,
+    timeout: Duration,
+}
+
+impl Client {
+    pub async fn connect(source: &Source) -> Result<Self, Error> {
+        let options = KubeConfigOptions { context: source.context.clone(), ..Default::default() };
+        let fail = |error: &dyn std::error::Error| Error::Config(error.to_string());
+        let mut config = match (&source.kubeconfig, &source.context) {
+            (Some(path), _) => {
+                let file = Kubeconfig::read_from(path).map_err(|it| fail(&it))?;
+                kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|it| fail(&it))?
+            }
+            (None, Some(_)) => kube::Config::from_kubeconfig(&options).await.map_err(|it| fail(&it))?,
+            (None, None) => kube::Config::infer().await.map_err(|it| fail(&it))?,
+        };
+        // kube would send an eviction or a binding again, up to 15 times.
+        config.default_retry = false;
+        (config.connect_timeout, config.read_timeout) = (Some(Duration::from_secs(10)), None);
+        let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
+        if host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback()) {
+            config.proxy_url = None;
+        }
+        let server = config.cluster_url.to_string().trim_end_matches('/').into();
+        let inner = kube::Client::try_from(config).map_err(|it| fail(&it))?;
+        Ok(Self { inner, server, timeout: Duration::from_secs(60) })
+    }
+
+    /// A client on the same pool that gives a request up after this long, instead of after a minute.
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout, ..self.clone() }
+    }
+
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    /// The namespace of the kubeconfig's context, or of the pod.
+    pub fn namespace(&self) -> &str {
+        self.inner.default_namespace()
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Bytes, Error> {
+        self.call(Method::GET, path, JSON, Vec::new()).await
+    }
+
+    pub async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        Ok(serde_json::from_slice(&self.get(path).await?)?)
+    }
+
+    pub async fn post(&self, path: &str, body: &impl Serialize) -> Result<Bytes, Error> {
+        self.call(Method::POST, path, JSON, serde_json::to_vec(body)?).await
+    }
+
+    pub async fn put(&self, path: &str, body: &impl Serialize) -> Result<Bytes, Error> {
+        self.call(Method::PUT, path, JSON, serde_json::to_vec(body)?).await
+    }
+
+    pub async fn patch(&self, path: &str, patch: Patch, body: &impl Serialize) -> Result<Bytes, Error> {
+        let media = match patch {
+            Patch::Merge => "application/merge-patch+json",
+            Patch::Strategic => "application/strategic-merge-patch+json",
+        };
+        self.call(Method::PATCH, path, media, serde_json::to_vec(body)?).await
+    }
+
+    /// `options` is a `DeleteOptions`.
+    pub async fn delete(&self, path: &str, options: &impl Serialize) -> Result<Bytes, Error> {
+        self.call(Method::DELETE, path, JSON, serde_json::to_vec(options)?).await
+    }
+
+    async fn call(&self, method: Method, path: &str, media: &'static str, body: Vec<u8>) -> Result<Bytes, Error> {
+        self.in_time(async { whole(self.send(method, path, media, body).await?).await }).await
+    }
+
+    /// The answer to a GET, to be read as it arrives.
+    pub(crate) async fn stream(&self, path: &str) -> Result<Body, Error> {
+        self.in_time(self.send(Method::GET, path, JSON, Vec::new())).await
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let late = |_| Error::Transport(format!("timed out after {:?}", self.timeout));
+        tokio::time::timeout(self.timeout, work).await.map_err(late)?
+    }
+
+    async fn send(&self, method: Method, path: &str, media: &'static str, body: Vec<u8>) -> Result<Body, Error> {
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(ACCEPT, HeaderValue::from_static(JSON))
+            .header(CONTENT_TYPE, HeaderValue::from_static(media))
+            .header(USER_AGENT, HeaderValue::from_static(concat!("plimsoll/", env!("CARGO_PKG_VERSION"))))
+            .body(Body::from(body))
+            .map_err(|error| Error::Config(format!("{path:?} is not a path: {error}")))?;
+        let (head, body) = self.inner.send(request).await.map_err(|error| Error::transport(&error))?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+        let retry_after = seconds.map(|seconds| Duration::from_secs(seconds.min(30)));
+        Err(Error::refusal(Some(head.status.as_u16()), &whole(body).await.unwrap_or_default(), retry_after))
+    }
+}
+
+async fn whole(body: Body) -> Result<Bytes, Error> {
+    Ok(body.collect().await.map_err(|error| Error::transport(&error))?.to_bytes())
+}
+
+/// `text` as one segment of a path or one value of a query.
+pub fn escaped(text: &str) -> String {
+    text.bytes().fold(String::with_capacity(text.len()), |mut out, byte| {
+        match byte {
+            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'.' | b'_' => out.push(byte.into()),
+            _ => _ = write!(out, "%{byte:02X}"),
+        }
+        out
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_cannot_leave_its_segment() {
+        assert_eq!(super::escaped("web-1.a/b?c=é &"), "web-1.a%2Fb%3Fc%3D%C3%A9%20%26");
+    }
+}

@@ -1,0 +1,14 @@
+//! Requests and watches on a Kubernetes API server.
+//!
+//! Objects cross this crate as JSON text, so that each caller keeps only the fields that it needs. A request is sent
+//! once: whether a second try is safe is for the caller to say.
+
+mod backoff;
+mod client;
+mod error;
+mod watch;
+
+pub use backoff::Backoff;
+pub use client::{Client, Patch, Source, escaped};
+pub use error::Error;
+pub use watch::{Event, Watch};

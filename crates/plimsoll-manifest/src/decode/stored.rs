@@ -1,0 +1,48 @@
+//! Objects as an API server sends them, one at a time and without end.
+
+use std::sync::{Mutex, PoisonError};
+
+use foldhash::HashSet;
+use plimsoll_model::{Labels, Object, Shared};
+
+use super::{Decoder, Reading};
+use crate::Options;
+use crate::syntax::{Tree, json};
+
+/// Decodes the JSON of a list's items or a watch's events. Equal specs and labels are kept once, while in use.
+pub struct StoredDecoder {
+    reading: Reading<'static>,
+    n_until_sweep: usize,
+}
+
+impl Default for StoredDecoder {
+    fn default() -> Self {
+        static OPTIONS: std::sync::LazyLock<Options> = std::sync::LazyLock::new(Options::default);
+        Self { reading: Reading::new(&OPTIONS), n_until_sweep: 0 }
+    }
+}
+
+impl StoredDecoder {
+    /// The object, and the first thing in it that could not be understood, such as a value from a newer Kubernetes.
+    /// There is no object if the text is not JSON or has no name, or if the model has no such `kind`.
+    pub fn decode(&mut self, kind: &str, text: &str) -> (Option<Object>, Option<String>) {
+        self.n_until_sweep = self.n_until_sweep.checked_sub(1).unwrap_or_else(|| {
+            1000 + sweep(&mut self.reading.specs, Shared::is_sole) + sweep(&mut self.reading.labels, Labels::is_sole)
+        });
+        let mut tree = Tree::new(text);
+        if let Err(error) = json::parse(&mut tree, 0, text.len(), false) {
+            return (None, Some(error.message.to_string()));
+        }
+        tree.strict.set(false);
+        let object = Decoder::new(text, &self.reading).built_in(tree.root(), kind);
+        let mut problems = tree.findings.take().into_iter().map(|finding| finding.diagnostic);
+        (object, problems.find(|it| it.severity == crate::Severity::Error).map(|it| it.message))
+    }
+}
+
+/// Forgets what no object holds any more, and says how many values are left.
+fn sweep<T>(values: &mut Mutex<HashSet<T>>, is_unused: impl Fn(&T) -> bool) -> usize {
+    let values = values.get_mut().unwrap_or_else(PoisonError::into_inner);
+    values.retain(|value| !is_unused(value));
+    values.len()
+}
