@@ -209,7 +209,7 @@ impl Merger {
                 Item::Remark { severity, topic, subject } => {
                     _ = self.remarks.entry((severity, topic)).or_default().insert(subject)
                 }
-                Item::Irrelevant => {}
+                Item::Lab(_) | Item::Irrelevant => {}
             }
         }
     }

@@ -17,4 +17,5 @@ pub use admission::{Admission, Admitted};
 pub use decode::StoredDecoder;
 pub use diagnostic::{Diagnostic, Excerpt, Origin, Severity, some_of};
 pub use input::{Input, Options, Uncounted};
+pub use nodes::kind::{KindCluster, KindMount, KindNetworking, KindNode, KindPortMapping};
 pub use nodes::{NodeGroup, NodeSize};

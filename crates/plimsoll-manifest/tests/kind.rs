@@ -1,9 +1,9 @@
-//! The nodes of a kind config.
+//! A kind config, as a plan and as a lab read it.
 
 mod common;
 
 use common::*;
-use plimsoll_manifest::{Input, Options, Severity};
+use plimsoll_manifest::{Input, KindCluster, KindNode, KindPortMapping, NodeSize, Options, Severity};
 use plimsoll_model::{CONTROL_PLANE_LABEL, HOSTNAME_LABEL, Node};
 
 const HEAD: &str = "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n";
@@ -103,4 +103,141 @@ fn a_patch_that_does_nothing_is_reported() {
 fn two_nodes_cannot_share_a_name() {
     let patch = "{kind: JoinConfiguration, nodeRegistration: {name: kind-control-plane}}";
     refused(&with_worker_patch(patch), 5, &["a second node is named"]);
+}
+
+/// The diagnostics come in an `Input`, which is what the assertions take.
+fn lab_named(text: &str, name: Option<&str>) -> (Option<KindCluster>, Input) {
+    let folder = folder(&[("kind.yaml", text.as_bytes())]);
+    let (cluster, diagnostics) = KindCluster::read(&folder.path().join("kind.yaml"), name, &NodeSize::default());
+    let mut input = Input::default();
+    input.diagnostics = diagnostics;
+    (cluster, input)
+}
+
+#[track_caller]
+fn lab(text: &str) -> KindCluster {
+    let (cluster, input) = lab_named(text, None);
+    assert_eq!(input.diagnostics, []);
+    cluster.unwrap()
+}
+
+#[test]
+fn a_lab_has_the_nodes_of_a_plan() {
+    let text = joining("{node-labels: a=b, system-reserved: cpu=1, max-pods: \"9\"}");
+    let cluster = lab(&text);
+    assert_eq!(cluster.nodes.iter().map(|it| &it.node).collect::<Vec<_>>(), nodes(&accepted(&text)));
+    assert_eq!(["cpu", "pods"].map(|name| cluster.nodes[1].capacity.amount(name)), [4000, 9]);
+    assert_eq!(lab(HEAD), KindCluster::single("kind", &NodeSize::default()));
+}
+
+#[test]
+fn a_lab_can_be_given_another_name() {
+    let text = format!("{HEAD}name: Not_Valid");
+    assert_eq!(lab_named(&text, Some("mine")).0, Some(KindCluster::single("mine", &NodeSize::default())));
+    says(&lab_named(HEAD, Some("..")).1, Severity::Error, 0, &["not a valid cluster name"]);
+}
+
+#[test]
+fn a_lab_reads_networking_mounts_and_ports() {
+    let cluster = lab(&format!(
+        "{HEAD}networking: {{apiServerPort: 7443, podSubnet: 10.8.1.1/16, kubeProxyMode: none}}
+nodes:
+- extraMounts: [{{hostPath: data, containerPath: /data, readOnly: true}}]
+  extraPortMappings: [{{containerPort: 80, hostPort: 8080, protocol: tcp}}, {{containerPort: 81, hostPort: -1}}]"
+    ));
+    let (networking, node) = (&cluster.networking, &cluster.nodes[0]);
+    assert_eq!((networking.api_server_port, networking.kube_proxy_mode.as_str()), (Some(7443), "none"));
+    assert_eq!(networking.pod_subnet, ([10, 8, 0, 0].into(), 16));
+    assert_eq!(node.extra_mounts[0].host_path, std::env::current_dir().unwrap().join("data"));
+    assert!(node.extra_mounts[0].read_only);
+    let mapping = |(container_port, host_port)| KindPortMapping { container_port, host_port };
+    assert_eq!(node.extra_port_mappings, [(80, 8080), (81, 0)].map(mapping));
+}
+
+#[test]
+fn a_lab_reads_the_control_planes_settings() {
+    let cluster = lab(&format!(
+        "{HEAD}featureGates: {{A: true, B: false}}
+runtimeConfig: {{api/alpha: false}}
+kubeadmConfigPatches: ['{{kind: ClusterConfiguration, apiServer: {{extraArgs: {{v: 2, --profiling: false}}}}}}']
+nodes:
+- kubeadmConfigPatches:
+  - '{{kind: ClusterConfiguration, apiServer: {{extraArgs: [{{name: v, value: \"4\"}}]}}}}'
+  - '{{kind: ClusterConfiguration, scheduler: {{extraArgs: {{v: 5}}}}}}'"
+    ));
+    assert_eq!(cluster.feature_gates, [("A".into(), true), ("B".into(), false)]);
+    assert_eq!(cluster.runtime_config, [("api/alpha".into(), "false".into())]);
+    assert_eq!(cluster.api_server_args, [("profiling".into(), "false".into()), ("v".into(), "4".into())]);
+    assert_eq!((cluster.controller_manager_args, cluster.scheduler_args), (vec![], vec![("v".into(), "5".into())]));
+}
+
+#[test]
+fn what_a_lab_does_not_honour_gets_one_warning_and_none_from_a_plan() {
+    for (line, words) in [
+        ("nodes: [{image: kindest/node}]", "--kubernetes"),
+        ("nodes: [{}, {}]", "one API server"),
+        ("containerdConfigPatches: [a]", "load-image"),
+        ("kubeadmConfigPatchesJSON6902: [{kind: ClusterConfiguration}]", "JSON 6902"),
+        ("kubeadmConfigPatches: ['kind: KubeProxyConfiguration']", "KubeProxyConfiguration"),
+        ("kubeadmConfigPatches: ['{kind: ClusterConfiguration, etcd: {}}']", "etcd"),
+        ("kubeadmConfigPatches: ['{kind: ClusterConfiguration, apiServer: {certSANs: []}}']", "certSANs"),
+        ("kubeadmConfigPatches: ['{kind: KubeletConfiguration, evictionHard: {}}']", "evictionHard"),
+        ("kubeadmConfigPatches: ['{kind: InitConfiguration, nodeRegistration: {kubeletExtraArgs: {v: a}}}']", "--v"),
+        ("nodes: [{}, {role: worker, kubeadmConfigPatches: ['kind: KubeletConfiguration']}]", "first control-plane"),
+        ("networking: {dnsSearch: []}", "dnsConfig"),
+        ("networking: {disableDefaultCNI: true}", "pod network"),
+        ("networking: {apiServerAddress: 0.0.0.0}", "127.0.0.1"),
+        ("networking: {kubeProxyMode: ipvs}", "uses iptables"),
+        ("nodes: [extraMounts: [{hostPath: /a, containerPath: /a, propagation: Bidirectional}]]", "propagation"),
+        ("nodes: [extraMounts: [{hostPath: /a, containerPath: /a, selinuxRelabel: true}]]", "selinuxRelabel"),
+        ("nodes: [extraPortMappings: [{containerPort: 53, protocol: UDP}]]", "left out"),
+        ("nodes: [extraPortMappings: [{containerPort: 80, listenAddress: 0.0.0.0}]]", "127.0.0.1"),
+    ] {
+        let text = format!("{HEAD}{line}");
+        let (cluster, input) = lab_named(&text, None);
+        says(&input, Severity::Warning, 3, &[words]);
+        assert!(cluster.is_some() && input.diagnostics.len() == 1, "{:#?}", input.diagnostics);
+        accepted(&text);
+    }
+}
+
+#[test]
+fn what_a_lab_cannot_build_gets_one_error() {
+    for (line, words) in [
+        ("name: My_Cluster", "cluster name"),
+        ("nodes: [kubeadmConfigPatches: ['{kind: InitConfiguration, nodeRegistration: {name: ../a}}']]", "node name"),
+        ("kubeadmConfigPatches: ['a: b: c']", "in this patch"),
+        ("networking: {ipFamily: dual}", "only IPv4"),
+        ("networking: {podSubnet: 10.0.0.0/24}", "/8 to /22"),
+        ("networking: {serviceSubnet: banana}", "/12 to /28"),
+        ("networking: {podSubnet: 10.0.0.0/8}", "overlap"),
+        ("nodes: [extraMounts: [{hostPath: /a, containerPath: a}]]", "absolute"),
+        ("nodes: [extraMounts: [{hostPath: /a, containerPath: /a/../b}]]", "`..`"),
+        ("nodes: [extraMounts: [{containerPath: /a}]]", "hostPath"),
+        ("nodes: [extraPortMappings: [{containerPort: 1, hostPort: 80}, {containerPort: 2, hostPort: 80}]]", "twice"),
+    ] {
+        let (cluster, input) = lab_named(&format!("{HEAD}{line}"), None);
+        says(&input, Severity::Error, 3, &[words]);
+        assert!(cluster.is_none() && input.diagnostics.len() == 1, "{:#?}", input.diagnostics);
+    }
+}
+
+#[test]
+fn a_lab_takes_exactly_one_kind_config() {
+    says(&lab_named("", None).1, Severity::Error, 0, &["no kind config"]);
+    says(&lab_named(&pod("a"), None).1, Severity::Error, 0, &["no kind config"]);
+    says(&lab_named(&format!("{HEAD}---\n{HEAD}"), None).1, Severity::Error, 4, &["more than one"]);
+    says(&lab_named(&format!("{HEAD}---\n{}", pod("a")), None).1, Severity::Warning, 4, &["kubectl"]);
+}
+
+#[test]
+fn an_added_worker_is_checked() {
+    let worker = |name, key: &str, taint: &str| {
+        KindNode::worker(name, &NodeSize::default(), &[(key.into(), "b".into())], &[taint.parse().unwrap()])
+    };
+    let node = worker("w", "a", "t:NoSchedule").unwrap().node;
+    assert_eq!((label(&node, "a"), label(&node, HOSTNAME_LABEL), taint_keys(&node)), (Some("b"), Some("w"), vec!["t"]));
+    assert!(worker("../w", "a", "t:NoSchedule").unwrap_err().contains("node name"));
+    assert!(worker("w", "a a", "t:NoSchedule").unwrap_err().contains("valid label"));
+    assert!(worker("w", "a", "t=?:NoSchedule").unwrap_err().contains("valid taint"));
 }

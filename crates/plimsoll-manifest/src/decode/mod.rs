@@ -27,7 +27,7 @@ use crate::diagnostic::Finding;
 use crate::limits::MAX_DEPTH;
 use crate::nodes::{self, ClusterConfig};
 use crate::syntax::{Kind, Tree, Value, hints};
-use crate::{Diagnostic, Options, Severity, Uncounted};
+use crate::{Diagnostic, KindCluster, Options, Severity, Uncounted};
 use catalog::Recognised;
 
 /// What one object in a file turned out to be.
@@ -36,6 +36,8 @@ pub(crate) enum Item {
     /// Its name is only a `generateName`.
     Unnamed(Object),
     Cluster(Box<ClusterConfig>),
+    /// A kind config that is read for [`Purpose::Lab`].
+    Lab(Box<KindCluster>),
     Config(Box<SchedulerConfiguration>),
     EmbeddedConfig {
         key: Str,
@@ -90,9 +92,19 @@ impl ListType {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose<'a> {
+    Plan,
+    /// A kind config is read in full, and its cluster may be given another name.
+    Lab {
+        name: Option<&'a str>,
+    },
+}
+
 /// What all the decoders of one run share.
 pub(crate) struct Reading<'a> {
     options: &'a Options,
+    purpose: Purpose<'a>,
     /// Equal specs and labels are kept once, so that later layers can compare them by address.
     specs: Mutex<HashSet<Shared<PodSpec>>>,
     labels: Mutex<HashSet<Labels>>,
@@ -100,7 +112,11 @@ pub(crate) struct Reading<'a> {
 
 impl<'a> Reading<'a> {
     pub(crate) fn new(options: &'a Options) -> Self {
-        Self { options, specs: Mutex::default(), labels: Mutex::default() }
+        Self::with_purpose(options, Purpose::Plan)
+    }
+
+    pub(crate) fn with_purpose(options: &'a Options, purpose: Purpose<'a>) -> Self {
+        Self { options, purpose, specs: Mutex::default(), labels: Mutex::default() }
     }
 }
 
@@ -206,7 +222,11 @@ impl<'t> Decoder<'t> {
         let object = match catalog::recognise(value, api_version, kind)? {
             Recognised::BuiltIn => self.built_in(value, kind)?,
             Recognised::KindCluster => {
-                return Some(Item::Cluster(Box::new(nodes::kind::cluster(value, &self.reading.options.node_size))));
+                let size = &self.reading.options.node_size;
+                return Some(match self.reading.purpose {
+                    Purpose::Plan => Item::Cluster(Box::new(nodes::kind::cluster(value, size))),
+                    Purpose::Lab { name } => Item::Lab(Box::new(KindCluster::decode(value, name, size))),
+                });
             }
             Recognised::EksctlCluster => {
                 return Some(Item::Cluster(Box::new(nodes::eksctl::cluster(value, &self.reading.options.node_size))));
