@@ -40,7 +40,10 @@ impl Conda {
         report: Report<'_>,
     ) -> Result<PathBuf> {
         report(Progress::Step(&format!("fetching Kubernetes {wanted} and etcd from conda-forge with {}", self.name)));
-        let prefix = self.create(cache, &[&format!("kubernetes={wanted}"), ETCD], names)?;
+        // The `kubernetes` package that joins these is missing for some versions.
+        let parts = ["server", "client"].into_iter().chain(cfg!(target_os = "linux").then_some("node"));
+        let packages = parts.map(|part| format!("kubernetes-{part}={wanted}")).chain([ETCD.into()]);
+        let prefix = self.create(cache, packages, names)?;
         let reported = version::reported_in(&prefix.join("bin"))?;
         let version = Version::leading(&reported).filter(|it| wanted.includes(*it));
         let version = version.with_context(|| format!("conda-forge's package is Kubernetes {reported}"))?;
@@ -49,14 +52,14 @@ impl Conda {
 
     pub(super) fn etcd(&self, cache: &Locked, report: Report<'_>) -> Result<PathBuf> {
         report(Progress::Step(&format!("fetching etcd from conda-forge with {}", self.name)));
-        Ok(cache.add_entry("etcd-conda", &self.create(cache, &[ETCD], &[ETCD])?)?.join(ETCD))
+        Ok(cache.add_entry("etcd-conda", &self.create(cache, [ETCD.into()], &[ETCD])?)?.join(ETCD))
     }
 
     /// The environment can be moved afterwards: these programs find their libraries by relative paths.
-    fn create(&self, cache: &Locked, packages: &[&str], names: &[&str]) -> Result<PathBuf> {
+    fn create(&self, cache: &Locked, packages: impl IntoIterator<Item = String>, names: &[&str]) -> Result<PathBuf> {
         let prefix = cache.scratch().join("environment");
         let mut create = Command::new(&self.program);
-        create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
+        create.args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]);
         command::run(create.arg(&prefix).args(packages), TIME_LIMIT)?;
         for name in names {
             ensure!(is_program(&prefix.join("bin").join(name)), "conda-forge's package has no {name}");

@@ -11,7 +11,7 @@ use std::time::Duration;
 use ring::digest::{SHA256, digest};
 use tempfile::TempDir;
 
-use super::release::{ETCD_VERSION, hex};
+use super::release::ETCD_VERSION;
 use super::*;
 
 const NAMES: [&str; 3] = [ETCD, API_SERVER, "kube-scheduler"];
@@ -219,7 +219,8 @@ fn two_fetches_at_once_download_once() {
 fn conda_comes_before_the_release() {
     let world = World::new();
     let package = world.install("package", &NAMES, &script("1.29.9"));
-    let conda = format!("#!/bin/sh\n[ \"$9\" = kubernetes=1.29 ] && mkdir \"$8\" && cp -R {package:?} \"$8/bin\"\n");
+    let conda =
+        format!("#!/bin/sh\n[ \"$8\" = kubernetes-server=1.29 ] && mkdir \"$7\" && cp -R {package:?} \"$7/bin\"\n");
     world.install("path", &["mamba"], &conda);
     assert_eq!(world.find(&NAMES, Some("1.29")).0.unwrap().kubernetes, "1.29.9");
     assert!(world.take_requests().is_empty());
