@@ -1,6 +1,6 @@
 //! Prints the tables of `docs/performance.md`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
@@ -33,7 +33,7 @@ struct Timing {
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
-    let (binary, nodes) = (build()?, nodes(options.nodes));
+    let (binary, nodes) = (crate::build("release")?, nodes(options.nodes));
     let workloads = if options.workloads.is_empty() { Workload::value_variants() } else { &options.workloads };
     // Ours first, so that the control plane takes no CPU from it.
     let ours =
@@ -63,14 +63,6 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         println!("| geometric mean | | | {:.0} |", (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp());
     }
     Ok(())
-}
-
-fn build() -> Result<PathBuf> {
-    let arguments = ["build", "--release", "--package=plimsoll", "--message-format=json-render-diagnostics"];
-    let output = Command::new(env!("CARGO")).args(arguments).stderr(std::process::Stdio::inherit()).output()?;
-    ensure!(output.status.success(), "the release build failed");
-    let mut messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
-    messages.find_map(|message| message["executable"].as_str().map(PathBuf::from)).context("cargo named no executable")
 }
 
 /// The median of several runs of the whole program.

@@ -3,20 +3,42 @@
 #![allow(clippy::disallowed_methods, reason = "a benchmark needs the clock")]
 
 mod bench;
+mod e2e;
+mod lab_bench;
 mod peer;
 mod workloads;
 
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use serde_json::Value;
 
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
 enum Task {
     /// Time `plimsoll plan` beside the real kube-scheduler, whose programs are in $KUBE_BIN or on PATH
     Bench(bench::Options),
+    /// Time `plimsoll lab`, and hold a large one steady
+    BenchLab(lab_bench::Options),
+    /// Run the end-to-end tests, after installing what they need
+    E2e(e2e::Options),
 }
 
-fn main() -> anyhow::Result<()> {
+fn main() -> Result<()> {
     match Task::parse() {
         Task::Bench(options) => bench::run(&options),
+        Task::BenchLab(options) => lab_bench::run(&options),
+        Task::E2e(options) => e2e::run(&options),
     }
+}
+
+/// Builds the program with one of Cargo's profiles, and says where it is.
+fn build(profile: &str) -> Result<PathBuf> {
+    let arguments = ["build", "--profile", profile, "--message-format=json-render-diagnostics"];
+    let output = Command::new(env!("CARGO")).args(arguments).stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "the build failed");
+    let mut messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
+    messages.find_map(|message| message["executable"].as_str().map(PathBuf::from)).context("cargo named no executable")
 }

@@ -45,6 +45,7 @@ fn wait_for<T>(what: &str, seconds: u64, mut probe: impl FnMut() -> Option<T>) -
 
 impl Peer {
     pub(crate) fn start(nodes: &[Value]) -> Result<Self> {
+        plimsoll_client::install_crypto();
         // The servers make their own certificates, and live on loopback for a few minutes.
         let tls = ureq::tls::TlsConfig::builder().disable_verification(true).build();
         let agent =

@@ -40,6 +40,7 @@ pub struct Client {
 
 impl Client {
     pub async fn connect(source: &Source) -> Result<Self, Error> {
+        crate::install_crypto();
         let options = KubeConfigOptions { context: source.context.clone(), ..Default::default() };
         let fail = |error: &dyn std::error::Error| Error::Config(error.to_string());
         let mut config = match (&source.kubeconfig, &source.context) {

@@ -12,3 +12,9 @@ pub use backoff::Backoff;
 pub use client::{Client, Patch, Source, escaped};
 pub use error::Error;
 pub use watch::{Event, Watch};
+
+/// Picks the cryptography for all TLS in this process. Call it before making any TLS configuration.
+pub fn install_crypto() {
+    #[allow(deprecated, reason = "its successor, aws-lc, adds minutes of C to every build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}

@@ -32,6 +32,10 @@ pub(crate) enum Command {
 
 {EXIT_STATUS}"))]
     Explain(ExplainArgs),
+    /// Run a local cluster with several nodes, without Docker
+    #[cfg(unix)]
+    #[command(subcommand)]
+    Lab(crate::lab::Command),
     /// Print a shell completion script
     #[command(alias = "completions")]
     Completion { shell: clap_complete::Shell },
@@ -102,7 +106,7 @@ pub(crate) struct InputArgs {
 }
 
 /// Takes the spellings that kubectl takes: any case, singular or plural, short, and with an API group.
-fn kind_and_name(text: &str) -> Result<(Str, Str), String> {
+pub(crate) fn kind_and_name(text: &str) -> Result<(Str, Str), String> {
     const SHORT: [(&str, &str); 7] = [
         ("po", "Pod"),
         ("deploy", "Deployment"),
@@ -121,4 +125,11 @@ fn kind_and_name(text: &str) -> Result<(Str, Str), String> {
     let expected =
         "the kind must be pod, deployment, statefulset, daemonset, replicaset, replicationcontroller, job or cronjob";
     Ok((found.ok_or(expected)?.into(), name.into()))
+}
+
+/// As Go writes it, up to a day.
+pub(crate) fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
+    let parsed = if text == "0" { Some(jiff::SignedDuration::ZERO) } else { text.parse().ok() };
+    let parsed = parsed.filter(|it| it.as_hours() < 24).and_then(|it| it.try_into().ok());
+    parsed.ok_or("write a duration of under a day, such as 500ms, 10s or 1m30s")
 }

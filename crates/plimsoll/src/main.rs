@@ -2,6 +2,9 @@
 
 mod args;
 mod commands;
+#[cfg(unix)]
+mod lab;
+mod log;
 mod progress;
 mod render;
 
@@ -37,10 +40,18 @@ impl From<Box<Diagnostic>> for Stop {
     }
 }
 
+impl From<anyhow::Error> for Stop {
+    fn from(error: anyhow::Error) -> Self {
+        Box::new(Diagnostic::error(format!("{error:#}"))).into()
+    }
+}
+
 fn main() -> ExitCode {
     let all_is_well = match Cli::parse().command {
         Command::Plan(args) => commands::plan(&args),
         Command::Explain(args) => commands::explain(&args),
+        #[cfg(unix)]
+        Command::Lab(command) => lab::run(command).map(|()| true),
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "plimsoll", &mut script);

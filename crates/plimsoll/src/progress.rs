@@ -12,14 +12,14 @@ pub(crate) fn now() -> Instant {
 }
 
 pub(crate) struct Meter {
-    task: &'static str,
+    task: String,
     due: Instant,
     bar: Option<ProgressBar>,
 }
 
 impl Meter {
-    pub(crate) fn new(task: &'static str) -> Self {
-        Self { task, due: now() + Duration::from_secs(1), bar: None }
+    pub(crate) fn new(task: impl Into<String>) -> Self {
+        Self { task: task.into(), due: now() + Duration::from_secs(1), bar: None }
     }
 
     /// A bar on a terminal, and a line every few seconds in a log.
@@ -30,7 +30,7 @@ impl Meter {
         if stderr().is_terminal() {
             let bar = self
                 .bar
-                .get_or_insert_with(|| styled(ProgressBar::no_length(), "{msg} {wide_bar} {pos}/{len}", self.task));
+                .get_or_insert_with(|| styled(ProgressBar::no_length(), "{msg} {wide_bar} {pos}/{len}", &self.task));
             bar.set_length(total as u64);
             bar.set_position(done as u64);
         } else {
@@ -46,9 +46,9 @@ impl Drop for Meter {
     }
 }
 
-fn styled(bar: ProgressBar, template: &str, task: &'static str) -> ProgressBar {
+fn styled(bar: ProgressBar, template: &str, task: &str) -> ProgressBar {
     bar.with_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()))
-        .with_message(task)
+        .with_message(task.to_owned())
 }
 
 /// Runs work that cannot count its steps, with a spinner on a terminal if it takes over a second.

@@ -3,6 +3,8 @@
 mod diagnostic;
 pub(crate) mod explain;
 pub(crate) mod json;
+#[cfg(unix)]
+pub(crate) mod lab;
 pub(crate) mod plan;
 mod table;
 mod words;
@@ -20,7 +22,7 @@ const GOOD: Style = AnsiColor::Green.on_default().bold();
 const BAD: Style = AnsiColor::Red.on_default().bold();
 
 /// Spells out the characters that a terminal would obey instead of showing.
-fn plain(text: &str) -> Cow<'_, str> {
+pub(crate) fn plain(text: &str) -> Cow<'_, str> {
     let is_command = |it: char| it.is_control() || matches!(it, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(is_command) {
         return text.into();

@@ -1,0 +1,102 @@
+//! What a lab is, as `lab.json` in its folder says.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::Ipv4Addr;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use crate::programs::Programs;
+use crate::virtual_nodes::Pace;
+
+/// The version of a lab's folder as a whole. Fields may be added, with defaults, and keep it.
+pub(crate) const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Definition {
+    pub(crate) format: u32,
+    pub(crate) name: String,
+    /// The nodes have real kubelets.
+    pub(crate) real: bool,
+    /// The scheduler is kube-scheduler.
+    pub(crate) stock: bool,
+    pub(crate) metrics: bool,
+    pub(crate) programs: Programs,
+    pub(crate) api_server_port: u16,
+    pub(crate) pod_subnet: Subnet,
+    pub(crate) service_subnet: Subnet,
+    pub(crate) kube_proxy_mode: String,
+    pub(crate) feature_gates: BTreeMap<String, bool>,
+    /// By program, the user's own flags, which go after ours.
+    pub(crate) extra_args: BTreeMap<String, Vec<String>>,
+    pub(crate) port_mappings: Vec<PortMapping>,
+    pub(crate) pace: Pace,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct PortMapping {
+    pub(crate) host_port: u16,
+    /// The node's place in the kind config.
+    pub(crate) node: u8,
+    pub(crate) node_port: u16,
+}
+
+impl Definition {
+    pub(crate) fn parse(text: &[u8]) -> Result<Self> {
+        if let Some(format) = Self::newer_format(text) {
+            bail!("it has format {format}, and this Plimsoll knows up to {FORMAT}; use the Plimsoll that made it");
+        }
+        serde_json::from_slice(text).context("its lab.json is damaged")
+    }
+
+    pub(crate) fn newer_format(text: &[u8]) -> Option<u64> {
+        let format = serde_json::from_slice::<serde_json::Value>(text).ok()?["format"].as_u64()?;
+        (format > FORMAT.into()).then_some(format)
+    }
+
+    pub(crate) fn server(&self) -> String {
+        format!("https://127.0.0.1:{}", self.api_server_port)
+    }
+
+    pub(crate) fn context(&self) -> String {
+        format!("plimsoll-{}", self.name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Subnet(pub(crate) Ipv4Addr, pub(crate) u8);
+
+impl Subnet {
+    /// The address this far from the start, if the subnet reaches it.
+    pub(crate) fn address(self, offset: u32) -> Option<Ipv4Addr> {
+        let hosts = u32::MAX.checked_shr(self.1.into()).unwrap_or(0);
+        (offset <= hosts).then(|| (self.0.to_bits() & !hosts | offset).into())
+    }
+
+    pub(crate) fn overlaps(self, other: Self) -> bool {
+        let shorter = self.1.min(other.1);
+        Self(self.0, shorter).address(0) == Self(other.0, shorter).address(0)
+    }
+}
+
+impl fmt::Display for Subnet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.0, self.1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_subnet_knows_its_addresses() {
+        let pods = Subnet(Ipv4Addr::new(10, 244, 0, 0), 22);
+        assert_eq!([pods.address(768), pods.address(1024)], [Some(Ipv4Addr::new(10, 244, 3, 0)), None]);
+        assert!(pods.overlaps(Subnet(Ipv4Addr::new(10, 0, 0, 0), 8)));
+        assert!(!pods.overlaps(Subnet(Ipv4Addr::new(10, 244, 4, 0), 24)));
+    }
+}

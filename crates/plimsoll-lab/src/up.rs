@@ -1,0 +1,186 @@
+//! Making a lab.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use plimsoll_client::Client;
+use plimsoll_manifest::KindCluster;
+use plimsoll_model::Str;
+use tokio::io::AsyncWriteExt;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::control::{self, Request};
+use crate::control_plane::{self, API_SERVER, CONTROLLER_MANAGER, ETCD, KUBE_SCHEDULER};
+use crate::definition::{Definition, FORMAT, PortMapping, Subnet};
+use crate::files::{create_private_directory, write_private};
+use crate::folder::Folder;
+use crate::lab::{block_on, stop_all};
+use crate::programs::Programs;
+use crate::supervisor::{INTERNAL_COMMAND, SUPERVISOR};
+use crate::{Lab, Pace, Progress, kubeconfig, nodes, real};
+
+pub struct Options {
+    pub cluster: KindCluster,
+    /// Real kubelets, instead of virtual nodes.
+    pub real: bool,
+    /// Kubernetes' own scheduler.
+    pub stock: bool,
+    pub metrics: bool,
+    pub kubernetes: Option<String>,
+    /// A kubeconfig to add the lab to, besides the lab's own.
+    pub kubeconfig: Option<PathBuf>,
+    pub pace: Pace,
+    /// Keep the folder of a lab that does not come up, for its logs.
+    pub retain: bool,
+}
+
+impl Lab {
+    /// Returns once the cluster is ready. After an error or a signal, nothing of it is left.
+    pub fn up(mut options: Options, report: &mut dyn FnMut(Progress<'_>)) -> Result<Self> {
+        plimsoll_client::install_crypto();
+        let folder = Folder::named(&options.cluster.name)?;
+        folder.check_is_free()?;
+        options.kubeconfig.as_deref().map(kubeconfig::check).transpose()?;
+        nodes::check(&mut options.cluster.nodes, 0, options.real, report)?;
+        let lab = Self { definition: define(&options, report)?, folder };
+        block_on(async {
+            // Before the folder exists, so that no signal finds it without a handler.
+            let interrupted = interruption()?;
+            lab.folder.create()?;
+            let outcome = tokio::select! {
+                outcome = lab.while_whole(lab.start(&options, report)) => outcome,
+                () = interrupted => Err(anyhow!("interrupted")),
+            };
+            outcome.map_err(|error| {
+                match stop_all(&lab.folder).and_then(|()| if options.retain { Ok(()) } else { lab.folder.remove() }) {
+                    Ok(()) if options.retain => {
+                        error.context("the lab did not come up, and is kept for `plimsoll lab logs`")
+                    }
+                    Ok(()) => error.context("the lab did not come up, and is removed (--retain keeps its logs)"),
+                    Err(left) => error.context(format!("the lab did not come up, and is still there ({left:#})")),
+                }
+            })
+        })?;
+        Ok(lab)
+    }
+
+    async fn start(&self, options: &Options, report: &mut dyn FnMut(Progress<'_>)) -> Result<()> {
+        let (folder, lab) = (&self.folder, &self.definition);
+        write_private(&folder.definition_file(), serde_json::to_vec_pretty(lab)?)?;
+        ["logs", "processes"].iter().try_for_each(|name| create_private_directory(&folder.join(name)))?;
+        control_plane::prepare(folder, lab)?;
+
+        report(Progress::Step(&format!("starting Kubernetes {}", lab.programs.kubernetes)));
+        let mut command = folder.command(SUPERVISOR, std::env::current_exe()?)?;
+        command.args(["lab", INTERNAL_COMMAND, SUPERVISOR]).arg(folder.path()).stdin(Stdio::piped());
+        let (mut supervisor, _) = folder.spawn(SUPERVISOR, &mut command)?;
+        until("the API server", async || control::ask(folder, &Request::Ping).await.is_ok()).await?;
+
+        let (client, n_nodes) = (folder.client().await?, options.cluster.nodes.len());
+        report(Progress::Step(&format!("starting {n_nodes} node{}", if n_nodes == 1 { "" } else { "s" })));
+        nodes::add(self, &client, &options.cluster.nodes).await?;
+        until("the controllers", async || have_controllers_started(&client).await).await?;
+        until("the scheduler", async || has_scheduler_started(&client, lab).await).await?;
+
+        if let Some(path) = &options.kubeconfig {
+            let merged = kubeconfig::merge(path, &std::fs::read_to_string(folder.kubeconfig())?)?;
+            write_private(&folder.merged_file(), serde_json::to_vec(&merged)?).inspect_err(|_| _ = merged.undo())?;
+        }
+        write_private(&folder.ready_file(), "")?;
+        Ok(supervisor.stdin.take().context("the supervisor has no input")?.write_all(b"\n").await?)
+    }
+}
+
+fn define(options: &Options, report: &mut dyn FnMut(Progress<'_>)) -> Result<Definition> {
+    let (cluster, networking) = (&options.cluster, &options.cluster.networking);
+    let [pod_subnet, service_subnet] =
+        [networking.pod_subnet, networking.service_subnet].map(|(address, len)| Subnet(address, len));
+    ensure!(!pod_subnet.overlaps(service_subnet), "podSubnet and serviceSubnet overlap; change one of them");
+    let mut needed = vec![ETCD, API_SERVER, CONTROLLER_MANAGER, KUBE_SCHEDULER];
+    let mut port_mappings = Vec::new();
+    if options.real {
+        real::check_host(&networking.kube_proxy_mode, [pod_subnet, service_subnet])?;
+        needed.extend(["kubelet", "kube-proxy"]);
+        for (node, entry) in (0..).zip(&cluster.nodes) {
+            for mapping in &entry.extra_port_mappings {
+                let host_port = free_port(Some(mapping.host_port), "hostPort")?;
+                port_mappings.push(PortMapping { host_port, node, node_port: mapping.container_port });
+            }
+        }
+    } else if cluster.nodes.iter().any(|node| !node.extra_mounts.is_empty() || !node.extra_port_mappings.is_empty()) {
+        report(Progress::Warning("extraMounts and extraPortMappings have no effect on virtual nodes; pass --real"));
+    }
+
+    let flags =
+        |pairs: &[(Str, Str)]| pairs.iter().map(|(name, value)| format!("--{name}={value}")).collect::<Vec<_>>();
+    let runtime_config = cluster.runtime_config.iter().map(|(api, value)| format!("--runtime-config={api}={value}"));
+    let extra_args = BTreeMap::from([
+        (API_SERVER.into(), runtime_config.chain(flags(&cluster.api_server_args)).collect()),
+        (CONTROLLER_MANAGER.into(), flags(&cluster.controller_manager_args)),
+        (KUBE_SCHEDULER.into(), flags(&cluster.scheduler_args)),
+    ]);
+    Ok(Definition {
+        format: FORMAT,
+        name: cluster.name.to_string(),
+        real: options.real,
+        stock: options.stock,
+        metrics: options.metrics,
+        programs: Programs::find(&needed, options.kubernetes.as_deref(), report)?,
+        api_server_port: free_port(networking.api_server_port, "apiServerPort")?,
+        pod_subnet,
+        service_subnet,
+        kube_proxy_mode: networking.kube_proxy_mode.to_string(),
+        feature_gates: cluster.feature_gates.iter().map(|(gate, is_on)| (gate.to_string(), *is_on)).collect(),
+        extra_args,
+        port_mappings,
+        pace: options.pace.clone(),
+    })
+}
+
+fn free_port(wanted: Option<u16>, field: &str) -> Result<u16> {
+    let try_port = |port: u16| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map(|_| port);
+    match wanted.filter(|port| *port != 0) {
+        Some(port) => try_port(port).with_context(|| format!("cannot use port {port}; change `{field}` in the config")),
+        // Below the ports that the system hands out itself, one of which could be taken before ours is in use.
+        None => (0..100).find_map(|_| try_port(fastrand::u16(20_000..30_000)).ok()).context("found no free port"),
+    }
+}
+
+fn interruption() -> Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate, mut hangup) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    })
+}
+
+async fn until(what: &str, mut is_ready: impl AsyncFnMut() -> bool) -> Result<()> {
+    const PATIENCE: Duration = Duration::from_secs(180);
+    let poll = async {
+        while !is_ready().await {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, poll).await.map_err(|_| anyhow!("waited {} s for {what}", PATIENCE.as_secs()))
+}
+
+/// Until these exist, a pod is refused or cannot start.
+async fn have_controllers_started(client: &Client) -> bool {
+    client.get("/api/v1/namespaces/default/serviceaccounts/default").await.is_ok()
+        && client.get("/api/v1/namespaces/default/configmaps/kube-root-ca.crt").await.is_ok()
+}
+
+/// A scheduler takes its Lease once its caches have synced.
+async fn has_scheduler_started(client: &Client, lab: &Definition) -> bool {
+    // The user's own flags may have it take another Lease, or none.
+    lab.extra_args[KUBE_SCHEDULER].iter().any(|flag| flag.starts_with("--leader-elect") || flag.starts_with("--config"))
+        || client.get("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler").await.is_ok()
+}

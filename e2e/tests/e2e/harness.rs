@@ -1,0 +1,257 @@
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+pub(crate) const KIND_CONFIG: &str = "--config=../examples/three-nodes/kind.yaml";
+
+pub(crate) fn plimsoll(arguments: &str) -> Command {
+    let mut command = Command::new(std::env::var_os("PLIMSOLL").expect("run these tests with `cargo xtask e2e`"));
+    command.args(arguments.split_whitespace()).stdin(Stdio::null());
+    command
+}
+
+pub(crate) fn home() -> PathBuf {
+    std::env::var_os("PLIMSOLL_HOME").expect("run these tests with `cargo xtask e2e`").into()
+}
+
+/// What the command printed, or else what it complained of.
+pub(crate) fn attempt(command: &mut Command) -> Result<String, String> {
+    outcome(command.output().unwrap())
+}
+
+fn outcome(output: Output) -> Result<String, String> {
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
+    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+}
+
+#[track_caller]
+pub(crate) fn run(command: &mut Command) -> String {
+    attempt(command).unwrap_or_else(|error| panic!("{command:?}: {error}"))
+}
+
+#[track_caller]
+pub(crate) fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(250));
+    }
+}
+
+#[track_caller]
+pub(crate) fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+#[track_caller]
+pub(crate) fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "no `{part}` in: {text}");
+}
+
+pub(crate) fn signal(name: &str, pid: impl ToString) {
+    run(Command::new("kill").args(["-s", name, &pid.to_string()]));
+}
+
+/// The lab's entry in `lab list`, or null.
+pub(crate) fn listed(name: &str) -> Value {
+    let list: Value = serde_json::from_str(&run(&mut plimsoll("lab list -o json"))).unwrap();
+    list["labs"].as_array().unwrap().iter().find(|lab| lab["name"] == name).cloned().unwrap_or_default()
+}
+
+/// A running lab, which is brought down when this is dropped.
+pub(crate) struct Lab {
+    pub(crate) name: String,
+    pub(crate) kubeconfig: PathBuf,
+    kubectl: PathBuf,
+}
+
+impl Lab {
+    pub(crate) fn up(name: &str, flags: &str) -> Self {
+        run(&mut plimsoll(&format!("lab down --name {name}")));
+        run(&mut plimsoll(&format!("lab up --name {name} {flags}")));
+        let (entry, name) = (listed(name), name.into());
+        let path = |field: &str| entry[field].as_str().unwrap_or(field).into();
+        Self { name, kubeconfig: path("kubeconfig"), kubectl: path("kubectl") }
+    }
+
+    /// `arguments` start with one of `plimsoll lab`'s commands.
+    pub(crate) fn command(&self, arguments: &str) -> Command {
+        let (verb, rest) = arguments.split_once(' ').unwrap_or((arguments, ""));
+        plimsoll(&format!("lab {verb} --name {} {rest}", self.name))
+    }
+
+    #[track_caller]
+    pub(crate) fn lab(&self, arguments: &str) -> String {
+        run(&mut self.command(arguments))
+    }
+
+    pub(crate) fn node(&self, role: &str) -> String {
+        format!("{}-{role}", self.name)
+    }
+
+    pub(crate) fn kubectl_command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(&self.kubectl);
+        command
+            .env("KUBECONFIG", &self.kubeconfig)
+            .env("KUBECACHEDIR", self.kubeconfig.with_file_name("kubectl-cache"));
+        command.args(arguments.split_whitespace());
+        command
+    }
+
+    #[track_caller]
+    pub(crate) fn kubectl(&self, arguments: &str) -> String {
+        run(&mut self.kubectl_command(arguments))
+    }
+
+    /// Null for an object that does not exist.
+    #[track_caller]
+    pub(crate) fn get(&self, what: &str) -> Value {
+        serde_json::from_str(&self.kubectl(&format!("get {what} --ignore-not-found -o json"))).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub(crate) fn items(&self, what: &str) -> Vec<Value> {
+        self.get(what)["items"].as_array().cloned().unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub(crate) fn apply(&self, objects: impl IntoIterator<Item = Value>) {
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(objects)});
+        let mut command = self.kubectl_command("apply --validate=false -f -");
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(list.to_string().as_bytes()).unwrap();
+        outcome(child.wait_with_output().unwrap()).unwrap();
+    }
+
+    /// The pod's node, once it is ready there.
+    #[track_caller]
+    pub(crate) fn runs(&self, pod: &str) -> String {
+        eventually(&format!("{pod} to run"), || {
+            Some(self.get(&format!("pod {pod}"))).filter(is_ready).map(|it| node_of(&it))
+        })
+    }
+
+    /// The pods with this `app` label, once this many are ready and no other is left.
+    #[track_caller]
+    pub(crate) fn all_run(&self, app: &str, count: usize) -> Vec<Value> {
+        let pods = || Some(self.items(&format!("pods -l app={app}")));
+        eventually(&format!("{count} of {app} to run"), || {
+            pods().filter(|it| it.len() == count && it.iter().all(is_ready))
+        })
+    }
+
+    /// Waits until the scheduler says this of the pod.
+    #[track_caller]
+    pub(crate) fn stays_pending(&self, pod: &str, reason: &str) {
+        until(&format!("{pod} to be Pending for `{reason}`"), || {
+            let condition = condition(&self.get(&format!("pod {pod}")), "PodScheduled");
+            condition["reason"] == "Unschedulable" && text(&condition["message"]).contains(reason)
+        });
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            for mut command in [self.kubectl_command("get nodes,pods,events -A -o wide"), self.command("logs")] {
+                eprintln!("{}", attempt(&mut command).unwrap_or_else(|error| error));
+            }
+        }
+        let outcome = attempt(&mut self.command("down"));
+        assert!(outcome.is_ok() || std::thread::panicking(), "{outcome:?}");
+    }
+}
+
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(crate) fn name_of(object: &Value) -> String {
+    text(&object["metadata"]["name"]).into()
+}
+
+pub(crate) fn node_of(pod: &Value) -> String {
+    text(&pod["spec"]["nodeName"]).into()
+}
+
+pub(crate) fn condition(object: &Value, kind: &str) -> Value {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == kind).cloned().unwrap_or_default()
+}
+
+pub(crate) fn is_ready(object: &Value) -> bool {
+    condition(object, "Ready")["status"] == "True" && object["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// `spec` is added to a pod of one container, which takes its `image`, `command`, `resources` and `volumeMounts`.
+pub(crate) fn pod_spec(mut spec: Value) -> Value {
+    let mut container = json!({"name": "main", "image": "busybox:test"});
+    for field in ["image", "command", "resources", "volumeMounts", "ports"] {
+        if let Some(value) = spec.as_object_mut().unwrap().remove(field) {
+            container[field] = value;
+        }
+    }
+    spec["containers"] = json!([container]);
+    spec["terminationGracePeriodSeconds"] = json!(1);
+    spec
+}
+
+pub(crate) fn pod(name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": pod_spec(spec)})
+}
+
+/// Its pods have the label `app=NAME`.
+pub(crate) fn workload(kind: &str, name: &str, replicas: usize, spec: Value) -> Value {
+    let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod_spec(spec)});
+    let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template});
+    json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+/// Each replica has a claim named `data`, of the default class.
+pub(crate) fn stateful_set(name: &str, replicas: usize, spec: Value) -> Value {
+    let mut set = workload("StatefulSet", name, replicas, spec);
+    let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    set["spec"]["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}, "spec": claim}]);
+    set["spec"]["serviceName"] = name.into();
+    set
+}
+
+/// The rate of a counter in a node's `/metrics/resource`, between the next two samples of the line that has `parts`.
+pub(crate) fn rate(lab: &Lab, node: &str, parts: &[&str]) -> f64 {
+    let sample = |after: f64| {
+        let page = lab.kubectl(&format!("get --raw /api/v1/nodes/{node}/proxy/metrics/resource"));
+        let line = page.lines().find(|line| !line.starts_with('#') && parts.iter().all(|part| line.contains(part)))?;
+        let mut numbers = line.rsplit(' ').map(|number| number.parse::<f64>().unwrap());
+        let (millis, value) = (numbers.next()?, numbers.next()?);
+        (millis > after && value > 0.0).then_some((millis, value))
+    };
+    let first = eventually("a sample", || sample(0.0));
+    let second = eventually("another sample", || sample(first.0));
+    (second.1 - first.1) * 1000.0 / (second.0 - first.0)
+}
+
+/// The processes, mounts, cgroups and files that belong to the lab of this name, found without its own records.
+pub(crate) fn traces_of(name: &str) -> Vec<String> {
+    let (folder, cgroup) = (home().join("labs").join(name), format!("plimsoll-{name}-"));
+    let mut traces = Vec::from_iter(folder.exists().then(|| "its folder".to_owned()));
+    let (folder, read) = (folder.to_str().unwrap(), |path: &Path| std::fs::read_to_string(path).unwrap_or_default());
+    for process in std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path()) {
+        let directory = std::fs::read_link(process.join("cwd")).unwrap_or_default();
+        if directory.to_string_lossy().trim_end_matches(" (deleted)") == folder
+            || read(&process.join("cgroup")).contains(&cgroup)
+        {
+            traces.push(format!("the process {}", read(&process.join("comm")).trim()));
+        }
+    }
+    let mounts = read(Path::new("/proc/self/mountinfo"));
+    traces.extend(mounts.lines().filter(|line| line.contains(&format!("{folder}/"))).map(str::to_owned));
+    let cgroups = Command::new("find").args(["/sys/fs/cgroup", "-name", &format!("{cgroup}*")]).output().unwrap();
+    traces.extend(String::from_utf8_lossy(&cgroups.stdout).lines().map(str::to_owned));
+    traces
+}

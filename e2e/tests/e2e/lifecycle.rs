@@ -1,0 +1,115 @@
+//! Labs come and go, however they are treated, and leave nothing behind.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Stdio;
+
+use crate::harness::*;
+
+const USERS_KUBECONFIG: &str = "apiVersion: v1
+kind: Config
+current-context: production
+clusters: [{name: production, cluster: {server: 'https://production.invalid'}}]
+users: [{name: me, user: {token: '0123'}}]
+contexts: [{name: production, context: {cluster: production, user: me}}]
+";
+
+#[track_caller]
+fn assert_is_gone(name: &str) {
+    assert_eq!(traces_of(name), [""; 0]);
+    assert!(listed(name).is_null());
+}
+
+#[test]
+fn ten_labs_leave_nothing_behind_whatever_is_killed() {
+    let victims = [None, Some("supervisor"), Some("kube-apiserver"), None, Some("etcd")];
+    for (round, victim) in victims.into_iter().cycle().take(10).enumerate() {
+        let is_real = matches!(round, 1 | 3 | 7);
+        let lab = Lab::up("again", if is_real { "--real" } else { "" });
+        let entry = listed("again");
+        assert_eq!((text(&entry["state"]), entry["nodes"].as_u64()), ("running", Some(1)));
+        assert!(traces_of("again").len() > if is_real { 10 } else { 4 }, "the search for traces must find a live lab");
+        if let Some(victim) = victim {
+            signal("KILL", &entry["processes"][victim]);
+            until("the lab to show as broken", || listed("again")["reason"] == format!("{victim} stopped"));
+            assert_contains(&run(&mut plimsoll("lab list")), "broken");
+        }
+        drop(lab);
+        assert_is_gone("again");
+    }
+}
+
+#[test]
+fn an_interrupted_start_leaves_nothing_behind() {
+    for name in ["INT", "KILL"] {
+        let mut up = plimsoll("lab up --name cut-short").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        until("the API server to be started", || listed("cut-short")["processes"]["kube-apiserver"].is_number());
+        signal(name, up.id());
+        assert!(!up.wait().unwrap().success());
+        if name == "KILL" {
+            until("its processes to end", || traces_of("cut-short") == ["its folder"]);
+            assert_eq!(listed("cut-short")["state"], "broken");
+            run(&mut plimsoll("lab down --name cut-short"));
+        }
+        assert_is_gone("cut-short");
+    }
+}
+
+#[test]
+fn a_failed_start_gives_the_cause_and_leaves_nothing_behind() {
+    let config = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&config, "{kind: Cluster, apiVersion: kind.x-k8s.io/v1alpha4, featureGates: {NoSuchGate: true}}")
+        .unwrap();
+    let error = attempt(plimsoll("lab up --name failing --config").arg(config.path())).unwrap_err();
+    assert_contains(&error, "kube-apiserver stopped");
+    assert_contains(&error, "NoSuchGate");
+    assert_is_gone("failing");
+}
+
+#[test]
+fn two_labs_share_a_kubeconfig_and_give_it_back() {
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("config");
+    fs::write(&file, USERS_KUBECONFIG).unwrap();
+    let [left, right] = ["left", "right"].map(|name| Lab::up(name, &format!("--kubeconfig {}", file.display())));
+    let kubectl = |arguments: &str| run(right.kubectl_command(arguments).env("KUBECONFIG", &file));
+    assert_eq!(kubectl("get nodes -o name"), "node/right-control-plane");
+    assert_eq!(kubectl("--context plimsoll-left get nodes -o name"), "node/left-control-plane");
+    assert_contains(&attempt(&mut plimsoll("lab up --name left")).unwrap_err(), "a lab named left already");
+    assert_contains(&attempt(&mut plimsoll("lab add-node")).unwrap_err(), "say which with --name");
+    assert_is_private(&home().join("labs/left"));
+
+    assert_eq!(
+        attempt(&mut left.kubectl_command("auth can-i list secrets --as system:serviceaccount:default:default")),
+        Err(String::new())
+    );
+    let token = left.kubectl("create token default");
+    let bare = directory.path().join("bare");
+    fs::write(&bare, "").unwrap();
+    let (server, ca) = (listed("left")["server"].clone(), home().join("labs/left/pki/ca.crt"));
+    let whoami =
+        format!("auth whoami --server {} --certificate-authority {} --token {token}", text(&server), ca.display());
+    assert_contains(
+        &run(left.kubectl_command(&whoami).env("KUBECONFIG", &bare)),
+        "system:serviceaccount:default:default",
+    );
+
+    let mut view = right.kubectl_command("config view --raw -o json");
+    drop((left, right));
+    let after = run(view.env("KUBECONFIG", &file));
+    fs::write(&file, USERS_KUBECONFIG).unwrap();
+    assert_eq!(after, run(&mut view));
+}
+
+fn assert_is_private(path: &Path) {
+    let metadata = fs::symlink_metadata(path).unwrap();
+    if metadata.is_dir() || metadata.is_file() {
+        assert_eq!(metadata.permissions().mode() & 0o077, 0, "{}", path.display());
+    }
+    let entries = fs::read_dir(path).into_iter().flatten().flatten();
+    // What other programs write there is behind the folder's own mode.
+    let is_ours =
+        |entry: &fs::DirEntry| !["kubectl-cache", "volume-plugins"].iter().any(|name| entry.file_name() == *name);
+    entries.filter(is_ours).for_each(|entry| assert_is_private(&entry.path()));
+}

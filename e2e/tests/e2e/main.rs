@@ -1,0 +1,9 @@
+//! The program, driven as a user drives it, on real Kubernetes and with the real kubectl. See `cargo xtask e2e`.
+
+#![allow(clippy::disallowed_methods, reason = "a cluster runs on the real clock")]
+
+mod harness;
+mod lifecycle;
+mod placement;
+mod real_nodes;
+mod virtual_nodes;

@@ -1,0 +1,94 @@
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::harness::*;
+
+/// What a careless kubelet, kube-proxy or launcher would change.
+fn host_settings() -> String {
+    let script = "cd /proc/sys; grep . vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops \
+        kernel/keys/root_maxkeys net/ipv4/ip_forward net/ipv4/conf/all/route_localnet net/ipv4/conf/all/send_redirects; \
+        cat net/netfilter/nf_conntrack_max; ip -o link; ip route; iptables-save | grep -v '^[#:]'; hostname";
+    run(Command::new("sh").args(["-c", script]))
+}
+
+#[test]
+fn containers_run_and_reach_each_other() {
+    let before = host_settings();
+    let lab = Lab::up("real", &format!("{KIND_CONFIG} --real --node-size cpu=1,memory=2Gi"));
+    lab.lab("load-image /bin/busybox --tag busybox:test");
+    let busy = json!({"command": ["sh", "-c", "while :; do :; done"], "resources": {"limits": {"cpu": "200m"}}});
+    lab.apply([pod("busy", busy)]);
+    a_service_spans_two_nodes(&lab);
+    a_volume_keeps_its_files(&lab);
+    let cores = rate(&lab, &lab.runs("busy"), &["container_cpu_usage_seconds_total", r#"pod="busy""#]);
+    assert!((0.02..0.25).contains(&cores), "{cores}");
+    a_node_is_held_to_its_size(&lab);
+    assert_eq!(host_settings(), before);
+    drop(lab);
+    assert_eq!(traces_of("real"), [""; 0]);
+}
+
+fn a_service_spans_two_nodes(lab: &Lab) {
+    let apart = json!([{"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": "kubernetes.io/hostname"}]);
+    let web = json!({
+        "command": ["sh", "-c", "hostname > /tmp/index.html; echo serving; exec httpd -f -h /tmp"],
+        "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}},
+    });
+    lab.apply([workload("Deployment", "web", 2, web)]);
+    lab.kubectl("expose deployment web --port 80");
+    let pods = lab.all_run("web", 2);
+    let [first, second] = [0, 1].map(|i| name_of(&pods[i]));
+    assert_ne!(node_of(&pods[0]), node_of(&pods[1]));
+    until("its log", || lab.kubectl(&format!("logs {first}")) == "serving");
+
+    let from_pod = |url: &str| attempt(&mut lab.kubectl_command(&format!("exec {first} -- timeout 5 wget -qO- {url}")));
+    until("a pod on the other node", || from_pod(text(&pods[1]["status"]["podIP"])).as_ref() == Ok(&second));
+    let address = lab.get("service web")["spec"]["clusterIP"].clone();
+    for pod in [&first, &second] {
+        until("the Service, by name", || from_pod("http://web").as_ref() == Ok(pod));
+        let mut outside = lab.command(&format!("exec -- busybox timeout 5 busybox wget -qO- {}", text(&address)));
+        until("the Service, from the lab's network", || attempt(&mut outside).as_ref() == Ok(pod));
+    }
+    // Only the API server would answer plain HTTP on this port with a 400.
+    assert_contains(&from_pod("http://kubernetes.default:443").unwrap_err(), "400 Bad Request");
+}
+
+fn a_volume_keeps_its_files(lab: &Lab) {
+    let writer = json!({
+        "command": ["sh", "-c", "echo start >> /data/starts; cat /data/starts; exec sleep 1000"],
+        "volumeMounts": [{"name": "data", "mountPath": "/data"}],
+    });
+    lab.apply([stateful_set("db", 1, writer)]);
+    lab.runs("db-0");
+    until("the first start", || lab.kubectl("logs db-0") == "start");
+    lab.kubectl("delete pod db-0");
+    until("the second start", || attempt(&mut lab.kubectl_command("logs db-0")).as_deref() == Ok("start\nstart"));
+}
+
+fn a_node_is_held_to_its_size(lab: &Lab) {
+    let node = lab.node("worker3");
+    lab.lab("add-node --cpu 500m --memory 512Mi --label size=small");
+    let allocatable = &lab.get(&format!("node {node}"))["status"]["allocatable"];
+    assert_eq!([&allocatable["cpu"], &allocatable["memory"]], ["500m", "512Mi"]);
+    let unlimited =
+        |script| json!({"command": ["sh", "-c", script], "nodeSelector": {"size": "small"}, "restartPolicy": "Never"});
+    lab.apply([pod("greedy", unlimited("dd if=/dev/zero of=/dev/null bs=800M count=1"))]);
+    until("the kernel to stop it", || {
+        lab.get("pod greedy")["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"] == 137
+    });
+    let throttled = "cat $(find /sys/fs/cgroup -path \"*/plimsoll-real-*/node.$0/cpu.stat\") | grep nr_throttled";
+    let count = || run(Command::new("sh").args(["-c", throttled, &node]));
+    lab.apply([pod("hog", unlimited("yes > /dev/null & yes > /dev/null"))]);
+    lab.runs("hog");
+    let earlier = count();
+    until("the node to be throttled", || count() != earlier);
+
+    lab.lab(&format!("fail-node {node}"));
+    assert!(attempt(&mut lab.kubectl_command("logs hog")).is_err());
+    lab.lab(&format!("recover-node {node}"));
+    lab.apply([pod("after", unlimited("sleep 1000"))]);
+    assert_eq!(lab.runs("after"), node);
+    lab.lab(&format!("remove-node {node}"));
+    assert_eq!(listed("real")["state"], "running");
+}

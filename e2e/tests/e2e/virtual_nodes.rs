@@ -1,0 +1,88 @@
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+#[test]
+fn they_act_as_kubelets_do() {
+    let lab = Lab::up("virtual", KIND_CONFIG);
+    pods_that_do_not_belong_are_rejected(&lab);
+    pods_start_and_end_as_annotated(&lab);
+    load_is_shared_among_ready_pods(&lab);
+    a_node_fails_and_recovers(&lab);
+    lab.lab("restart kube-apiserver");
+    lab.apply([pod("after-restart", json!({"nodeName": lab.node("worker")}))]);
+    lab.runs("after-restart");
+}
+
+fn pods_that_do_not_belong_are_rejected(lab: &Lab) {
+    lab.lab("add-node --os windows --taint os=windows:NoSchedule");
+    let (linux, windows) = (lab.node("worker"), lab.node("worker3"));
+    let node = lab.get(&format!("node {windows}"));
+    assert_eq!(node["status"]["nodeInfo"]["operatingSystem"], "windows");
+    assert_eq!(node["metadata"]["labels"]["node.kubernetes.io/windows-build"], "10.0.20348");
+    let rejected = [
+        ("large", "OutOfcpu", json!({"nodeName": linux, "resources": {"requests": {"cpu": "5"}}})),
+        ("picky", "NodeAffinity", json!({"nodeName": linux, "nodeSelector": {"disk": "hdd"}})),
+        ("foreign", "PodOSNotSupported", json!({"nodeName": windows, "os": {"name": "linux"}})),
+    ];
+    lab.apply(rejected.iter().map(|(name, _, spec)| pod(name, spec.clone())));
+    for (name, reason, _) in rejected {
+        let status = || Some(lab.get(&format!("pod {name}"))["status"].clone());
+        assert_eq!(eventually("the pod to fail", || status().filter(|it| it["phase"] == "Failed"))["reason"], reason);
+    }
+    assert_contains(text(&lab.get("pod large")["status"]["message"]), "requested: 5000, used: 0, capacity: 4000");
+}
+
+fn pods_start_and_end_as_annotated(lab: &Lab) {
+    let annotated = |name, key: &str, value: &str, spec: Value| {
+        let mut pod = pod(name, spec);
+        pod["metadata"]["annotations"] = json!({format!("lab.plimsoll.dev/{key}"): value});
+        pod["spec"]["terminationGracePeriodSeconds"] = json!(3600);
+        pod
+    };
+    lab.apply([
+        annotated("slow", "startup-delay", "1h", json!({})),
+        annotated("lingers", "shutdown-delay", "1h", json!({})),
+    ]);
+    lab.kubectl("create job once --image busybox");
+    lab.kubectl("wait job/once --for condition=Complete --timeout=120s");
+    lab.runs("lingers");
+    until("a slow start", || {
+        lab.get("pod slow")["status"]["containerStatuses"][0]["state"]["waiting"]["reason"] == "ContainerCreating"
+    });
+    lab.kubectl("delete pod lingers --wait=false");
+    lab.kubectl("delete pod slow --timeout=120s");
+    assert!(lab.get("pod lingers")["metadata"]["deletionTimestamp"].is_string());
+    assert_contains(&attempt(&mut lab.kubectl_command("logs job/once")).unwrap_or_else(|error| error), "--real");
+}
+
+fn load_is_shared_among_ready_pods(lab: &Lab) {
+    lab.apply([workload("Deployment", "web", 2, json!({}))]);
+    lab.all_run("web", 2);
+    lab.lab("load deployment/web --cpu 1");
+    for replicas in [2, 4] {
+        lab.kubectl(&format!("scale deployment web --replicas {replicas}"));
+        let pod = &lab.all_run("web", replicas)[0];
+        until("the pod's share", || {
+            let cores = rate(lab, &node_of(pod), &["container_cpu_usage_seconds_total", &name_of(pod)]);
+            (cores - 1.0 / replicas as f64).abs() < 0.005
+        });
+    }
+    assert_contains(&attempt(&mut lab.command("load deployment/nope --cpu 1")).unwrap_err(), "nope");
+}
+
+fn a_node_fails_and_recovers(lab: &Lab) {
+    let node = lab.node("worker2");
+    lab.apply([pod("stays", json!({"nodeName": node}))]);
+    lab.runs("stays");
+    lab.lab(&format!("fail-node {node}"));
+    until("the node controller's taint", || {
+        lab.get(&format!("node {node}"))["spec"]["taints"].to_string().contains("unreachable")
+    });
+    assert!(
+        attempt(&mut lab.kubectl_command(&format!("get --raw /api/v1/nodes/{node}/proxy/metrics/resource"))).is_err()
+    );
+    lab.lab(&format!("recover-node {node}"));
+    assert!(is_ready(&lab.get(&format!("node {node}"))));
+    assert_eq!(lab.runs("stays"), node);
+}
