@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use futures_util::FutureExt;
 use plimsoll_client::{Backoff, Client, Error, Event, Patch, Watch, escaped};
 use plimsoll_model::{HOSTNAME_LABEL, Key};
 use serde_json::{Value, json};
@@ -62,7 +63,7 @@ where
         });
         let is_retry = match retry_at {
             Some(at) => tokio::time::timeout_at(at, changes).await.is_err() || at <= tokio::time::Instant::now(),
-            None => (changes.await, false).1,
+            None => changes.map(|()| false).await,
         };
         retry_at = retry_at.filter(|_| !is_retry);
         for (uid, (object, has_failed)) in std::mem::take(&mut waiting) {

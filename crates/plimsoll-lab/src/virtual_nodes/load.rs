@@ -1,4 +1,4 @@
-//! A workload's demand, kept in a ConfigMap that the workload owns. An annotation would change a Deployment's generation.
+//! A workload's demand, kept in a ConfigMap that it owns. An annotation would change a Deployment's generation.
 
 use std::collections::BTreeMap;
 

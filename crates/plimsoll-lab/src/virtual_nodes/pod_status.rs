@@ -139,7 +139,11 @@ impl Report {
         let terminated = |exit_code: u8, finished_at: &str| {
             let reason = if exit_code == 0 { "Completed" } else { "Error" };
             json!({ "terminated": {
-                "exitCode": exit_code, "reason": reason, "startedAt": started_at, "finishedAt": finished_at, "containerID": id,
+                "exitCode": exit_code,
+                "reason": reason,
+                "startedAt": started_at,
+                "finishedAt": finished_at,
+                "containerID": id,
             }})
         };
         let (state, is_ready, is_running) = match self.life.stage {

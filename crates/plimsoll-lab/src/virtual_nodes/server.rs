@@ -49,6 +49,7 @@ pub(super) struct Site {
 impl Server {
     pub(super) fn new(client: &Client, settings: &Settings) -> Result<Self> {
         let certificates = |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
+        #[allow(deprecated, reason = "its successor, aws-lc, adds minutes of C to every build")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(certificates(&settings.client_ca)?);

@@ -44,7 +44,7 @@ fn expect<'a>(der: &mut &'a [u8], tag: u8) -> Option<&'a [u8]> {
 fn take<'a>(der: &mut &'a [u8]) -> Option<(u8, &'a [u8])> {
     let (&[tag, first], rest) = der.split_first_chunk()?;
     let (len, rest) = match first {
-        0..0x80 => (first.into(), rest),
+        0..=0x7f => (first.into(), rest),
         0x81..=0x83 => {
             let (digits, rest) = rest.split_at_checked(usize::from(first - 0x80))?;
             (digits.iter().fold(0, |len, digit| len << 8 | usize::from(*digit)), rest)

@@ -167,7 +167,7 @@ impl Meter {
     }
 }
 
-/// A container idles from its start to its first sample, and never shows zero.
+/// A container idles from its start to its first sample, so its counter never shows zero.
 fn first_spent(started_at: Millis, now: Millis) -> i128 {
     IDLE[0] * i128::from(now.saturating_sub(started_at).max(1))
 }

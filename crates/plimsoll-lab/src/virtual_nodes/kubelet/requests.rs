@@ -86,10 +86,12 @@ impl Kubelet {
                 && (!is_touched
                     || observed.is_ready() == report.is_ready()
                         && resident.pod.status.phase == Some(report.life.stage.phase()));
-        let (pod, write) = (resident.pod.meta.key(), |write| is_touched || mail.last != Some(write));
+        let pod = resident.pod.meta.key();
         let (request, write) = if host.is_failed {
             // The node controller does this only if it is the one to find the node gone.
-            (observed.is_ready() && write(Write::Unready)).then_some(())?;
+            if !observed.is_ready() || (!is_touched && mail.last == Some(Write::Unready)) {
+                return None;
+            }
             (Request::PatchStatus { pod, patch: unready_patch(&uid, now), uid }, Write::Unready)
         } else if !has_status && report.life.stage != Stage::Arrived {
             (Request::PatchStatus { pod, patch: report.patch(&uid, observed, now), uid }, Write::Status(report))
