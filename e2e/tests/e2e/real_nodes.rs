@@ -84,8 +84,9 @@ fn a_node_is_held_to_its_size(lab: &Lab) {
     let earlier = count();
     until("the node to be throttled", || count() != earlier);
 
+    assert!(traces_of("real").contains(&"the process yes".into()));
     lab.lab(&format!("fail-node {node}"));
-    assert!(attempt(&mut lab.kubectl_command("logs hog")).is_err());
+    assert!(!traces_of("real").contains(&"the process yes".into()));
     lab.lab(&format!("recover-node {node}"));
     lab.apply([pod("after", unlimited("sleep 1000"))]);
     assert_eq!(lab.runs("after"), node);
