@@ -61,7 +61,8 @@ impl Error {
         matches!(self, Self::Transport(_) | Self::Decode(_) | Self::Status { code: 408 | 429 | 500.., .. })
     }
 
-    pub(crate) fn retry_after(&self) -> Option<Duration> {
+    /// How long the server asked to be left alone.
+    pub fn retry_after(&self) -> Option<Duration> {
         if let Self::Status { retry_after, .. } = self { *retry_after } else { None }
     }
 }

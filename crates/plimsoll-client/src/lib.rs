@@ -14,7 +14,9 @@ pub use error::Error;
 pub use watch::{Event, Watch};
 
 /// Picks the cryptography for all TLS in this process. Call it before making any TLS configuration.
-pub fn install_crypto() {
+pub fn install_crypto() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
     #[allow(deprecated, reason = "its successor, aws-lc, adds minutes of C to every build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let provider = rustls::crypto::ring::default_provider();
+    _ = provider.clone().install_default();
+    provider.into()
 }

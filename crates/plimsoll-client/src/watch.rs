@@ -105,6 +105,11 @@ impl Watch {
         }
     }
 
+    /// Whether changes are being handed over as they happen.
+    pub fn is_current(&self) -> bool {
+        matches!(self.state, State::Watching { .. })
+    }
+
     /// Hands over each object once, or stops at the first error.
     pub async fn list(client: &Client, path: &str, mut each: impl FnMut(&str)) -> Result<(), Error> {
         let mut watch = Self::new(client, path);

@@ -15,6 +15,8 @@ pub(crate) const ETCD: &str = "etcd";
 pub(crate) const API_SERVER: &str = "kube-apiserver";
 pub(crate) const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 pub(crate) const KUBE_SCHEDULER: &str = "kube-scheduler";
+/// `plimsoll run`, which takes kube-scheduler's place.
+pub(crate) const PLIMSOLL: &str = "plimsoll";
 
 const CA_NAME: &str = "kubernetes";
 const FRONT_PROXY_CLIENT: &str = "front-proxy-client";
@@ -66,6 +68,10 @@ pub(crate) fn prepare(folder: &Folder, lab: &Definition) -> Result<()> {
     write_private(&folder.join("egress.json"), egress.to_string())
 }
 
+pub(crate) fn scheduler(is_stock: bool) -> &'static str {
+    if is_stock { KUBE_SCHEDULER } else { PLIMSOLL }
+}
+
 fn advertise_address(lab: &Definition) -> Ipv4Addr {
     if lab.real { real::GATEWAY } else { Ipv4Addr::LOCALHOST }
 }
@@ -75,6 +81,7 @@ pub(crate) fn arguments(program: &str, lab: &Definition) -> Vec<String> {
         ETCD => return etcd(),
         API_SERVER => api_server(lab),
         CONTROLLER_MANAGER => controller_manager(lab),
+        PLIMSOLL => strings(&["run", "--replace-kube-scheduler", "--kubeconfig=pki/scheduler.conf", "--secure-port=0"]),
         _ => strings(&[
             "--kubeconfig=pki/scheduler.conf",
             "--secure-port=0",

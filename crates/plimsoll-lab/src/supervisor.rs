@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{JoinHandle, JoinSet};
 
 use crate::control::{self, Request};
-use crate::control_plane::{self, API_SERVER, CONTROLLER_MANAGER, ETCD, KUBE_SCHEDULER};
+use crate::control_plane::{self, API_SERVER, CONTROLLER_MANAGER, ETCD, PLIMSOLL};
 use crate::definition::Definition;
 use crate::folder::Folder;
 use crate::process::{Process, tie_to_parent};
@@ -47,6 +47,8 @@ struct Supervisor {
     folder: Folder,
     lab: Definition,
     client: Client,
+    /// Asked for once, since Linux gives another answer after the file has been replaced.
+    own_program: PathBuf,
     /// Each with the task that reaps it.
     components: BTreeMap<String, (Process, JoinHandle<()>)>,
     machines: Option<Machines>,
@@ -58,7 +60,8 @@ async fn supervise(folder: Folder, lab: Definition, network: Option<Network>) ->
         Some(network) => Some(Machines::new(&folder, &lab, &client, network, &mut services).await?),
         None => None,
     };
-    let mut supervisor = Supervisor { folder, lab, client, components: BTreeMap::new(), machines };
+    let own_program = std::env::current_exe()?;
+    let mut supervisor = Supervisor { folder, lab, client, own_program, components: BTreeMap::new(), machines };
     let mut terminate = signal(SignalKind::terminate())?;
     let outcome = tokio::select! {
         outcome = supervisor.run(services) => outcome,
@@ -95,7 +98,7 @@ impl Supervisor {
         self.wait_for_api_server().await;
         tracing::info!("the API server is ready after {:.2} s", started.elapsed().as_secs_f64());
         self.start(CONTROLLER_MANAGER)?;
-        self.start(KUBE_SCHEDULER)?;
+        self.start(control_plane::scheduler(self.lab.stock))?;
         storage::install(&self.client).await?;
         let folder = self.folder.clone();
         services.spawn(storage::run(self.client.clone(), move |node, volume| real::wipe_volume(&folder, node, volume)));
@@ -131,7 +134,8 @@ impl Supervisor {
     }
 
     fn start(&mut self, component: &str) -> Result<()> {
-        let mut command = self.folder.command(component, self.lab.programs.path(component)?)?;
+        let program = if component == PLIMSOLL { &self.own_program } else { self.lab.programs.path(component)? };
+        let mut command = self.folder.command(component, program)?;
         // The user's ETCD_ variables would be taken for flags, and their proxy cannot reach the lab.
         command.args(control_plane::arguments(component, &self.lab)).env_clear();
         if cfg!(target_arch = "aarch64") {

@@ -100,7 +100,8 @@ fn define(options: &Options, report: &mut dyn FnMut(Progress<'_>)) -> Result<Def
     let [pod_subnet, service_subnet] =
         [networking.pod_subnet, networking.service_subnet].map(|(address, len)| Subnet(address, len));
     ensure!(!pod_subnet.overlaps(service_subnet), "podSubnet and serviceSubnet overlap; change one of them");
-    let mut needed = vec![ETCD, API_SERVER, CONTROLLER_MANAGER, KUBE_SCHEDULER];
+    let mut needed = vec![ETCD, API_SERVER, CONTROLLER_MANAGER];
+    needed.extend(options.stock.then_some(KUBE_SCHEDULER));
     let mut port_mappings = Vec::new();
     if options.real {
         real::check_host(&networking.kube_proxy_mode, [pod_subnet, service_subnet])?;
@@ -121,7 +122,7 @@ fn define(options: &Options, report: &mut dyn FnMut(Progress<'_>)) -> Result<Def
     let extra_args = BTreeMap::from([
         (API_SERVER.into(), runtime_config.chain(flags(&cluster.api_server_args)).collect()),
         (CONTROLLER_MANAGER.into(), flags(&cluster.controller_manager_args)),
-        (KUBE_SCHEDULER.into(), flags(&cluster.scheduler_args)),
+        (control_plane::scheduler(options.stock).into(), flags(&cluster.scheduler_args)),
     ]);
     Ok(Definition {
         format: FORMAT,
@@ -181,6 +182,8 @@ async fn have_controllers_started(client: &Client) -> bool {
 /// A scheduler takes its Lease once its caches have synced.
 async fn has_scheduler_started(client: &Client, lab: &Definition) -> bool {
     // The user's own flags may have it take another Lease, or none.
-    lab.extra_args[KUBE_SCHEDULER].iter().any(|flag| flag.starts_with("--leader-elect") || flag.starts_with("--config"))
+    lab.extra_args[control_plane::scheduler(lab.stock)]
+        .iter()
+        .any(|flag| flag.starts_with("--leader-elect") || flag.starts_with("--config"))
         || client.get("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler").await.is_ok()
 }

@@ -1,4 +1,6 @@
-//! A KubeSchedulerConfiguration, as far as it bears on decisions.
+//! A KubeSchedulerConfiguration.
+
+use std::time::Duration;
 
 use crate::{CPU, DEFAULT_SCHEDULER, MEMORY, NodeAffinity, Str, TopologySpreadConstraint};
 
@@ -9,6 +11,52 @@ pub const MAX_PLUGIN_WEIGHT: i32 = 1_000_000;
 pub struct SchedulerConfiguration {
     pub profiles: Vec<ProfileConfiguration>,
     pub extenders: Vec<Extender>,
+    /// 0 for kube-scheduler's own rule. Plimsoll scores every node, but judges kube-scheduler by this.
+    pub percentage_of_nodes_to_score: u8,
+    pub patience: Patience,
+    pub client_connection: ClientConnection,
+    pub leader_election: LeaderElection,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Patience {
+    pub initial_backoff: Duration,
+    pub max_backoff: Duration,
+    /// For a pod's claims to be bound.
+    pub bind_timeout: Duration,
+}
+
+impl Default for Patience {
+    fn default() -> Self {
+        let [initial_backoff, max_backoff, bind_timeout] = [1, 10, 600].map(Duration::from_secs);
+        Self { initial_backoff, max_backoff, bind_timeout }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ClientConnection {
+    pub kubeconfig: Option<Str>,
+    /// From one request to the next, which is the inverse of `qps`.
+    pub interval: Option<Duration>,
+    pub burst: Option<u32>,
+}
+
+impl ClientConnection {
+    /// `None`, for no limit, unless `qps` is above zero.
+    pub fn interval_at(qps: f64) -> Option<Duration> {
+        (qps > 0.0).then(|| Duration::from_secs_f64(qps.max(0.001).recip()))
+    }
+}
+
+/// What is `None` has not been set.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LeaderElection {
+    pub leader_elect: Option<bool>,
+    pub lease_duration: Option<Duration>,
+    pub renew_deadline: Option<Duration>,
+    pub retry_period: Option<Duration>,
+    pub resource_name: Option<Str>,
+    pub resource_namespace: Option<Str>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

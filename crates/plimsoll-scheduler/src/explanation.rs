@@ -32,6 +32,13 @@ pub enum Verdict {
     NotTried,
 }
 
+impl Verdict {
+    /// The sum of a feasible node's scores.
+    pub fn total(&self) -> Option<i64> {
+        if let Self::Feasible(scores) = self { Some(scores.iter().map(|(_, score)| score).sum()) } else { None }
+    }
+}
+
 /// The very thing behind a [`Reason`]. `key` is a topology key.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Cause {

@@ -40,6 +40,14 @@ pub enum Reason {
 }
 
 impl Reason {
+    pub(crate) fn is_about_storage(&self) -> bool {
+        use Reason::*;
+        matches!(
+            self,
+            ReadWriteOncePod | VolumeCount | VolumeAffinity | NoVolume | NoStorage | VolumeMissing | VolumeZone
+        )
+    }
+
     pub(crate) fn eviction_may_help(&self) -> bool {
         use Reason::*;
         matches!(
@@ -164,6 +172,11 @@ pub enum Failure {
 }
 
 impl Failure {
+    /// The pod needs something that Plimsoll lacks, whatever the cluster is like.
+    pub(crate) fn is_unsupported(&self) -> bool {
+        matches!(self, Self::UnknownScheduler(_) | Self::NeedsResourceClaims(_) | Self::NeedsExtender(_))
+    }
+
     /// The plugin that stopped the pod, where a single one did.
     pub fn plugin(&self) -> Option<Plugin> {
         match self {

@@ -4,6 +4,7 @@
 
 mod attempt;
 mod class;
+mod dispatch;
 mod explanation;
 mod failure;
 mod kernel;
@@ -14,11 +15,13 @@ mod queue;
 mod scheduler;
 mod score_cache;
 mod sets;
+mod shadow;
 mod sieve;
 mod state;
 #[cfg(test)]
 mod tests;
 
+pub use dispatch::{Action, Backlog, Dispatcher, Report};
 pub use explanation::{Cause, Explanation, NodeReport, Verdict};
 pub use failure::{Failure, Preemption, Reason, Rejections};
 pub use plugins::Plugin;
@@ -27,4 +30,5 @@ pub use profile::{ProfileError, Profiles};
 pub use queue::Queue;
 pub use scheduler::{Decision, Scheduler, Usage};
 pub use sets::NodeId;
+pub use shadow::{Agreement, Judgement, Shadow};
 pub use state::{PodId, Storage};

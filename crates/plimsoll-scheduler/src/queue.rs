@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use plimsoll_model::{Meta, Selector, Shared};
 use slab::Slab;
 
-use crate::Failure;
 use crate::state::selector_index::{Anchor, AnchorIndex, anchors_of_pod};
+use crate::{Failure, Preemption, Reason};
 
 type Entry<T> = (i32, Reverse<T>);
 
@@ -21,12 +21,51 @@ pub struct Queue<T> {
     woken: Vec<Entry<T>>,
     /// Pods that wait for the same thing share a group.
     parked: Slab<Parked<T>>,
-    groups: HashMap<Shared<Vec<Selector>>, usize>,
+    groups: HashMap<Hopes, usize>,
     index: AnchorIndex,
+    len: usize,
+}
+
+/// A change to the cluster, by the pods that it could help.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Change {
+    /// A node came, went or changed, which could help any pod.
+    Nodes,
+    /// A pod left, shrank or was relabelled, or what selects pods changed.
+    Pods,
+    Storage,
+}
+
+/// What could answer a failure, besides a change to the nodes.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Hopes {
+    placement: Shared<Vec<Selector>>,
+    pods: bool,
+    storage: bool,
+}
+
+impl Hopes {
+    fn after(failure: &Failure) -> Self {
+        let Failure::Unfit { awaits, rejections, .. } = failure else {
+            return Self {
+                placement: Shared::default(),
+                pods: false,
+                storage: matches!(failure, Failure::Refused { .. }),
+            };
+        };
+        let gave = |test: fn(&Reason) -> bool| rejections.counts.iter().any(|(reason, _)| test(reason));
+        // When the last of its peers goes, a pod with affinity for its own kind may be the first again.
+        let pods =
+            gave(|reason| reason.eviction_may_help() || matches!(reason, Reason::PodAffinity | Reason::SpreadLabel));
+        // Preemption sees past the first filter that failed, so a later one may be what stops it.
+        let hidden = matches!(failure, Failure::Unfit { preemption: Preemption::Useless(still), .. }
+            if still.counts.iter().any(|(reason, _)| reason.is_about_storage()));
+        Self { placement: awaits.clone(), pods, storage: gave(Reason::is_about_storage) || hidden }
+    }
 }
 
 struct Parked<T> {
-    awaits: Shared<Vec<Selector>>,
+    hopes: Hopes,
     anchors: Vec<Anchor>,
     pods: Vec<Entry<T>>,
 }
@@ -34,12 +73,13 @@ struct Parked<T> {
 impl<T: Ord> Default for Queue<T> {
     fn default() -> Self {
         let (parked, groups, index) = Default::default();
-        Self { active: BinaryHeap::new(), woken: Vec::new(), parked, groups, index }
+        Self { active: BinaryHeap::new(), woken: Vec::new(), parked, groups, index, len: 0 }
     }
 }
 
 impl<T: Ord> Queue<T> {
     pub fn push(&mut self, ticket: T, priority: i32) {
+        self.len += 1;
         self.active.push((priority, Reverse(ticket)));
     }
 
@@ -47,28 +87,27 @@ impl<T: Ord> Queue<T> {
         if self.active.is_empty() {
             self.active.extend(self.woken.drain(..));
         }
-        self.active.pop().map(|(_, Reverse(ticket))| ticket)
+        let (_, Reverse(ticket)) = self.active.pop()?;
+        self.len -= 1;
+        Some(ticket)
     }
 
     /// Sets a pod aside until something happens that could answer its failure.
     pub fn park(&mut self, ticket: T, priority: i32, failure: &Failure) {
-        let awaits = if let Failure::Unfit { awaits, .. } = failure { awaits.clone() } else { Shared::default() };
-        let group = *self.groups.entry(awaits).or_insert_with_key(|awaits| {
+        let group = *self.groups.entry(Hopes::after(failure)).or_insert_with_key(|hopes| {
             let id = self.parked.vacant_key();
-            let anchors = awaits.iter().flat_map(|selector| self.index.insert_selector(id, None, selector)).collect();
-            self.parked.insert(Parked { awaits: awaits.clone(), anchors, pods: Vec::new() })
+            let anchors = hopes.placement.iter().flat_map(|it| self.index.insert_selector(id, None, it)).collect();
+            self.parked.insert(Parked { hopes: hopes.clone(), anchors, pods: Vec::new() })
         });
+        self.len += 1;
         self.parked[group].pods.push((priority, Reverse(ticket)));
     }
 
     /// Wakes the pods whose affinity or spread this placement could satisfy.
     pub fn handle_placement(&mut self, pod: &Meta) {
         for id in self.index.find(anchors_of_pod(&pod.namespace, &pod.labels)) {
-            if self.parked[id].awaits.iter().any(|selector| selector.matches(&pod.labels)) {
-                let group = self.parked.remove(id);
-                self.index.remove(id, group.anchors);
-                self.groups.remove(&group.awaits);
-                self.woken.extend(group.pods);
+            if self.parked[id].hopes.placement.iter().any(|selector| selector.matches(&pod.labels)) {
+                self.wake_group(id);
             }
         }
     }
@@ -78,6 +117,46 @@ impl<T: Ord> Queue<T> {
         self.woken.extend(self.parked.drain().flat_map(|group| group.pods));
         (self.groups, self.index) = Default::default();
     }
+
+    pub(crate) fn handle_change(&mut self, change: Change) {
+        match change {
+            Change::Nodes => self.wake_all(),
+            Change::Pods => self.wake_groups(|group| group.hopes.pods),
+            Change::Storage => self.wake_groups(|group| group.hopes.storage),
+        }
+    }
+
+    fn wake_groups(&mut self, is_chosen: impl Fn(&Parked<T>) -> bool) {
+        let chosen: Vec<_> = self.parked.iter().filter(|(_, group)| is_chosen(group)).map(|(id, _)| id).collect();
+        chosen.into_iter().for_each(|id| self.wake_group(id));
+    }
+
+    fn wake_group(&mut self, id: usize) {
+        let group = self.parked.remove(id);
+        self.index.remove(id, group.anchors);
+        self.groups.remove(&group.hopes);
+        self.woken.extend(group.pods);
+    }
+
+    /// Takes out the pods that have been woken, for a driver that has them wait by the clock.
+    pub(crate) fn take_woken(&mut self) -> Vec<T> {
+        self.len -= self.woken.len();
+        self.woken.drain(..).map(|(_, Reverse(ticket))| ticket).collect()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(crate) fn retain(&mut self, is_wanted: impl Fn(&T) -> bool) {
+        let is_wanted = |(_, Reverse(ticket)): &Entry<T>| is_wanted(ticket);
+        self.active.retain(is_wanted);
+        self.woken.retain(is_wanted);
+        self.parked.iter_mut().for_each(|(_, group)| group.pods.retain(is_wanted));
+        self.wake_groups(|group| group.pods.is_empty());
+        let n_parked: usize = self.parked.iter().map(|(_, group)| group.pods.len()).sum();
+        self.len = self.active.len() + self.woken.len() + n_parked;
+    }
 }
 
 #[cfg(test)]
@@ -85,7 +164,7 @@ mod tests {
     use plimsoll_model::Requirement;
 
     use super::*;
-    use crate::{Preemption, Rejections};
+    use crate::Rejections;
 
     #[test]
     fn a_parked_pod_wakes_for_the_pod_it_awaits_and_then_goes_last() {

@@ -30,7 +30,7 @@ pub struct Usage {
 /// [`add_pod`](Self::add_pod), in any order. [`schedule`](Self::schedule) decides but changes nothing: to act on a
 /// decision, the driver carries out the pod's [`claim_bindings`](Self::claim_bindings) and calls [`assume`](Self::assume).
 pub struct Scheduler {
-    profiles: Profiles,
+    pub(crate) profiles: Profiles,
     pub(crate) cluster: Cluster,
     pub(crate) classes: Classes,
     pub(crate) scores: ScoreCache,

@@ -32,6 +32,12 @@ pub(crate) enum Command {
 
 {EXIT_STATUS}"))]
     Explain(ExplainArgs),
+    /// Schedule pods on a live cluster, beside kube-scheduler or in its place
+    #[command(after_help = "Examples:
+  plimsoll run --shadow --listen 127.0.0.1:10260
+  plimsoll run
+  plimsoll run --replace-kube-scheduler --kubeconfig /etc/kubernetes/scheduler.conf")]
+    Run(Box<crate::run::RunArgs>),
     /// Run a local cluster with several nodes, without Docker
     #[cfg(unix)]
     #[command(subcommand)]

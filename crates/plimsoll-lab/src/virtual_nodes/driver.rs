@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use plimsoll_client::{Backoff, Client, Error, Event, Patch, Watch, escaped};
-use plimsoll_manifest::StoredDecoder;
+use plimsoll_manifest::{Stored, StoredDecoder};
 use plimsoll_model::{Key, Object, Str};
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -139,9 +139,9 @@ impl Driver {
     }
 
     fn decode(&mut self, kind: &str, json: &str) -> Option<Object> {
-        let (object, problem) = self.decoder.decode(kind, json);
+        let Stored { object, problem, .. } = self.decoder.decode(kind, json)?;
         problem.inspect(|problem| tracing::debug!("a {kind} is not fully understood: {problem}"));
-        object
+        Some(object)
     }
 
     fn on_answer(&mut self, answer: Answer) {

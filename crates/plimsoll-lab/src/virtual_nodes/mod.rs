@@ -3,7 +3,6 @@
 //! The rules are in `kubelet` and the modules that it calls, which do no IO and are told the time. `driver` feeds them
 //! from watches and sends their writes, and `machine` is one node's status, lease and port.
 
-mod access;
 mod addresses;
 mod admission;
 mod driver;
@@ -18,7 +17,6 @@ mod observed;
 mod pod_status;
 mod script;
 mod server;
-mod subject;
 mod usage;
 
 use std::net::Ipv4Addr;

@@ -5,7 +5,7 @@ use plimsoll_model::{
     SchedulerConfiguration, ScoringStrategy, Str,
 };
 
-use super::{Fields, Item, affinity, closest};
+use super::{Fields, Item, affinity, closest, running};
 use crate::Diagnostic;
 use crate::syntax::Value;
 
@@ -64,7 +64,14 @@ pub(super) fn configuration(object: Value<'_>, api_version: &str, known: &[&'sta
         let managed = value.get("managedResources").list().map(|it| it.get("name").name());
         Extender { url_prefix: value.get("urlPrefix").str().into(), managed_resources: managed.collect() }
     };
-    SchedulerConfiguration { profiles, extenders: object.get("extenders").list().map(extender).collect() }
+    SchedulerConfiguration {
+        profiles,
+        extenders: object.get("extenders").list().map(extender).collect(),
+        percentage_of_nodes_to_score: object.peek("percentageOfNodesToScore").text().parse().unwrap_or(0),
+        patience: running::patience(object),
+        client_connection: running::client_connection(object.get("clientConnection")),
+        leader_election: running::leader_election(object.get("leaderElection")),
+    }
 }
 
 fn plugin_name(value: Value<'_>, known: &[&'static str]) -> Str {

@@ -9,6 +9,7 @@ mod node;
 mod pod;
 mod policy;
 mod read;
+mod running;
 mod storage;
 mod stored;
 mod workload;
@@ -21,7 +22,7 @@ use plimsoll_model::{Key, Labels, Object, PodSpec, SchedulerConfiguration, Share
 pub(crate) use fields::Fields;
 pub(crate) use node::taints;
 pub(crate) use read::{closest, label_problem};
-pub use stored::StoredDecoder;
+pub use stored::{Stored, StoredDecoder};
 
 use crate::diagnostic::Finding;
 use crate::limits::MAX_DEPTH;

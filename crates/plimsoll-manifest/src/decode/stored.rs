@@ -3,11 +3,18 @@
 use std::sync::{Mutex, PoisonError};
 
 use foldhash::HashSet;
-use plimsoll_model::{Labels, Object, Shared};
+use plimsoll_model::{Labels, Object, Shared, Str};
 
 use super::{Decoder, Reading};
 use crate::Options;
 use crate::syntax::{Tree, json};
+
+pub struct Stored {
+    pub object: Object,
+    pub resource_version: Str,
+    /// The first thing in it that could not be understood, such as a value from a newer Kubernetes.
+    pub problem: Option<String>,
+}
 
 /// Decodes the JSON of a list's items or a watch's events. Equal specs and labels are kept once, while in use.
 pub struct StoredDecoder {
@@ -23,20 +30,21 @@ impl Default for StoredDecoder {
 }
 
 impl StoredDecoder {
-    /// The object, and the first thing in it that could not be understood, such as a value from a newer Kubernetes.
-    /// There is no object if the text is not JSON or has no name, or if the model has no such `kind`.
-    pub fn decode(&mut self, kind: &str, text: &str) -> (Option<Object>, Option<String>) {
+    /// `None` if the text is not JSON or has no name, or if the model has no such `kind`.
+    pub fn decode(&mut self, kind: &str, text: &str) -> Option<Stored> {
         self.n_until_sweep = self.n_until_sweep.checked_sub(1).unwrap_or_else(|| {
             1000 + sweep(&mut self.reading.specs, Shared::is_sole) + sweep(&mut self.reading.labels, Labels::is_sole)
         });
         let mut tree = Tree::new(text);
-        if let Err(error) = json::parse(&mut tree, 0, text.len(), false) {
-            return (None, Some(error.message.to_string()));
-        }
+        json::parse(&mut tree, 0, text.len(), false).ok()?;
         tree.strict.set(false);
-        let object = Decoder::new(text, &self.reading).built_in(tree.root(), kind);
+        let object = Decoder::new(text, &self.reading).built_in(tree.root(), kind)?;
         let mut problems = tree.findings.take().into_iter().map(|finding| finding.diagnostic);
-        (object, problems.find(|it| it.severity == crate::Severity::Error).map(|it| it.message))
+        Some(Stored {
+            object,
+            resource_version: tree.root().peek("metadata").peek("resourceVersion").text().into(),
+            problem: problems.find(|it| it.severity == crate::Severity::Error).map(|it| it.message),
+        })
     }
 }
 

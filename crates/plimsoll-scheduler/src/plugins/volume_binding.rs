@@ -83,6 +83,29 @@ pub(crate) fn bindings(pod: &Pod, cluster: &Cluster, node: NodeId) -> Vec<ClaimB
     bindings
 }
 
+/// Whether a pod that has been given `node` can be bound there: not yet, or with an error, not at all.
+pub(crate) fn are_bound(pod: &Pod, cluster: &Cluster, node: &Str) -> Result<bool, String> {
+    let id = cluster.nodes.find(node).filter(|id| cluster.nodes.all.contains(*id));
+    let (id, mut are_all) = (id.ok_or_else(|| format!("failed to get node \"{node}\""))?, true);
+    for name in pod.claim_names() {
+        let claim = cluster.storage.claim(&Key::new(&pod.meta.namespace, &name));
+        let claim = claim.ok_or_else(|| format!("failed to check provisioning pvc: \"{name}\" not found"))?;
+        match claim.spec.volume_name.as_ref().map(|name| cluster.storage.volume(name)) {
+            Some(Some(volume)) if !reach(volume, cluster).contains(id) => {
+                return Err(format!("pv \"{}\" node affinity doesn't match node \"{node}\"", volume.meta.name));
+            }
+            Some(volume) => are_all &= volume.is_some() && claim.bind_completed,
+            None if claim.selected_node.as_ref() == Some(node) => are_all = false,
+            None if cluster.storage.candidates(claim).next().is_some_and(|it| it.claim_ref.is_some()) => {
+                are_all = false
+            }
+            // A provisioner that fails removes the annotation, to have another node tried.
+            None => return Err(format!("provisioning failed for PVC \"{name}\"")),
+        }
+    }
+    Ok(are_all)
+}
+
 fn reach(volume: &PersistentVolume, cluster: &Cluster) -> NodeSet {
     volume
         .node_affinity

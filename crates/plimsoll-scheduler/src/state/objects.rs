@@ -2,11 +2,30 @@
 
 use std::sync::Arc;
 
-use plimsoll_model::{CsiNode, Key, Object, Owner, Selector, Str, VolumeAttachment, WorkloadKind};
+use plimsoll_model::{CsiNode, Key, Object, Owner, Selector, Service, Str, VolumeAttachment, WorkloadKind};
 
 use super::{Cluster, Source};
 
+fn selector_of(service: &Service) -> Option<Selector> {
+    (!service.selector.is_empty()).then(|| Selector::from(&service.selector))
+}
+
 impl Cluster {
+    /// Whether applying the object would change nothing, as when a node or a controller has only written its status.
+    pub(crate) fn has(&self, object: &Object) -> bool {
+        let meta = object.meta();
+        match object {
+            Object::Node(node) => self.nodes.find(&meta.name).and_then(|id| self.nodes.get(id)) == Some(node),
+            Object::Namespace(_) => self.census.namespaces.0.get(&meta.name) == Some(&meta.labels),
+            Object::Service(service) => self.services.selector(&meta.key()) == selector_of(service).as_ref(),
+            Object::Workload(workload) => {
+                let owner = Owner { kind: workload.kind.as_str().into(), name: meta.name.clone() };
+                self.controllers.get(&(meta.namespace.clone(), owner)) == Some(&workload.selector)
+            }
+            _ => false,
+        }
+    }
+
     /// Adds or replaces the object if it is `present`, and removes it otherwise.
     pub(crate) fn set_object(&mut self, object: &Object, present: bool) {
         self.version += 1;
@@ -21,9 +40,9 @@ impl Cluster {
                 known.extend(labels.map(|labels| (name.clone(), labels)));
             }
             Object::Service(service) => {
-                let selects = present && !service.selector.is_empty();
-                self.services.set(key, selects.then(|| (Selector::from(&service.selector), ())));
-                self.classes_are_stale = true;
+                let selector = selector_of(service).filter(|_| present);
+                self.classes_are_stale |= self.services.selector(&key) != selector.as_ref();
+                self.services.set(key, selector.map(|selector| (selector, ())));
             }
             Object::Workload(workload) => {
                 use WorkloadKind::{ReplicaSet, ReplicationController, StatefulSet};

@@ -36,6 +36,10 @@ impl<T> Selecting<T> {
         }
     }
 
+    pub(crate) fn selector(&self, key: &Key) -> Option<&Selector> {
+        self.ids.get(key).map(|id| &self.entries[*id].selector)
+    }
+
     pub(crate) fn selecting<'a>(&'a self, pod: &'a Meta) -> impl Iterator<Item = (&'a Selector, &'a T)> {
         let candidates = self.index.find(anchors_of_pod(&pod.namespace, &pod.labels));
         candidates

@@ -73,7 +73,7 @@ impl Storage {
         }
     }
 
-    pub(super) fn claimants(&self, volume: &str) -> &[Key] {
+    pub(crate) fn claimants(&self, volume: &str) -> &[Key] {
         self.claimants.get(volume).map_or(&[], Vec::as_slice)
     }
 

@@ -24,7 +24,10 @@ pub(crate) fn run(command: Command) -> Result<(), Stop> {
         Command::Up(args) => up(args),
         Command::Down(lab) => match Lab::down(lab.name.as_deref(), &mut reporter())? {
             Some(name) => say(format!("lab/{name} removed")),
-            None => Ok(render::diagnostics(&[Diagnostic::note("there is no such lab, so nothing was removed")])),
+            None => {
+                render::diagnostics(&[Diagnostic::note("there is no such lab, so nothing was removed")]);
+                Ok(())
+            }
         },
         Command::List { output } => {
             let labs = Lab::list()?;

@@ -79,7 +79,7 @@ pub(crate) fn write(out: &mut dyn Write, answer: &Answer, wide: bool) -> io::Res
 
 fn scores(out: &mut dyn Write, answer: &Answer, most: usize) -> io::Result<()> {
     let feasible = answer.nodes.iter().filter_map(|node| match &node.verdict {
-        Verdict::Feasible(scores) => Some((&node.name, scores, scores.iter().map(|(_, score)| score).sum::<i64>())),
+        Verdict::Feasible(scores) => Some((&node.name, scores, node.verdict.total()?)),
         _ => None,
     });
     let mut feasible: Vec<_> = feasible.collect();

@@ -150,7 +150,7 @@ pub(crate) fn answer(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     let rest = |report: &NodeReport| match (&report.verdict, &answer.outcome) {
         (Verdict::Feasible(scores), _) => {
             let by_name: BTreeMap<_, _> = scores.iter().map(|(plugin, score)| (plugin.name(), score)).collect();
-            json!({"scores": by_name, "total": scores.iter().map(|(_, score)| score).sum::<i64>()})
+            json!({"scores": by_name, "total": report.verdict.total()})
         }
         (Verdict::Rejected { plugin, reasons, causes }, _) => {
             let (reasons, details): (Vec<_>, Vec<_>) =

@@ -50,7 +50,7 @@ impl World {
     fn node(&mut self, patch: Value, is_failed: bool) -> Arc<Mutex<Meter>> {
         let mut node = json!({ "metadata": { "name": "n" }, "status": { "allocatable": { "cpu": "2", "pods": "3" } } });
         merge(&mut node, &patch);
-        let (Some(Object::Node(node)), _) = StoredDecoder::default().decode("Node", &node.to_string()) else {
+        let Object::Node(node) = StoredDecoder::default().decode("Node", &node.to_string()).unwrap().object else {
             panic!()
         };
         self.kubelet.set_node(&node, is_failed, self.now)
@@ -66,7 +66,7 @@ impl World {
         self.version += 1;
         pod["metadata"]["resourceVersion"] = self.version.to_string().into();
         let text = pod.to_string();
-        let (Some(Object::Pod(pod)), _) = StoredDecoder::default().decode("Pod", &text) else { panic!() };
+        let Object::Pod(pod) = StoredDecoder::default().decode("Pod", &text).unwrap().object else { panic!() };
         self.kubelet.set_pod(pod, ObservedPod::read(&text, false).unwrap(), self.now);
     }
 

@@ -58,5 +58,5 @@ pub(crate) fn configuration(profiles: &[Profile]) -> SchedulerConfiguration {
             args: profile.args.clone(),
         }
     };
-    SchedulerConfiguration { profiles: profiles.iter().map(configure).collect(), extenders: Vec::new() }
+    SchedulerConfiguration { profiles: profiles.iter().map(configure).collect(), ..Default::default() }
 }

@@ -8,7 +8,7 @@ const COMMON_NAME: &[u8] = &[0x55, 4, 3];
 const ORGANIZATION: &[u8] = &[0x55, 4, 10];
 
 /// The subject's common name and organisations, from DER. See RFC 5280, section 4.1.
-pub(super) fn read(mut certificate: &[u8]) -> Option<(String, Vec<String>)> {
+pub(crate) fn read(mut certificate: &[u8]) -> Option<(String, Vec<String>)> {
     let mut signed = expect(&mut expect(&mut certificate, SEQUENCE)?, SEQUENCE)?;
     // The serial number, the algorithm, the issuer and the validity come first.
     for _ in 0..4 + usize::from(signed.first() == Some(&VERSION)) {
@@ -58,14 +58,14 @@ fn take<'a>(der: &mut &'a [u8]) -> Option<(u8, &'a [u8])> {
 
 #[cfg(test)]
 mod tests {
-    use rustls::pki_types::CertificateDer;
-    use rustls::pki_types::pem::PemObject;
-
-    use crate::pki::Authority;
+    use rcgen::{CertificateParams, DnType, Issuer, KeyPair};
 
     fn certificate() -> Vec<u8> {
-        let identity = Authority::new("issuer").unwrap().issue("ada", Some("readers"), &[]).unwrap();
-        CertificateDer::from_pem_slice(identity.certificate.as_bytes()).unwrap().to_vec()
+        let issuer = Issuer::new(CertificateParams::default(), KeyPair::generate().unwrap());
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, "ada");
+        params.distinguished_name.push(DnType::OrganizationName, "readers");
+        params.signed_by(&KeyPair::generate().unwrap(), &issuer).unwrap().der().to_vec()
     }
 
     #[test]

@@ -1,0 +1,169 @@
+//! What is known of the cluster: each object's version, and the core that the objects are fed to.
+
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use plimsoll_manifest::Stored;
+use plimsoll_model::{Key, Object, Patience, Str};
+use plimsoll_scheduler::{Dispatcher, Profiles, Scheduler, Shadow};
+use tokio::sync::Notify;
+
+use crate::Settings;
+use crate::feed::Kind;
+
+pub(crate) struct Cache {
+    state: Mutex<State>,
+    /// Wakes the loop that takes decisions from the core.
+    pub(crate) changed: Notify,
+    pub(crate) relist_pods: Notify,
+}
+
+pub(crate) struct State {
+    pub(crate) core: Core,
+    tables: [Table; Kind::ALL.len()],
+    started: Instant,
+    profiles: Profiles,
+    served: Vec<Str>,
+    patience: Patience,
+}
+
+pub(crate) enum Core {
+    Dispatcher(Box<Dispatcher>),
+    Shadow(Box<Shadow>),
+}
+
+#[derive(Default)]
+struct Table {
+    objects: HashMap<Key, Known>,
+    n_lists: u32,
+    is_listing: bool,
+    /// Its first list is complete, or the cluster does not have the kind.
+    has_synced: bool,
+    /// Its watch is open.
+    is_current: bool,
+}
+
+struct Known {
+    object: Object,
+    resource_version: Str,
+    problem: Option<Box<str>>,
+    /// The last list that began before it was seen.
+    list: u32,
+}
+
+impl Cache {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        let Settings { profiles, served, patience, .. } = settings;
+        let scheduler = Scheduler::new(profiles.clone());
+        let core = if settings.shadow {
+            Core::Shadow(Shadow::new(scheduler, settings.percentage_of_nodes_to_score).into())
+        } else {
+            Core::Dispatcher(Dispatcher::new(scheduler, served.clone(), *patience).into())
+        };
+        let (profiles, served, patience) = (profiles.clone(), served.clone(), *patience);
+        let state = State { core, tables: Default::default(), started: Instant::now(), profiles, served, patience };
+        Self { state: state.into(), changed: Notify::new(), relist_pods: Notify::new() }
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("a panic ends the process")
+    }
+
+    pub(crate) async fn wait_until(&self, holds: impl Fn(&State) -> bool) {
+        while !holds(&self.lock()) {
+            self.changed.notified().await;
+        }
+    }
+}
+
+impl State {
+    /// The core's time.
+    pub(crate) fn now(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub(crate) fn instant(&self, time: Duration) -> tokio::time::Instant {
+        (self.started + time).into()
+    }
+
+    pub(crate) fn dispatcher(&mut self) -> Option<&mut Dispatcher> {
+        if let Core::Dispatcher(dispatcher) = &mut self.core { Some(dispatcher) } else { None }
+    }
+
+    pub(crate) fn has_synced(&self) -> bool {
+        self.tables.iter().all(|table| table.has_synced)
+    }
+
+    /// While pods or nodes cannot be watched, another scheduler may be filling a node that looks free.
+    pub(crate) fn is_current(&self) -> bool {
+        self.has_synced() && [Kind::Pod, Kind::Node].iter().all(|kind| self.tables[*kind as usize].is_current)
+    }
+
+    pub(crate) fn set_current(&mut self, kind: Kind, is_current: bool) {
+        self.tables[kind as usize].is_current = is_current;
+    }
+
+    pub(crate) fn len(&self, kind: Kind) -> usize {
+        self.tables[kind as usize].objects.len()
+    }
+
+    pub(crate) fn n_lists(&self, kind: Kind) -> u32 {
+        self.tables[kind as usize].n_lists
+    }
+
+    /// Empty for an object that is not known.
+    pub(crate) fn version(&self, kind: Kind, key: &Key) -> Str {
+        self.tables[kind as usize].objects.get(key).map(|known| known.resource_version.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn begin_list(&mut self, kind: Kind) {
+        let table = &mut self.tables[kind as usize];
+        (table.n_lists, table.is_listing) = (table.n_lists + 1, true);
+    }
+
+    pub(crate) fn end_list(&mut self, kind: Kind) {
+        let table = &mut self.tables[kind as usize];
+        (table.is_listing, table.has_synced) = (false, true);
+        let unlisted = table.objects.values().filter(|known| known.list != table.n_lists);
+        for object in unlisted.map(|known| known.object.clone()).collect::<Vec<_>>() {
+            self.delete(kind, object);
+        }
+    }
+
+    pub(crate) fn apply(&mut self, kind: Kind, Stored { object, resource_version, problem }: Stored) {
+        let (now, table, key) = (self.now(), &mut self.tables[kind as usize], object.meta().key());
+        let old = table.objects.get_mut(&key);
+        if let Some(problem) = problem.as_deref().filter(|_| old.as_ref().is_none_or(|old| old.problem.is_none())) {
+            tracing::warn!("{} {key} is not fully understood: {}", object.kind(), problem.escape_debug());
+        }
+        let problem = problem.map(String::into_boxed_str);
+        // Most updates are to fields that scheduling does not read.
+        if let Some(old) = old.filter(|old| old.object == object && old.problem == problem) {
+            return (old.resource_version, old.list) = (resource_version, table.n_lists);
+        }
+        match &mut self.core {
+            Core::Dispatcher(core) => core.handle_applied(&object, problem.as_deref().map(Into::into), now),
+            Core::Shadow(core) => core.handle_applied(object.clone(), table.is_listing, now),
+        }
+        table.objects.insert(key, Known { object, resource_version, problem, list: table.n_lists });
+    }
+
+    pub(crate) fn delete(&mut self, kind: Kind, object: Object) {
+        let now = self.now();
+        self.tables[kind as usize].objects.remove(&object.meta().key());
+        match &mut self.core {
+            Core::Dispatcher(core) => core.handle_deleted(&object, now),
+            Core::Shadow(core) => core.handle_deleted(object, now),
+        }
+    }
+
+    /// Forgets all that was assumed, as if the process had just started and read the cluster.
+    pub(crate) fn reset_dispatcher(&mut self) {
+        let mut core = Dispatcher::new(Scheduler::new(self.profiles.clone()), self.served.clone(), self.patience);
+        for known in self.tables.iter().flat_map(|table| table.objects.values()) {
+            core.handle_applied(&known.object, known.problem.as_deref().map(Into::into), self.now());
+        }
+        self.core = Core::Dispatcher(core.into());
+    }
+}

@@ -1,0 +1,128 @@
+//! A watch on each kind that kube-scheduler watches, but those of dynamic resource allocation.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_client::{Client, Error, Event, Watch};
+use plimsoll_manifest::StoredDecoder;
+use tokio::task::JoinSet;
+
+use crate::cache::Cache;
+
+/// How often a kind that the cluster lacks is asked for again.
+const ABSENT_RETRY: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Pod,
+    Node,
+    Namespace,
+    Service,
+    ReplicationController,
+    ReplicaSet,
+    StatefulSet,
+    PodDisruptionBudget,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+    CsiNode,
+    CsiDriver,
+    CsiStorageCapacity,
+    VolumeAttachment,
+}
+
+impl Kind {
+    /// In the order of the variants, each with its name in the API and its path.
+    pub(crate) const ALL: [(Self, &str, &str); 15] = [
+        (Self::Pod, "Pod", "/api/v1/pods?fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed"),
+        (Self::Node, "Node", "/api/v1/nodes"),
+        (Self::Namespace, "Namespace", "/api/v1/namespaces"),
+        (Self::Service, "Service", "/api/v1/services"),
+        (Self::ReplicationController, "ReplicationController", "/api/v1/replicationcontrollers"),
+        (Self::ReplicaSet, "ReplicaSet", "/apis/apps/v1/replicasets"),
+        (Self::StatefulSet, "StatefulSet", "/apis/apps/v1/statefulsets"),
+        (Self::PodDisruptionBudget, "PodDisruptionBudget", "/apis/policy/v1/poddisruptionbudgets"),
+        (Self::PersistentVolume, "PersistentVolume", "/api/v1/persistentvolumes"),
+        (Self::PersistentVolumeClaim, "PersistentVolumeClaim", "/api/v1/persistentvolumeclaims"),
+        (Self::StorageClass, "StorageClass", "/apis/storage.k8s.io/v1/storageclasses"),
+        (Self::CsiNode, "CSINode", "/apis/storage.k8s.io/v1/csinodes"),
+        (Self::CsiDriver, "CSIDriver", "/apis/storage.k8s.io/v1/csidrivers"),
+        (Self::CsiStorageCapacity, "CSIStorageCapacity", "/apis/storage.k8s.io/v1/csistoragecapacities"),
+        (Self::VolumeAttachment, "VolumeAttachment", "/apis/storage.k8s.io/v1/volumeattachments"),
+    ];
+
+    /// Whether to go on without the kind. One that exists and cannot be read may hold constraints, so it is awaited.
+    fn is_absent(self, error: &Error) -> bool {
+        match self {
+            Self::Pod | Self::Node => false,
+            // Before 1.32 kube-scheduler did not read these, and its role does not allow it.
+            Self::VolumeAttachment => matches!(error.code(), Some(403 | 404)),
+            _ => error.is_not_found(),
+        }
+    }
+}
+
+pub(crate) async fn run_all(client: &Client, cache: &Arc<Cache>) -> Infallible {
+    let mut feeds: JoinSet<_> = Kind::ALL.into_iter().map(|kind| run(kind, client.clone(), cache.clone())).collect();
+    loop {
+        feeds.join_next().await.map(crate::joined);
+    }
+}
+
+async fn run((kind, name, path): (Kind, &str, &str), client: Client, cache: Arc<Cache>) -> Infallible {
+    let (mut watch, mut decoder) = (Watch::new(&client, path), StoredDecoder::default());
+    // The last error, so that each is logged once however long it lasts.
+    let mut complaint = None;
+    loop {
+        let mut failure = None;
+        let handle = |event: Event<'_>| match event {
+            Event::Relisting => cache.lock().begin_list(kind),
+            Event::Synced => cache.lock().end_list(kind),
+            Event::Applied(text) | Event::Deleted(text) => match decoder.decode(name, text) {
+                Some(stored) if matches!(event, Event::Applied(_)) => cache.lock().apply(kind, stored),
+                Some(stored) => cache.lock().delete(kind, stored.object),
+                None => tracing::error!("cannot read a {name}, so it is left out"),
+            },
+            Event::Failed(error) => failure = Some(error),
+        };
+        tokio::select! {
+            () = watch.next(handle) => {}
+            () = cache.relist_pods.notified(), if kind == Kind::Pod => watch = Watch::new(&client, path),
+        }
+        cache.lock().set_current(kind, watch.is_current());
+        cache.changed.notify_one();
+
+        let Some(error) = failure else {
+            if watch.is_current() && complaint.take().is_some() {
+                tracing::info!("watching {name} again");
+            }
+            continue;
+        };
+        // A 404 after a kind has been read is more likely a server that is starting than one that has dropped it.
+        let is_absent = kind.is_absent(&error) && cache.lock().len(kind) == 0;
+        let is_new = complaint.replace(error.code()) != Some(error.code());
+        if is_absent {
+            is_new.then(|| tracing::warn!("doing without {name}, which this cluster does not offer: {error}"));
+            let has_synced_before = cache.lock().has_synced();
+            cache.lock().end_list(kind);
+            cache.changed.notify_one();
+            tokio::time::sleep(if has_synced_before && !is_new { ABSENT_RETRY } else { Duration::from_secs(5) }).await;
+            watch = Watch::new(&client, path);
+        } else if is_new && error.code() == Some(403) {
+            tracing::error!(
+                "cannot watch {name}: {error}; bind the roles system:kube-scheduler and system:volume-scheduler"
+            );
+        } else if is_new {
+            tracing::warn!("cannot watch {name}, and will try again: {error}");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn kinds_are_listed_in_the_order_of_their_variants() {
+        assert!(super::Kind::ALL.iter().enumerate().all(|(i, (kind, ..))| *kind as usize == i));
+    }
+}

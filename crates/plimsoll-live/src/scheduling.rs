@@ -1,0 +1,154 @@
+//! Takes actions from the core and carries them out, for as long as this process leads.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use plimsoll_client::Client;
+use plimsoll_scheduler::Action;
+use tokio::task::JoinSet;
+
+use crate::cache::{Cache, State};
+use crate::events::Recorder;
+use crate::feed::Kind;
+use crate::lease::{Elector, Mandate};
+use crate::limiter::Limiter;
+use crate::metrics::Metrics;
+use crate::writes::Writer;
+use crate::{Settings, Stop};
+
+/// A pod is decided only when its write can be sent, so a decision is never old and priority counts until the last.
+const MAX_WRITES: usize = 48;
+/// Watches and the Lease get a turn this often.
+const MAX_STINT: Duration = Duration::from_millis(5);
+/// Within the 30 s that a pod has to stop.
+const MAX_FINISHING: Duration = Duration::from_secs(15);
+
+pub(crate) async fn run(
+    settings: &Settings,
+    client: &Client,
+    cache: &Arc<Cache>,
+    metrics: &Arc<Metrics>,
+    mut elector: Option<Elector>,
+    stop: &Stop,
+) {
+    tokio::select! {
+        () = cache.wait_until(State::has_synced) => {}
+        () = stop.requested() => return,
+    }
+    let [n_nodes, n_pods] = [Kind::Node, Kind::Pod].map(|kind| cache.lock().len(kind));
+    tracing::info!("read {n_nodes} nodes and {n_pods} pods; serving {}", settings.served.join(", "));
+    let recorder = Arc::new(Recorder::new(client, settings.rate_limit, metrics));
+    let lead = async {
+        loop {
+            let (mandate, had_rival) = match &mut elector {
+                Some(elector) => tokio::select! {
+                    biased;
+                    // The write that took it may have been on its way.
+                    () = stop.requested() => return elector.release().await,
+                    won = elector.acquire() => won,
+                },
+                None => (Mandate::UNENDING, false),
+            };
+            let writer = Arc::new(Writer {
+                client: client.with_timeout(Duration::from_secs(10)),
+                limiter: Limiter::new(settings.rate_limit),
+                mandate: mandate.clone(),
+                recorder: recorder.clone(),
+                metrics: metrics.clone(),
+            });
+            let lost = async {
+                match &mut elector {
+                    Some(elector) => elector.keep(&mandate).await,
+                    None => std::future::pending().await,
+                }
+            };
+            metrics.set_leading(true);
+            let has_finished = tokio::select! {
+                has_finished = serve_term(cache, writer, had_rival, stop) => Some(has_finished),
+                () = lost => None,
+            };
+            metrics.set_leading(false);
+            match (has_finished, &mut elector) {
+                (Some(true), Some(elector)) => return elector.release().await,
+                (Some(true), None) => return,
+                (Some(false), _) => {
+                    return tracing::warn!("stopping with writes unanswered, so any Lease is left to expire");
+                }
+                (None, _) => {
+                    tracing::warn!("lost the Lease, and stopped writing");
+                    cache.lock().reset_dispatcher();
+                }
+            }
+        }
+    };
+    let sender = tokio::spawn(recorder.clone().send_all());
+    lead.await;
+    _ = tokio::time::timeout(Duration::from_secs(3), recorder.flushed()).await;
+    sender.abort();
+}
+
+/// Schedules until told to stop, and then says whether every write was answered. Dropping it abandons them.
+async fn serve_term(cache: &Arc<Cache>, writer: Arc<Writer>, had_rival: bool, stop: &Stop) -> bool {
+    let mut writes = JoinSet::new();
+    let schedule = async {
+        if had_rival {
+            // A watch cannot tell whether it has shown the last leader's last binds. A list has.
+            let n_lists = cache.lock().n_lists(Kind::Pod);
+            cache.relist_pods.notify_one();
+            cache.wait_until(|state| state.n_lists(Kind::Pod) > n_lists && state.is_current()).await;
+        }
+        dispatch(cache, &writer, &mut writes).await
+    };
+    tokio::select! {
+        never = schedule => match never {},
+        () = stop.requested() => tracing::info!("stopping"),
+    }
+    writer.recorder.set_busy(false);
+    tokio::time::timeout(MAX_FINISHING, writes.join_all()).await.is_ok()
+}
+
+type Writes = JoinSet<(Action, Result<(), String>)>;
+
+async fn dispatch(cache: &Cache, writer: &Arc<Writer>, writes: &mut Writes) -> std::convert::Infallible {
+    loop {
+        let due = start_writes(&mut cache.lock(), writer, writes);
+        writer.recorder.set_busy(writes.len() > MAX_WRITES / 2);
+        let mut finished = tokio::select! {
+            Some(finished) = writes.join_next() => Some(finished),
+            () = cache.changed.notified(), if writes.len() < MAX_WRITES => None,
+            () = tokio::time::sleep_until(due.unwrap_or_else(tokio::time::Instant::now)), if due.is_some() => None,
+        };
+        let mut state = cache.lock();
+        let now = state.now();
+        let Some(core) = state.dispatcher() else { continue };
+        while let Some((action, outcome)) = finished.take().or_else(|| writes.try_join_next()).map(crate::joined) {
+            core.handle_outcome(&action, outcome, now);
+        }
+    }
+}
+
+/// Returns when to be called again, unless that must wait for the cluster to change or a write to end.
+fn start_writes(state: &mut State, writer: &Arc<Writer>, writes: &mut Writes) -> Option<tokio::time::Instant> {
+    let began = state.now();
+    while writes.len() < MAX_WRITES && state.is_current() {
+        let (now, started) = (state.now(), Instant::now());
+        let core = state.dispatcher()?;
+        if now > began + MAX_STINT {
+            // A time that has passed would not give way.
+            return Some(state.instant(now + Duration::from_millis(1)));
+        }
+        let Some(action) = core.poll_action(now) else {
+            let due = core.poll_timeout();
+            return Some(state.instant(due));
+        };
+        if !matches!(action, Action::Pass) {
+            writer.metrics.observe_decision(started.elapsed());
+            let (versions, writer) = (Writer::versions(state, &action), writer.clone());
+            writes.spawn(async move {
+                let outcome = writer.carry_out(&action, versions, started).await;
+                (action, outcome)
+            });
+        }
+    }
+    None
+}

@@ -1,0 +1,184 @@
+//! Tries pods, and follows up what the driver made of each action.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_model::{Pod, Str, format_str};
+
+use super::{Action, Dispatcher, Report, Slot, Stage};
+use crate::{Decision, Failure, NodeId, PodId, Preemption};
+
+impl Dispatcher {
+    /// Tries at most one pod. `None` if none is due.
+    pub fn poll_action(&mut self, now: Duration) -> Option<Action> {
+        if let Some(action) = self.outbox.pop_front() {
+            return Some(action);
+        }
+        let Some(slot) = self.next_in_line(now) else { return self.outbox.pop_front() };
+        Some(self.attempt(slot, now).unwrap_or(Action::Pass))
+    }
+
+    fn attempt(&mut self, slot: Slot, now: Duration) -> Option<Action> {
+        let mut pod = self.pods[slot].pod.clone();
+        let unbound = self.unbound(slot)?;
+        if unbound.is_reporting {
+            self.enter(slot, Stage::Held, None);
+            return None;
+        }
+        if let Some(problem) = &unbound.problem {
+            let message = format_str!("the pod has something that Plimsoll does not understand: {problem}");
+            unbound.n_attempts += 1;
+            return self.fail(slot, message, now);
+        }
+        let (is_early, nominated) = (unbound.stage == Stage::QueuedEarly, unbound.nomination.clone().map(|it| it.0));
+        if pod.status.nominated_node_name != nominated {
+            Arc::make_mut(&mut pod).status.nominated_node_name = nominated;
+        }
+        match self.scheduler.schedule(&pod) {
+            Decision::Bind(node) => self.assume(slot, &pod, node, now),
+            Decision::Pending(failure) => self.reject(slot, &pod, &failure, is_early, now),
+        }
+    }
+
+    fn assume(&mut self, slot: Slot, pod: &Arc<Pod>, node: NodeId, now: Duration) -> Option<Action> {
+        let (name, claims) = (self.scheduler.node_name(node).clone(), self.scheduler.claim_bindings(pod, node));
+        self.unbound(slot)?.n_attempts += 1;
+        self.end_nomination(slot, Some(&name));
+        self.place(slot, &name);
+        if claims.is_empty() {
+            return self.bind(slot, name, now);
+        }
+        self.enter(slot, Stage::BindingClaims, None);
+        Some(Action::BindClaims { pod: pod.clone(), claims: self.assume_claims(claims, &name), node: name })
+    }
+
+    pub(super) fn bind(&mut self, slot: Slot, node: Str, now: Duration) -> Option<Action> {
+        self.enter(slot, Stage::Binding, None);
+        let pod = self.pods[slot].pod.clone();
+        let unbound = self.unbound(slot)?;
+        Some(Action::Bind { pod, node, n_attempts: unbound.n_attempts, waited: now - unbound.arrived })
+    }
+
+    fn reject(&mut self, slot: Slot, pod: &Pod, failure: &Failure, is_early: bool, now: Duration) -> Option<Action> {
+        let preemption = if let Failure::Unfit { preemption, .. } = failure { Some(preemption) } else { None };
+        let (mut victims, mut owed) = (Vec::new(), None);
+        match preemption {
+            Some(Preemption::Evict { node, victims: chosen, .. }) => victims = self.preempt(slot, *node, chosen, now),
+            _ if is_early => owed = Some(self.unbound(slot)?.backoff_ends),
+            Some(Preemption::AwaitingVictims | Preemption::PolicyNever | Preemption::Disabled) => {}
+            Some(Preemption::Useless(_)) | None => self.nominate(slot, None),
+        }
+        let ticket = self.enter(slot, Stage::Parked, owed);
+        self.waiting.queue.park(ticket, pod.priority(), failure);
+        self.drop_stale_tickets();
+        if owed.is_some() {
+            return None;
+        }
+        self.unbound(slot)?.n_attempts += 1;
+        self.report(slot, format_str!("{failure}"), failure.is_unsupported(), victims, now)
+    }
+
+    /// Keeps the node's room for the pod, and returns the victims that are not on their way out already.
+    fn preempt(&mut self, slot: Slot, node: NodeId, victims: &[PodId], now: Duration) -> Vec<Arc<Pod>> {
+        let (cluster, priority) = (&self.scheduler.cluster, self.pods[slot].pod.priority());
+        let victims = victims.iter().map(|id| cluster.placed(*id).pod.clone()).filter(|pod| !pod.meta.terminating);
+        let victims: Vec<_> = victims.collect();
+        // Pods of lower priority that preempted here must look again.
+        let outranked = cluster.nominated.iter().map(|id| cluster.placed(*id));
+        let outranked = outranked.filter(|other| other.node == node && other.priority < priority);
+        for other in outranked.filter_map(|other| self.slot_of(&other.pod)).collect::<Vec<_>>() {
+            self.nominate(other, None);
+            self.wake(other, now);
+        }
+        self.set_doomed(&victims, true);
+        self.nominate(slot, Some(self.scheduler.node_name(node).clone()));
+        victims
+    }
+
+    fn set_doomed(&mut self, victims: &[Arc<Pod>], is_doomed: bool) {
+        for slot in victims.iter().filter_map(|victim| self.slot_of(victim)).collect::<Vec<_>>() {
+            self.pods[slot].is_doomed = is_doomed;
+            if let Some(node) = self.node_of(slot) {
+                self.place(slot, &node);
+            }
+        }
+    }
+
+    /// Gives back the pod's room, if it has any, and has it wait out a backoff.
+    pub(super) fn fail(&mut self, slot: Slot, message: Str, now: Duration) -> Option<Action> {
+        self.vacate(slot);
+        self.nominate(slot, None);
+        let report = self.report(slot, message, true, Vec::new(), now);
+        let (is_wanted, ends) = (!self.pods[slot].pod.meta.terminating, self.unbound(slot)?.backoff_ends);
+        self.enter(slot, if is_wanted { Stage::BackingOff } else { Stage::Ignored }, is_wanted.then_some(ends));
+        report
+    }
+
+    fn report(
+        &mut self,
+        slot: Slot,
+        message: Str,
+        is_error: bool,
+        victims: Vec<Arc<Pod>>,
+        now: Duration,
+    ) -> Option<Action> {
+        let (pod, patience) = (self.pods[slot].pod.clone(), self.patience);
+        let unbound = self.unbound(slot)?;
+        let backoff = patience.initial_backoff.saturating_mul(1 << unbound.n_attempts.saturating_sub(1).min(20));
+        unbound.backoff_ends = now + backoff.min(patience.max_backoff);
+        let nominated_node = unbound.nomination.as_ref().map(|(node, _)| node.clone());
+        let status = (Some(message.clone()), nominated_node.clone());
+        let is_news = std::mem::replace(&mut unbound.reported, status) != unbound.reported;
+        unbound.is_reporting = true;
+        Some(Action::Report(Report { pod, message, is_error, nominated_node, is_news, victims }))
+    }
+
+    /// An error is the API server's message, or says that none came.
+    pub fn handle_outcome(&mut self, action: &Action, outcome: Result<(), String>, now: Duration) {
+        let in_stage = |this: &Self, pod: &Pod, stage| {
+            this.slot_of(pod).filter(|slot| this.pods[*slot].unbound.as_ref().is_some_and(|it| it.stage == stage))
+        };
+        match (action, outcome) {
+            (Action::Pass, _) | (Action::Bind { .. }, Ok(())) => {}
+            (Action::Bind { pod, .. }, Err(error)) => {
+                let message = format_str!("running Bind plugin \"DefaultBinder\": {error}");
+                let report = in_stage(self, pod, Stage::Binding).and_then(|slot| self.fail(slot, message, now));
+                self.outbox.extend(report);
+            }
+            (Action::BindClaims { pod, .. }, Ok(())) => {
+                if let Some(slot) = in_stage(self, pod, Stage::BindingClaims) {
+                    self.enter(slot, Stage::AwaitingVolumes, Some(now + self.patience.bind_timeout));
+                    self.check_volumes(slot, now);
+                }
+            }
+            (Action::BindClaims { pod, claims, .. }, Err(error)) => {
+                self.revert_claims(claims, now);
+                if let Some(slot) = in_stage(self, pod, Stage::BindingClaims) {
+                    self.give_up_on_volumes(slot, &error, now);
+                }
+            }
+            (Action::Report(report), outcome) => self.follow_report(report, outcome.is_ok()),
+        }
+    }
+
+    fn follow_report(&mut self, report: &Report, is_written: bool) {
+        if !is_written {
+            self.set_doomed(&report.victims, false);
+        }
+        let Some(slot) = self.slot_of(&report.pod) else { return };
+        let Some(unbound) = self.unbound(slot) else { return };
+        unbound.is_reporting = false;
+        if !is_written {
+            unbound.reported = (None, None);
+        }
+        let ends = unbound.backoff_ends;
+        match unbound.stage {
+            // Otherwise nothing might ever wake it to say this again.
+            Stage::Parked | Stage::Woken | Stage::QueuedEarly | Stage::Held if !is_written => {
+                self.enter(slot, Stage::BackingOff, Some(ends));
+            }
+            Stage::Held => _ = self.enter(slot, Stage::QueuedEarly, Some(ends)),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! `plimsoll run`: its flags, and how they combine with a KubeSchedulerConfiguration.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum, ValueHint};
+use plimsoll_client::Source;
+use plimsoll_live::{Election, Listen, Settings};
+use plimsoll_manifest::{Diagnostic, Input, Options};
+use plimsoll_model::{ClientConnection, DEFAULT_SCHEDULER, LeaderElection, SchedulerConfiguration, Str};
+use plimsoll_scheduler::{Plugin, Profiles};
+
+use crate::args::duration;
+use crate::{Stop, render};
+
+const THEIRS: &str = "Flags of kube-scheduler";
+const OWN_PROFILE: &str = "plimsoll";
+
+#[derive(Args)]
+pub(crate) struct RunArgs {
+    /// Serve default-scheduler too, with kube-scheduler's Lease and port
+    #[arg(long)]
+    replace_kube_scheduler: bool,
+    /// Write nothing, and judge each placement that another scheduler makes
+    #[arg(long)]
+    shadow: bool,
+    /// The parts to run
+    #[arg(long, value_enum, value_delimiter = ',', value_name = "PARTS")]
+    only: Vec<Part>,
+    /// A KubeSchedulerConfiguration, whose profiles to serve [default: the profile plimsoll]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    config: Option<PathBuf>,
+    /// Serve health and /metrics over TLS here, such as 127.0.0.1:10259; port 0 picks one
+    #[arg(long, value_name = "ADDRESS", value_parser = address, conflicts_with_all = ["bind_address", "secure_port"])]
+    listen: Option<SocketAddr>,
+    /// [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long)]
+    context: Option<String>,
+    /// From 3 up, each bind is logged
+    #[arg(short, long = "v", value_name = "LEVEL", default_value_t = 0)]
+    verbosity: u8,
+    #[command(flatten)]
+    theirs: KubeSchedulerArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    Scheduler,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = THEIRS)]
+struct KubeSchedulerArgs {
+    /// [default: 0.0.0.0]
+    #[arg(long, value_name = "IP")]
+    bind_address: Option<IpAddr>,
+    /// 0 for none [default: 10259 when replacing kube-scheduler]
+    #[arg(long, value_name = "PORT")]
+    secure_port: Option<u16>,
+    /// [default: one that is made at the start]
+    #[arg(long, value_name = "FILE", requires = "tls_private_key_file")]
+    tls_cert_file: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
+    tls_private_key_file: Option<PathBuf>,
+    /// The authority of callers' certificates [default: the cluster's]
+    #[arg(long, value_name = "FILE")]
+    client_ca_file: Option<PathBuf>,
+    /// Check callers of /metrics through this cluster
+    #[arg(long, value_name = "FILE")]
+    authentication_kubeconfig: Option<PathBuf>,
+    /// The same
+    #[arg(long, value_name = "FILE")]
+    authorization_kubeconfig: Option<PathBuf>,
+    /// With /metrics among them, anyone may read it
+    #[arg(long, value_name = "PATHS", value_delimiter = ',')]
+    authorization_always_allow_paths: Vec<String>,
+    /// [default: true]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    leader_elect: Option<bool>,
+    /// [default: 15s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    leader_elect_lease_duration: Option<Duration>,
+    /// [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    leader_elect_renew_deadline: Option<Duration>,
+    /// [default: 2s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    leader_elect_retry_period: Option<Duration>,
+    /// [default: kube-scheduler when serving default-scheduler, or else the first profile's name]
+    #[arg(long, value_name = "NAME")]
+    leader_elect_resource_name: Option<Str>,
+    /// [default: kube-system]
+    #[arg(long, value_name = "NAMESPACE")]
+    leader_elect_resource_namespace: Option<Str>,
+    #[arg(long, hide = true, value_parser = ["leases"])]
+    leader_elect_resource_lock: Option<String>,
+    /// Writes a second [default: no limit]
+    #[arg(long, value_name = "RATE")]
+    kube_api_qps: Option<f64>,
+    /// [default: 100]
+    #[arg(long, value_name = "COUNT")]
+    kube_api_burst: Option<u32>,
+    #[arg(long, hide = true)]
+    feature_gates: Vec<String>,
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "true")]
+    profiling: Option<bool>,
+}
+
+/// Also takes Go's `:PORT`, and `localhost`.
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = match text.split_once(':') {
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        _ => text.into(),
+    };
+    text.parse().map_err(|_| "write an IP address and a port, such as 127.0.0.1:10259")
+}
+
+pub(crate) fn run(args: &RunArgs) -> Result<(), Stop> {
+    let config = args.config.as_ref().map(|path| {
+        let mut input = Input::default();
+        input.read_config(path, &Options { known_plugins: Plugin::names().collect(), ..Options::default() });
+        render::diagnostics(&input.diagnostics);
+        input.config.clone().filter(|_| !input.has_errors()).map(|(config, _)| config).ok_or(Stop::BadInput)
+    });
+    let settings = settings(args, config.transpose()?)?;
+    let unobeyed = [
+        (!args.theirs.feature_gates.is_empty(), "--feature-gates has no effect: Plimsoll follows the defaults of 1.34"),
+        (args.theirs.profiling == Some(true), "--profiling has no effect: Plimsoll serves no profiler"),
+    ];
+    render::diagnostics(&Vec::from_iter(unobeyed.iter().filter(|it| it.0).map(|it| Diagnostic::warning(it.1))));
+    crate::log::to_stderr(args.verbosity);
+    Ok(plimsoll_live::run(settings)?)
+}
+
+/// A flag wins over the file.
+fn settings(args: &RunArgs, config: Option<SchedulerConfiguration>) -> anyhow::Result<Settings> {
+    let mut served: Vec<Str> = match &config {
+        Some(config) if config.profiles.is_empty() => vec![DEFAULT_SCHEDULER.into()],
+        Some(config) => config.profiles.iter().map(|profile| profile.scheduler_name.clone()).collect(),
+        None => vec![OWN_PROFILE.into()],
+    };
+    if args.replace_kube_scheduler && !served.contains(&DEFAULT_SCHEDULER.into()) {
+        served.push(DEFAULT_SCHEDULER.into());
+    }
+    let (config, theirs) = (config.unwrap_or_default(), &args.theirs);
+    let (connection, file) = (&config.client_connection, &config.leader_election);
+    let election = LeaderElection {
+        leader_elect: theirs.leader_elect.or(file.leader_elect),
+        lease_duration: theirs.leader_elect_lease_duration.or(file.lease_duration),
+        renew_deadline: theirs.leader_elect_renew_deadline.or(file.renew_deadline),
+        retry_period: theirs.leader_elect_retry_period.or(file.retry_period),
+        resource_name: theirs.leader_elect_resource_name.clone().or(file.resource_name.clone()),
+        resource_namespace: theirs.leader_elect_resource_namespace.clone().or(file.resource_namespace.clone()),
+    };
+    // Whoever serves a profile must exclude all others who do, and nobody else.
+    let lease = if served.contains(&DEFAULT_SCHEDULER.into()) { "kube-scheduler" } else { &served[0] };
+    let kubeconfig = args.kubeconfig.clone().or(connection.kubeconfig.as_deref().map(PathBuf::from));
+    let source = Source { kubeconfig, context: args.context.clone() };
+    let interval = theirs.kube_api_qps.map_or(connection.interval, ClientConnection::interval_at);
+    Ok(Settings {
+        profiles: Profiles::new(&config)?,
+        shadow: args.shadow,
+        percentage_of_nodes_to_score: config.percentage_of_nodes_to_score,
+        patience: config.patience,
+        rate_limit: interval.map(|it| (it, theirs.kube_api_burst.or(connection.burst).unwrap_or(100))),
+        election: Election::new(&election, lease)?,
+        listen: listen(args, &source),
+        source,
+        served,
+    })
+}
+
+fn listen(args: &RunArgs, source: &Source) -> Option<Listen> {
+    let theirs = &args.theirs;
+    let usual = (args.replace_kube_scheduler || theirs.bind_address.is_some()).then_some(10259);
+    let port = theirs.secure_port.or(usual).filter(|port| *port != 0);
+    let address = port.map(|port| SocketAddr::new(theirs.bind_address.unwrap_or(Ipv4Addr::UNSPECIFIED.into()), port));
+    let delegate = theirs.authorization_kubeconfig.as_ref().or(theirs.authentication_kubeconfig.as_ref());
+    let reviewer = match delegate {
+        Some(path) => Some(Source { kubeconfig: Some(path.clone()), context: None }),
+        None => (args.replace_kube_scheduler || theirs.client_ca_file.is_some()).then(|| source.clone()),
+    };
+    let opens =
+        |path: &String| path.strip_suffix('*').map_or(path == "/metrics", |start| "/metrics".starts_with(start));
+    Some(Listen {
+        address: args.listen.or(address)?,
+        identity: theirs.tls_cert_file.clone().zip(theirs.tls_private_key_file.clone()),
+        reviewer: reviewer.filter(|_| !theirs.authorization_always_allow_paths.iter().any(opens)),
+        client_ca: theirs.client_ca_file.clone(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::args::{Cli, Command};
+
+    fn resolved(flags: &str, config: Option<&str>) -> anyhow::Result<Settings> {
+        let Command::Run(args) = Cli::parse_from(format!("plimsoll run {flags}").split_whitespace()).command else {
+            panic!()
+        };
+        let head = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n";
+        let parse = |text| Input::parse("config", &format!("{head}{text}"), &Options::default()).config.unwrap().0;
+        settings(&args, config.map(parse))
+    }
+
+    fn lease(name: &str) -> Option<Election> {
+        Election::new(&LeaderElection::default(), name).unwrap()
+    }
+
+    #[test]
+    fn by_default_it_is_a_second_scheduler_with_a_lease_of_its_own() {
+        let settings = resolved("", None).unwrap();
+        assert_eq!((settings.served, settings.election), (vec!["plimsoll".into()], lease("plimsoll")));
+        assert!(settings.listen.is_none() && settings.rate_limit.is_none());
+        assert_eq!(resolved("", Some("profiles: [{schedulerName: batch}]")).unwrap().election, lease("batch"));
+    }
+
+    #[test]
+    fn the_flags_of_kubeadm_make_it_kube_scheduler() {
+        let flags = "--replace-kube-scheduler --authentication-kubeconfig=/s.conf --authorization-kubeconfig=/s.conf \
+                     --bind-address=127.0.0.1 --kubeconfig=/s.conf --leader-elect=true --v=2";
+        let Settings { served, election, listen: Some(listen), .. } = resolved(flags, None).unwrap() else { panic!() };
+        assert_eq!((served, election), (vec!["plimsoll".into(), DEFAULT_SCHEDULER.into()], lease("kube-scheduler")));
+        assert_eq!((listen.address.to_string().as_str(), listen.reviewer.is_some()), ("127.0.0.1:10259", true));
+    }
+
+    #[test]
+    fn a_file_is_obeyed_and_a_flag_wins_over_it() {
+        let file = Some(
+            "clientConnection: {kubeconfig: /a, qps: 50, burst: 7}\nleaderElection: {leaderElect: false, renewDeadline: 1m0s}",
+        );
+        let settings = resolved("", file).unwrap();
+        assert_eq!((settings.source.kubeconfig, settings.election), (Some("/a".into()), None));
+        assert_eq!(settings.rate_limit, Some((Duration::from_millis(20), 7)));
+        let error = resolved("--leader-elect", file).err().unwrap().to_string();
+        assert!(error.contains("2s, 60s and 15s"), "{error}");
+    }
+}
