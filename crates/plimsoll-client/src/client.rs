@@ -49,7 +49,11 @@ impl Client {
                 kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|it| fail(&it))?
             }
             (None, Some(_)) => kube::Config::from_kubeconfig(&options).await.map_err(|it| fail(&it))?,
-            (None, None) => kube::Config::infer().await.map_err(|it| fail(&it))?,
+            (None, None) => kube::Config::infer().await.map_err(|error| {
+                // Outside a pod, only the kubeconfig's half of the error is of any use.
+                let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+                fail(std::error::Error::source(&error).filter(|_| !is_in_pod).unwrap_or(&error))
+            })?,
         };
         // kube would send an eviction or a binding again, up to 15 times.
         config.default_retry = false;

@@ -80,17 +80,44 @@ impl FileContent {
         let items = items.into_iter().map(|(item, at)| (item, lines.origin(at))).collect();
         Self { items, diagnostics: findings.into_iter().map(|finding| lines.locate(finding)).collect(), foreign }
     }
+
+    /// For text that the user never sees. A message names its object already, so the namespace replaces the line.
+    fn without_lines(mut self) -> Self {
+        for diagnostic in &mut self.diagnostics {
+            diagnostic.excerpt = None;
+            let Some(origin) = &mut diagnostic.origin else { continue };
+            let line = std::mem::take(&mut origin.line);
+            if let Ok(i) = self.items.binary_search_by_key(&line, |(_, origin)| origin.line)
+                && let Item::Object(object) = &self.items[i].0
+                && !object.meta().namespace.is_empty()
+            {
+                origin.file = format!("{}, namespace {}", origin.file, object.meta().namespace).into();
+            }
+        }
+        self.items.iter_mut().for_each(|(_, origin)| origin.line = 0);
+        self
+    }
 }
 
 impl Input {
     /// Reads files, directories and `-` for standard input, as `kubectl apply -f` does.
     pub fn read(paths: &[PathBuf], options: &Options) -> Self {
+        Self::read_into(Merger::default(), paths, &Reading::new(options), options.recursive)
+    }
+
+    /// Reads `paths` on top of a snapshot that has just been taken from `server`.
+    pub fn read_over_cluster(server: &str, snapshot: &str, paths: &[PathBuf], options: &Options) -> Self {
+        let (mut merger, reading) = (Merger::default(), Reading::new(options));
+        merger.add(FileContent::parse(&Source::new(Path::new(server), false), snapshot, &reading).without_lines());
+        Self::read_into(merger, paths, &reading, options.recursive)
+    }
+
+    fn read_into(mut merger: Merger, paths: &[PathBuf], reading: &Reading<'_>, recursive: bool) -> Self {
         let mut listing = Listing::default();
-        paths.iter().for_each(|path| listing.add(path, options.recursive));
-        let reading = Reading::new(options);
-        let contents: Vec<_> = listing.sources.par_iter().map(|source| FileContent::read(source, &reading)).collect();
-        let mut merger = Merger::default();
-        merger.input.diagnostics = listing.problems;
+        paths.iter().for_each(|path| listing.add(path, recursive));
+        let contents: Vec<_> = listing.sources.par_iter().map(|source| FileContent::read(source, reading)).collect();
+        let n_earlier = merger.n_items;
+        merger.input.diagnostics.extend(listing.problems);
         for (source, content) in listing.sources.iter().zip(contents) {
             if content.foreign { listing.skipped_files.push(source.name.to_string()) } else { merger.add(content) }
         }
@@ -102,7 +129,7 @@ impl Input {
             let message = format!("skipped directories: {}", some_of(&listing.skipped_directories, 8));
             notes.push(Diagnostic::warning(message).help("add -R to read them"));
         }
-        if merger.n_items == 0 && !paths.is_empty() && !merger.input.has_errors() {
+        if merger.n_items == n_earlier && !paths.is_empty() && !merger.input.has_errors() {
             let help = "if it comes through a pipe, check that the command before it worked";
             merger.input.diagnostics.push(Diagnostic::error("the input is empty: it holds no objects").help(help));
         }
@@ -204,6 +231,10 @@ impl Merger {
                     let directory = Path::new(&*origin.file).parent().filter(|it| !it.as_os_str().is_empty());
                     let directory = directory.map_or(".".into(), Path::to_string_lossy).into_owned();
                     self.input.diagnostics.push(kustomization(&directory).at(origin));
+                }
+                Item::Snapshot(warnings) => {
+                    let file = Origin { line: 0, ..origin };
+                    self.input.diagnostics.extend(warnings.into_iter().map(|it| it.at(file.clone())));
                 }
                 Item::Uncounted(uncounted) => self.input.uncounted.push(*uncounted),
                 Item::Remark { severity, topic, subject } => {

@@ -14,7 +14,7 @@ mod source;
 mod syntax;
 
 pub use admission::{Admission, Admitted};
-pub use decode::StoredDecoder;
+pub use decode::{SNAPSHOT_FORMAT, StoredDecoder};
 pub use diagnostic::{Diagnostic, Excerpt, Origin, Severity, some_of};
 pub use input::{Input, Options, Uncounted};
 pub use nodes::kind::{KindCluster, KindMount, KindNetworking, KindNode, KindPortMapping};

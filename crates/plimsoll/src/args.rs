@@ -1,8 +1,10 @@
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, ValueHint};
 use plimsoll_manifest::{NodeGroup, NodeSize};
 use plimsoll_model::{Str, WorkloadKind};
+
+use crate::snapshot::{SnapshotArgs, SourceArgs};
 
 const EXIT_STATUS: &str =
     "Exit status: 0 if all is well, 1 if a pod stays Pending or cannot be created, 2 on bad input.";
@@ -22,6 +24,7 @@ pub(crate) enum Command {
   plimsoll plan -f examples/three-nodes
   helm template ./chart | plimsoll plan -f - --add-nodes 3:cpu=4,memory=16Gi
   kubectl get nodes,pods -A -o json | plimsoll plan -f - -f app.yaml
+  plimsoll plan --live -f app.yaml
 
 {EXIT_STATUS}"))]
     Plan(PlanArgs),
@@ -29,9 +32,15 @@ pub(crate) enum Command {
     #[command(after_help = format!("Examples:
   plimsoll explain deployment/web -f examples/three-nodes
   plimsoll explain pod/db-0 -n shop -f cluster.json
+  plimsoll explain pod/db-0 --live
 
 {EXIT_STATUS}"))]
     Explain(ExplainArgs),
+    /// Save what planning needs from a cluster, without Secrets, environment values or commands
+    #[command(after_help = "Examples:
+  plimsoll snapshot -o cluster.json
+  plimsoll plan -f cluster.json -f app.yaml")]
+    Snapshot(SnapshotArgs),
     /// Run a local cluster with several nodes, without Docker
     #[cfg(unix)]
     #[command(subcommand)]
@@ -74,14 +83,21 @@ pub(crate) enum Format {
 }
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("cluster").args(["kubeconfig", "context"]).multiple(true).requires("live")))]
 pub(crate) struct InputArgs {
     /// Manifests, cluster dumps or a kind config: a file, a directory, or - for standard input. A later object replaces an earlier one of the same name
-    #[arg(short = 'f', long = "filename", value_name = "FILE", required = true, value_hint = ValueHint::AnyPath)]
+    #[arg(short = 'f', long = "filename", value_name = "FILE", value_hint = ValueHint::AnyPath)]
+    #[arg(required_unless_present = "live")]
     pub(crate) files: Vec<PathBuf>,
     /// Read the directories inside directories too
     #[arg(short = 'R', long)]
     pub(crate) recursive: bool,
-    /// The namespace of objects that name none, and of the object to explain
+    /// Start from the current cluster, which is only read; -f goes on top
+    #[arg(long)]
+    pub(crate) live: bool,
+    #[command(flatten)]
+    pub(crate) source: SourceArgs,
+    /// The namespace of objects that name none, and of the object to explain [default with --live: the context's]
     #[arg(short, long)]
     pub(crate) namespace: Option<Str>,
     /// Made-up nodes, such as 3:cpu=4,memory=16Gi

@@ -4,16 +4,17 @@ use std::io::{self, BufWriter, Write};
 use std::mem::ManuallyDrop;
 
 use plimsoll_manifest::{Diagnostic, Input, Options, some_of};
+use plimsoll_model::Str;
 use plimsoll_plan::{Outcome, Settings, Target};
 use plimsoll_scheduler::{Plugin, Profiles};
 
 use crate::args::{ExplainArgs, Format, InputArgs, PlanArgs};
 use crate::progress::{self, Meter};
-use crate::{Stop, render};
+use crate::{Stop, render, snapshot};
 
 pub(crate) fn plan(args: &PlanArgs) -> Result<bool, Stop> {
     let reading = progress::now();
-    let (input, settings) = load(&args.input)?;
+    let (input, settings, _) = load(&args.input)?;
     let (deciding, mut meter) = (progress::now(), Meter::new("placing pods"));
     let settled =
         ManuallyDrop::new(plimsoll_plan::settle(&input, &settings, &mut |done, total| meter.update(done, total))?);
@@ -29,10 +30,9 @@ pub(crate) fn plan(args: &PlanArgs) -> Result<bool, Stop> {
 }
 
 pub(crate) fn explain(args: &ExplainArgs) -> Result<bool, Stop> {
-    let (input, settings) = load(&args.input)?;
+    let (input, settings, namespace) = load(&args.input)?;
     let (kind, name) = args.target.clone();
-    let (target, mut meter) =
-        (Target { kind, name, namespace: args.input.namespace.clone() }, Meter::new("trying fixes"));
+    let (target, mut meter) = (Target { kind, name, namespace }, Meter::new("trying fixes"));
     let answer = plimsoll_plan::explain(&input, &settings, &target, &mut |done, total| meter.update(done, total))?;
     drop(meter);
     render::diagnostics(&answer.diagnostics);
@@ -43,15 +43,22 @@ pub(crate) fn explain(args: &ExplainArgs) -> Result<bool, Stop> {
     Ok(answer.n_stuck == 0 && matches!(answer.outcome, Outcome::Fits(_)))
 }
 
+/// Also gives the namespace that `-n` or the live context names.
+///
 /// The input is never freed: the process is about to end, and freeing a large one takes a tenth of the run.
-fn load(args: &InputArgs) -> Result<(ManuallyDrop<Input>, Settings), Stop> {
+fn load(args: &InputArgs) -> Result<(ManuallyDrop<Input>, Settings, Option<Str>), Stop> {
+    let live = args.live.then(|| snapshot::take(&args.source)).transpose()?;
+    let namespace = args.namespace.clone().or_else(|| live.as_ref().map(|it| it.namespace.as_str().into()));
     let options = Options {
-        namespace: args.namespace.clone().unwrap_or(Options::default().namespace),
+        namespace: namespace.clone().unwrap_or(Options::default().namespace),
         recursive: args.recursive,
         node_size: args.node_size.clone().unwrap_or_default(),
         known_plugins: Plugin::names().collect(),
     };
-    let mut input = ManuallyDrop::new(progress::spin("reading", || Input::read(&args.files, &options)));
+    let mut input = ManuallyDrop::new(progress::spin("reading", || match live {
+        Some(live) => Input::read_over_cluster(&live.server, &live.text, &args.files, &options),
+        None => Input::read(&args.files, &options),
+    }));
     if let Some(path) = &args.config {
         input.read_config(path, &options);
     } else if let Some((_, origin)) = input.config.clone().filter(|_| !input.has_errors()) {
@@ -74,7 +81,8 @@ fn load(args: &InputArgs) -> Result<(ManuallyDrop<Input>, Settings), Stop> {
         let help = format!("the profiles are {}; --config adds more", some_of(profiles.names(), 10));
         return Err(Box::new(Diagnostic::error(format!("no profile is named {name}")).help(help)).into());
     }
-    Ok((input, Settings { profiles, scheduler: args.scheduler.clone(), now: args.now.map(|now| now.as_second()) }))
+    let settings = Settings { profiles, scheduler: args.scheduler.clone(), now: args.now.map(|now| now.as_second()) };
+    Ok((input, settings, namespace))
 }
 
 /// Writes to stdout, in colour only on a terminal. A reader that has gone away is no error.

@@ -7,6 +7,7 @@ mod lab;
 mod log;
 mod progress;
 mod render;
+mod snapshot;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -50,6 +51,7 @@ fn main() -> ExitCode {
     let all_is_well = match Cli::parse().command {
         Command::Plan(args) => commands::plan(&args),
         Command::Explain(args) => commands::explain(&args),
+        Command::Snapshot(args) => snapshot::run(&args).map(|()| true),
         #[cfg(unix)]
         Command::Lab(command) => lab::run(command).map(|()| true),
         Command::Completion { shell } => {

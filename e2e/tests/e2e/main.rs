@@ -6,4 +6,5 @@ mod harness;
 mod lifecycle;
 mod placement;
 mod real_nodes;
+mod snapshots;
 mod virtual_nodes;

@@ -13,6 +13,7 @@ pub(super) enum Recognised {
     SchedulerConfig,
     ConfigMap,
     Kustomization,
+    Snapshot,
     /// A custom resource from which an operator makes pods.
     MakesPods,
     /// It may bear on the answer, for this reason, but is not read.
@@ -183,6 +184,7 @@ pub(super) fn recognise(object: Value<'_>, api_version: &str, kind: &str) -> Opt
             return wrong_kind(object, api_version, kind, "KubeSchedulerConfiguration");
         }
         ("kustomize.config.k8s.io", _) => Recognised::Kustomization,
+        ("plimsoll.dev", "Snapshot") => Recognised::Snapshot,
         ("", "ConfigMap") => Recognised::ConfigMap,
         ("karpenter.sh", _) => {
             Recognised::Unread("the nodes that Karpenter would launch are not counted (--add-nodes gives some)")

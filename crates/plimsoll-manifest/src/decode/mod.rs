@@ -9,6 +9,7 @@ mod node;
 mod pod;
 mod policy;
 mod read;
+mod snapshot;
 mod storage;
 mod stored;
 mod workload;
@@ -21,6 +22,7 @@ use plimsoll_model::{Key, Labels, Object, PodSpec, SchedulerConfiguration, Share
 pub(crate) use fields::Fields;
 pub(crate) use node::taints;
 pub(crate) use read::{closest, label_problem};
+pub use snapshot::SNAPSHOT_FORMAT;
 pub use stored::StoredDecoder;
 
 use crate::diagnostic::Finding;
@@ -44,6 +46,8 @@ pub(crate) enum Item {
         text: Box<str>,
     },
     Kustomization,
+    /// A snapshot's header, with its warnings.
+    Snapshot(Vec<Diagnostic>),
     Uncounted(Box<Uncounted>),
     /// Something to say once, for all the subjects that it applies to.
     Remark {
@@ -240,6 +244,7 @@ impl<'t> Decoder<'t> {
             }
             Recognised::ConfigMap => return Some(config::embedded(value).unwrap_or(Item::Irrelevant)),
             Recognised::Kustomization => return Some(Item::Kustomization),
+            Recognised::Snapshot => return Some(Item::Snapshot(snapshot::header(value))),
             Recognised::MakesPods => {
                 let name = metadata.peek("name").present().unwrap_or(metadata.peek("generateName")).text().into();
                 let namespace = metadata

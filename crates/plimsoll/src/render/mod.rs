@@ -6,6 +6,7 @@ pub(crate) mod json;
 #[cfg(unix)]
 pub(crate) mod lab;
 pub(crate) mod plan;
+pub(crate) mod snapshot;
 mod table;
 mod words;
 

@@ -1,0 +1,101 @@
+//! Holds the allow-list to the decoders.
+
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader};
+
+use plimsoll_manifest::{Input, Options};
+use serde_json::{Value, json};
+
+use crate::kinds::KINDS;
+use crate::list::Line;
+
+const EVERYTHING: &str = include_str!("../tests/data/everything.yaml");
+
+fn everything() -> Vec<Value> {
+    serde_saphyr::from_str(EVERYTHING).unwrap()
+}
+
+/// From indented text, as a proxy might send it.
+fn stripped(object: &Value) -> String {
+    let kind = KINDS.iter().find(|kind| object["kind"] == kind.name).unwrap();
+    Line::new(kind, &format!("{object:#}")).unwrap().text.into()
+}
+
+#[track_caller]
+fn assert_decodes_alike(objects: &[Value]) {
+    let decode = |text: &str| {
+        let input = Input::parse("objects", text, &Options::default());
+        assert!(!input.has_errors(), "{:?}", input.diagnostics);
+        input.objects
+    };
+    let kept = decode(&objects.iter().map(stripped).collect::<String>());
+    assert_eq!(kept.len(), objects.len());
+    kept.iter().zip(decode(&json!(objects).to_string())).for_each(|(kept, whole)| assert_eq!(*kept, whole));
+}
+
+fn decoder(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/../plimsoll-manifest/src/decode/{name}.rs", env!("CARGO_MANIFEST_DIR")))
+        .unwrap()
+}
+
+#[test]
+fn every_field_that_is_decoded_is_kept() {
+    assert_decodes_alike(&everything());
+}
+
+#[test]
+fn the_recorded_clusters_decode_as_before() {
+    let recording = &include_bytes!("../../plimsoll/tests/data/scheduler-decisions.jsonl.gz")[..];
+    for line in BufReader::new(flate2::read::GzDecoder::new(recording)).lines() {
+        let case: Value = serde_json::from_str(&line.unwrap()).unwrap();
+        let pods = case["steps"].as_array().unwrap().iter().filter_map(|step| step.get("stored"));
+        assert_decodes_alike(&Vec::from_iter(case["objects"].as_array().unwrap().iter().chain(pods).cloned()));
+    }
+}
+
+/// Without this, a decoder could come to read a field that no test has, and snapshots would lack it in silence.
+#[test]
+fn the_sample_has_every_field_that_a_decoder_names() {
+    // The types that `affinity` decodes are kept whole.
+    for name in ["meta", "node", "pod", "policy", "storage", "workload"] {
+        let source = decoder(name);
+        for call in [".get(\"", ".peek(\"", ".require(\"", "annotation(object, \""] {
+            for field in source.split(call).skip(1).filter_map(|rest| rest.split('"').next()) {
+                assert!(EVERYTHING.contains(&format!("{field}:")), "add `{field}`, of {name}.rs, to everything.yaml");
+            }
+        }
+    }
+}
+
+#[test]
+fn every_kind_that_is_decoded_is_listed_and_in_the_sample() {
+    let listed: BTreeSet<_> = KINDS.iter().map(|kind| kind.name).collect();
+    let (catalog, sample) = (decoder("catalog"), everything());
+    let table = catalog.split("const BUILT_IN").nth(1).unwrap().split("\n];").next().unwrap();
+    let decoded = table.split('"').skip(1).step_by(2).filter(|word| word.starts_with(char::is_uppercase));
+    assert_eq!(listed, decoded.collect());
+    assert_eq!(listed, sample.iter().map(|object| object["kind"].as_str().unwrap()).collect());
+}
+
+#[test]
+fn no_secret_is_kept_and_an_object_takes_one_line() {
+    for text in everything().iter().map(stripped) {
+        assert!(!text.contains("SECRET") && !text.contains('\n'), "{text}");
+    }
+}
+
+#[test]
+fn what_drains_and_rollouts_need_is_kept() {
+    let text: String = everything().iter().map(stripped).collect();
+    for part in [r#""emptyDir":{}"#, r#""hostPath":{}"#, r#"pod-deletion-cost":"5""#, r#""maxSurge": 0"#] {
+        assert!(text.contains(part), "{part}");
+    }
+}
+
+#[test]
+fn an_object_of_the_wrong_shape_is_an_error() {
+    let deep = format!(r#"{{"metadata":{}{}}}"#, "[".repeat(10_000), "]".repeat(10_000));
+    for text in ["null", "7", "{}", "[]", r#"[{"metadata":{"name":"a"}}]"#, r#"{"metadata":"a"}"#, &deep] {
+        assert!(Line::new(&KINDS[0], text).is_err(), "{text}");
+    }
+}

@@ -1,0 +1,181 @@
+# Every kind, with each field that a decoder reads set to something other than its default.
+# SECRET marks what must not reach a snapshot.
+- apiVersion: v1
+  kind: Pod
+  metadata:
+    name: p
+    generateName: p-
+    namespace: shop
+    uid: u
+    resourceVersion: SECRET
+    deletionTimestamp: "2026-01-01T00:00:00Z"
+    labels: &labels {app: a}
+    ownerReferences: [{kind: ReplicaSet, name: r, controller: true}]
+    annotations: {kubectl.kubernetes.io/last-applied-configuration: SECRET, controller.kubernetes.io/pod-deletion-cost: "5"}
+    managedFields: [{manager: SECRET}]
+  spec: &pod
+    nodeName: a
+    containers:
+    - &container
+      name: c
+      image: i
+      restartPolicy: Always
+      resources: &resources {requests: {cpu: "1"}, limits: {cpu: "2"}}
+      ports: [{containerPort: 1, hostPort: 2, protocol: UDP, hostIP: 10.0.0.1}]
+      command: [SECRET]
+      args: [SECRET]
+      env: [{name: A, value: SECRET}]
+      envFrom: [{secretRef: {name: SECRET}}]
+      livenessProbe: {httpGet: {httpHeaders: [{name: A, value: SECRET}]}}
+      lifecycle: {preStop: {exec: {command: [SECRET]}}}
+    initContainers: [*container]
+    ephemeralContainers: [{name: d, command: [SECRET]}]
+    imagePullSecrets: [{name: SECRET}]
+    fieldOfTheFuture: SECRET
+    resources: *resources
+    overhead: {cpu: 1m}
+    nodeSelector: *labels
+    affinity:
+      nodeAffinity:
+        requiredDuringSchedulingIgnoredDuringExecution: &nodes
+          nodeSelectorTerms: [{matchExpressions: [{key: k, operator: Exists}]}]
+      podAffinity: &near {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: k, labelSelector: {}}]}
+      podAntiAffinity: *near
+    topologySpreadConstraints: [{maxSkew: 2, topologyKey: k, whenUnsatisfiable: DoNotSchedule}]
+    tolerations: &tolerations [{key: k, operator: Equal, value: v, effect: NoSchedule}]
+    hostNetwork: true
+    os: {name: windows}
+    schedulerName: other
+    schedulingGates: [{name: g}]
+    priority: 5
+    priorityClassName: high
+    preemptionPolicy: Never
+    runtimeClassName: r
+    resourceClaims: [{name: gpu}]
+    activeDeadlineSeconds: 9
+    volumes:
+    - {name: a, persistentVolumeClaim: {claimName: c}}
+    - name: b
+      ephemeral:
+        volumeClaimTemplate: &claimTemplate
+          metadata: {name: data, annotations: {volume.beta.kubernetes.io/storage-class: old, note: SECRET}}
+          spec: &claim
+            accessModes: [ReadWriteOnce]
+            storageClassName: s
+            resources: {requests: {storage: 1Gi}}
+            selector: &selector {matchLabels: *labels}
+            volumeMode: Block
+            volumeAttributesClassName: fast
+            volumeName: v
+    - {name: c, awsElasticBlockStore: {volumeID: v, readOnly: true}}
+    - {name: d, azureDisk: {diskURI: v, readOnly: true}}
+    - {name: e, cinder: {volumeID: v, readOnly: true, secretRef: {name: SECRET}}}
+    - {name: f, gcePersistentDisk: {pdName: v, readOnly: true}}
+    - {name: g, iscsi: {iqn: v, readOnly: true, secretRef: {name: SECRET}}}
+    - {name: h, portworxVolume: {volumeID: v, readOnly: true}}
+    - {name: i, rbd: {image: v, pool: p, monitors: [m], readOnly: true, keyring: SECRET}}
+    - {name: j, secret: {secretName: SECRET}}
+    - {name: k, csi: {driver: d, volumeAttributes: {a: SECRET}}}
+    - {name: l, hostPath: {path: /SECRET}}
+    - {name: m, emptyDir: {}}
+  status:
+    phase: Running
+    message: SECRET
+    startTime: "2026-01-01T00:00:00Z"
+    nominatedNodeName: a
+    conditions:
+    - {type: PodScheduled, status: "False", reason: Unschedulable, message: "no \"room\"\n"}
+    - {type: Ready, status: "False", message: SECRET}
+    - {type: DisruptionTarget, status: "True", reason: PreemptionByScheduler}
+    - {type: PodResizePending, status: "True", reason: Infeasible}
+    containerStatuses: &statuses
+    - name: c
+      resources: {requests: {cpu: "3"}}
+      allocatedResources: {memory: 1Gi}
+      lastState: {terminated: {message: SECRET}}
+    initContainerStatuses: *statuses
+- apiVersion: v1
+  kind: Node
+  metadata: {name: a, uid: u}
+  spec: {unschedulable: true, taints: [{key: k, value: v, effect: NoExecute}], providerID: SECRET}
+  status: {allocatable: {pods: "9"}, images: [{names: [i], sizeBytes: 7}], addresses: [{address: SECRET}]}
+- {apiVersion: v1, kind: Node, metadata: {name: b, uid: u}, status: {capacity: {pods: "8"}}}
+- {apiVersion: v1, kind: Namespace, metadata: &meta {name: x, namespace: shop, uid: u, labels: *labels, annotations: {note: SECRET}}}
+- apiVersion: apps/v1
+  kind: Deployment
+  metadata: *meta
+  spec: &workload
+    replicas: 3
+    selector: *selector
+    strategy: {rollingUpdate: {maxSurge: 0}}
+    template: &template {metadata: {labels: *labels, annotations: {checksum: SECRET}}, spec: *pod}
+- {apiVersion: apps/v1, kind: ReplicaSet, metadata: *meta, spec: *workload}
+- {apiVersion: apps/v1, kind: DaemonSet, metadata: *meta, spec: *workload}
+- {apiVersion: v1, kind: ReplicationController, metadata: *meta, spec: {replicas: 2, selector: *labels, template: *template}}
+- apiVersion: apps/v1
+  kind: StatefulSet
+  metadata: *meta
+  spec: {template: *template, podManagementPolicy: Parallel, ordinals: {start: 4}, volumeClaimTemplates: [*claimTemplate]}
+- {apiVersion: batch/v1, kind: Job, metadata: *meta, spec: &job {parallelism: 5, completions: 6, template: *template}, status: {succeeded: 2}}
+- {apiVersion: batch/v1, kind: Job, metadata: {name: held, uid: u}, spec: {suspend: true, template: *template}}
+- {apiVersion: batch/v1, kind: Job, metadata: {name: over, uid: u}, spec: *job, status: {conditions: [{type: Failed, status: "True", message: SECRET}]}}
+- {apiVersion: batch/v1, kind: CronJob, metadata: *meta, spec: {jobTemplate: {metadata: *meta, spec: *job}}}
+- {apiVersion: batch/v1, kind: CronJob, metadata: {name: held, uid: u}, spec: {suspend: true, jobTemplate: {spec: *job}}}
+- {apiVersion: v1, kind: Service, metadata: *meta, spec: {selector: *labels, externalName: SECRET}}
+- apiVersion: autoscaling/v2
+  kind: HorizontalPodAutoscaler
+  metadata: *meta
+  spec: {scaleTargetRef: {kind: Deployment, name: x}, minReplicas: 2, maxReplicas: 7}
+- apiVersion: policy/v1
+  kind: PodDisruptionBudget
+  metadata: *meta
+  spec: {selector: *selector, minAvailable: 1, maxUnavailable: 10%}
+  status: {disruptionsAllowed: 1, disruptedPods: {p: "2026-01-01T00:00:00Z"}}
+- {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: *meta, value: 5, globalDefault: true, preemptionPolicy: Never, description: SECRET}
+- {apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: *meta, overhead: {podFixed: &cpu {cpu: "1"}}, scheduling: {nodeSelector: *labels, tolerations: *tolerations}}
+- {apiVersion: v1, kind: LimitRange, metadata: *meta, spec: {limits: [{type: Container, min: *cpu, maxLimitRequestRatio: *cpu}]}}
+- apiVersion: v1
+  kind: ResourceQuota
+  metadata: *meta
+  spec: {hard: *cpu, scopes: [BestEffort], scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: In, values: [high]}]}}
+  status: {used: *cpu}
+- apiVersion: v1
+  kind: PersistentVolumeClaim
+  metadata: {name: c, uid: u, annotations: {pv.kubernetes.io/bind-completed: "yes", volume.kubernetes.io/selected-node: a}}
+  spec: *claim
+  status: {phase: Bound}
+- apiVersion: v1
+  kind: PersistentVolume
+  metadata: *meta
+  spec:
+    capacity: {storage: 1Gi}
+    accessModes: [ReadWriteOnce]
+    storageClassName: s
+    volumeMode: Block
+    volumeAttributesClassName: fast
+    nodeAffinity: {required: *nodes}
+    claimRef: {namespace: shop, name: c, uid: u}
+    mountOptions: [password=SECRET]
+    csi: {driver: d, volumeHandle: h, volumeAttributes: {a: SECRET}, nodeStageSecretRef: {name: SECRET}}
+  status: {phase: Bound}
+- {apiVersion: v1, kind: PersistentVolume, metadata: {name: disk, uid: u}, spec: {gcePersistentDisk: {pdName: v}}}
+- apiVersion: storage.k8s.io/v1
+  kind: StorageClass
+  metadata: {name: s, uid: u, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}
+  provisioner: d
+  parameters: {key: SECRET}
+  volumeBindingMode: WaitForFirstConsumer
+  allowedTopologies: [{matchLabelExpressions: [{key: k, values: [v]}]}]
+- apiVersion: storage.k8s.io/v1
+  kind: StorageClass
+  metadata: {name: old, uid: u, annotations: {storageclass.beta.kubernetes.io/is-default-class: "true"}}
+  provisioner: d
+- {apiVersion: storage.k8s.io/v1, kind: CSINode, metadata: *meta, spec: {drivers: [{name: d, allocatable: {count: 3}, topologyKeys: [k]}]}}
+- {apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: *meta, spec: {storageCapacity: true}}
+- {apiVersion: storage.k8s.io/v1, kind: CSIStorageCapacity, metadata: *meta, storageClassName: s, nodeTopology: {}, maximumVolumeSize: 1Gi}
+- {apiVersion: storage.k8s.io/v1, kind: CSIStorageCapacity, metadata: {name: total, uid: u}, storageClassName: s, capacity: 2Gi}
+- apiVersion: storage.k8s.io/v1
+  kind: VolumeAttachment
+  metadata: *meta
+  spec: {nodeName: a, source: {persistentVolumeName: v, inlineVolumeSpec: {csi: {volumeAttributes: {a: SECRET}}}}}
+  status: {attachmentMetadata: {a: SECRET}}
