@@ -8,6 +8,7 @@ mod log;
 mod progress;
 mod render;
 mod run;
+mod snapshot;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -52,6 +53,7 @@ fn main() -> ExitCode {
         Command::Plan(args) => commands::plan(&args),
         Command::Explain(args) => commands::explain(&args),
         Command::Run(args) => run::run(&args).map(|()| true),
+        Command::Snapshot(args) => snapshot::run(&args).map(|()| true),
         #[cfg(unix)]
         Command::Lab(command) => lab::run(command).map(|()| true),
         Command::Completion { shell } => {

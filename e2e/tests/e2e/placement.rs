@@ -5,13 +5,42 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 #[test]
+fn under_plimsoll() {
+    let lab = Lab::up("multi-node-cluster", KIND_CONFIG);
+    assert!(listed(&lab.name)["processes"]["kube-scheduler"].is_null());
+    course(&lab);
+}
+
+#[test]
 fn under_kube_scheduler() {
-    course(&Lab::up("multi-node-cluster", &format!("{KIND_CONFIG} --stock")));
+    course(&Lab::up("stock", &format!("{KIND_CONFIG} --stock")));
+}
+
+#[test]
+fn under_plimsoll_on_1_29() {
+    let lab = Lab::up("old", &format!("{KIND_CONFIG} --kubernetes 1.29"));
+    assert_contains(&lab.kubectl("get --raw /version"), r#""minor": "29"#);
+    course(&lab);
+    assert_contains(&lab.lab("logs plimsoll"), "doing without VolumeAttachment");
+}
+
+#[test]
+fn under_kube_scheduler_on_1_29() {
+    course(&Lab::up("old-stock", &format!("{KIND_CONFIG} --kubernetes 1.29 --stock")));
 }
 
 /// A cluster takes seconds to start, so the lessons share one, and each leaves it as it found it.
 fn course(lab: &Lab) {
-    for lesson in [the_third_replica_waits_for_a_node, pods_choose_nodes, taints, draining, claims] {
+    for lesson in [
+        the_third_replica_waits_for_a_node,
+        pods_choose_nodes,
+        taints,
+        draining,
+        claims,
+        a_volume_that_exists,
+        preemption,
+        gates,
+    ] {
         lesson(lab);
         lab.kubectl("delete deployments,statefulsets,pods --all");
         until("the pods to go", || lab.items("pods").is_empty());
@@ -137,4 +166,75 @@ fn claims(lab: &Lab) {
     assert_eq!(lab.runs("db-0"), home);
     lab.kubectl("delete statefulsets,persistentvolumeclaims --all");
     until("the volumes to go", || lab.items("persistentvolumes").is_empty());
+}
+
+fn a_volume_that_exists(lab: &Lab) {
+    let there = json!([{"matchExpressions": [{"key": "disk", "operator": "In", "values": ["hdd"]}]}]);
+    let (modes, size) = (json!(["ReadWriteOnce"]), json!({"storage": "1Gi"}));
+    let claim = |name| {
+        let spec = json!({"storageClassName": "local", "accessModes": modes, "resources": {"requests": size}});
+        json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec})
+    };
+    let user = |name| pod(name, json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]}));
+    lab.apply([
+        json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "local"},
+               "provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}),
+        json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "disk"},
+               "spec": {"storageClassName": "local", "accessModes": modes, "capacity": size, "local": {"path": "/disk"},
+                        "nodeAffinity": {"required": {"nodeSelectorTerms": there}}}}),
+        claim("first"),
+        claim("second"),
+        user("first"),
+    ]);
+    assert_eq!(lab.runs("first"), lab.node("worker2"));
+    assert_eq!(lab.get("pv disk")["spec"]["claimRef"]["name"], "first");
+    lab.apply([user("second")]);
+    lab.stays_pending("second", "didn't find available persistent volumes to bind");
+}
+
+fn preemption(lab: &Lab) {
+    let (node, large) =
+        (lab.node("worker"), json!({"nodeSelector": {"disk": "ssd"}, "resources": {"requests": {"cpu": "3"}}}));
+    let (mut low, mut high) = (pod("low", large.clone()), pod("high", large));
+    low["metadata"]["annotations"] = json!({"lab.plimsoll.dev/shutdown-delay": "1h"});
+    low["spec"]["terminationGracePeriodSeconds"] = json!(3600);
+    high["spec"]["priorityClassName"] = json!("urgent");
+    lab.kubectl("create priorityclass urgent --value 1000");
+    lab.apply([low]);
+    lab.runs("low");
+    lab.apply([high]);
+
+    let low = eventually("the victim to be deleted", || {
+        Some(lab.get("pod low")).filter(|it| it["metadata"]["deletionTimestamp"].is_string())
+    });
+    let disruption = condition(&low, "DisruptionTarget");
+    assert_eq!(disruption["reason"], "PreemptionByScheduler");
+    assert_eq!(disruption["message"], "default-scheduler: preempting to accommodate a higher priority pod");
+    until("the nomination", || lab.get("pod high")["status"]["nominatedNodeName"] == *node);
+    lab.stays_pending("high", "1 Insufficient cpu");
+    lab.kubectl("delete pod low --force");
+    assert_eq!(lab.runs("high"), node);
+
+    let uid = lab.get("pod high")["metadata"]["uid"].clone();
+    for (pod, kind, reason, start) in [
+        ("low", "Normal", "Preempted", format!("Preempted by pod {} on node {node}", text(&uid))),
+        ("high", "Warning", "FailedScheduling", "0/3 nodes are available: 1 Insufficient cpu, ".into()),
+        ("high", "Normal", "Scheduled", format!("Successfully assigned default/high to {node}")),
+    ] {
+        let events =
+            || lab.items(&format!("events --field-selector involvedObject.name={pod},reason={reason},type={kind}"));
+        until(&start, || {
+            events()
+                .iter()
+                .any(|it| text(&it["message"]).starts_with(&start) && it["reportingComponent"] == "default-scheduler")
+        });
+    }
+}
+
+fn gates(lab: &Lab) {
+    lab.apply([pod("gated", json!({"schedulingGates": [{"name": "example.com/wait"}]})), pod("free", json!({}))]);
+    lab.runs("free");
+    assert_eq!(condition(&lab.get("pod gated"), "PodScheduled")["reason"], "SchedulingGated");
+    lab.kubectl(r#"patch pod gated --type merge -p {"spec":{"schedulingGates":null}}"#);
+    lab.runs("gated");
 }
