@@ -29,7 +29,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     install(is_root)?;
     let binary = crate::build("dev")?;
     let home = binary.ancestors().nth(2).context("the binary is outside the target directory")?.join("e2e");
-    let mut tests = Command::new(env!("CARGO"));
+    let mut tests = crate::cargo();
     tests.args(["test", "--locked", "--package=plimsoll-e2e"]).env("PLIMSOLL", &binary).env("PLIMSOLL_HOME", home);
     if !is_root {
         // Real nodes need it.

@@ -34,10 +34,20 @@ fn main() -> Result<()> {
     }
 }
 
+/// `cargo run` describes this package in variables that some build scripts watch, and which would have them run again.
+fn cargo() -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    let is_about_us = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    std::env::vars_os()
+        .filter(|(name, _)| name.to_str().is_some_and(is_about_us))
+        .for_each(|(name, _)| _ = cargo.env_remove(name));
+    cargo
+}
+
 /// Builds the program with one of Cargo's profiles, and says where it is.
 fn build(profile: &str) -> Result<PathBuf> {
     let arguments = ["build", "--profile", profile, "--message-format=json-render-diagnostics"];
-    let output = Command::new(env!("CARGO")).args(arguments).stderr(Stdio::inherit()).output()?;
+    let output = cargo().args(arguments).stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "the build failed");
     let mut messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
     messages.find_map(|message| message["executable"].as_str().map(PathBuf::from)).context("cargo named no executable")

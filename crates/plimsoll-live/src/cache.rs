@@ -117,6 +117,14 @@ impl State {
         self.tables[kind as usize].objects.get(key).map(|known| known.resource_version.clone()).unwrap_or_default()
     }
 
+    /// Their UIDs.
+    pub(crate) fn unbound_pods(&self) -> impl Iterator<Item = Str> {
+        self.tables[Kind::Pod as usize].objects.values().filter_map(|known| match &known.object {
+            Object::Pod(pod) if pod.node_name.is_none() => Some(pod.meta.uid.clone()),
+            _ => None,
+        })
+    }
+
     pub(crate) fn begin_list(&mut self, kind: Kind) {
         let table = &mut self.tables[kind as usize];
         (table.n_lists, table.is_listing) = (table.n_lists + 1, true);

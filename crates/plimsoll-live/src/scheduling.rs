@@ -55,6 +55,7 @@ pub(crate) async fn run(
                 mandate: mandate.clone(),
                 recorder: recorder.clone(),
                 metrics: metrics.clone(),
+                inherited: Default::default(),
             });
             let lost = async {
                 match &mut elector {
@@ -96,6 +97,7 @@ async fn serve_term(cache: &Arc<Cache>, writer: Arc<Writer>, had_rival: bool, st
             let n_lists = cache.lock().n_lists(Kind::Pod);
             cache.relist_pods.notify_one();
             cache.wait_until(|state| state.n_lists(Kind::Pod) > n_lists && state.is_current()).await;
+            writer.inherited().extend(cache.lock().unbound_pods());
         }
         dispatch(cache, &writer, &mut writes).await
     };

@@ -3,9 +3,10 @@
 //! Each write names the version of the object that it was decided on. So a write that is delayed, even from a process
 //! that has lost the Lease since, cannot land on an object that anyone has changed in the meantime.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
+use foldhash::HashSet;
 use plimsoll_client::{Backoff, Client, Error, Patch};
 use plimsoll_model::{Key, Pod, Str};
 use plimsoll_scheduler::{Action, ClaimBinding, Report};
@@ -28,6 +29,8 @@ pub(crate) struct Writer {
     pub(crate) mandate: Mandate,
     pub(crate) recorder: Arc<Recorder>,
     pub(crate) metrics: Arc<Metrics>,
+    /// The UIDs of the pods that an earlier leader left unbound, and for which a bind of its own may yet arrive.
+    pub(crate) inherited: Mutex<HashSet<Str>>,
 }
 
 /// An object's `resourceVersion` as the core saw it, and for a claim to be bound its UID.
@@ -148,6 +151,10 @@ impl Writer {
         outcome.map_err(|error| error.to_string())
     }
 
+    pub(crate) fn inherited(&self) -> MutexGuard<'_, HashSet<Str>> {
+        self.inherited.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Every request goes through here just before it is sent.
     async fn permit(&self) -> &Client {
         self.limiter.acquire().await;
@@ -222,8 +229,13 @@ impl Writer {
         if pod.status.unschedulable_message.is_none() {
             condition["lastTransitionTime"] = now().into();
         }
+        // Moving the pod on to a new version makes such a bind fail.
+        let is_inherited = self.inherited().remove(&pod.meta.uid);
+        if is_inherited {
+            condition["lastProbeTime"] = now().into();
+        }
         let status = json!({"conditions": [condition], "nominatedNodeName": nominated_node.as_deref()});
-        for n_conflicts in (0..).take_while(|_| *is_news) {
+        for n_conflicts in (0..).take_while(|_| *is_news || is_inherited) {
             match self.write_status(pod, &version, status.clone()).await {
                 Ok(Fate::Unbound(_)) => break,
                 Err(error) if error.is_conflict() && n_conflicts < MAX_CONFLICTS => match self.read(pod).await? {

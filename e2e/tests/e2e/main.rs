@@ -2,9 +2,15 @@
 
 #![allow(clippy::disallowed_methods, reason = "a cluster runs on the real clock")]
 
+mod adoption;
+mod api;
+mod checker;
+mod faults;
 mod harness;
 mod lifecycle;
 mod placement;
+mod proxy;
 mod real_nodes;
+mod scheduler;
 mod snapshots;
 mod virtual_nodes;

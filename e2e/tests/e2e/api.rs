@@ -1,0 +1,78 @@
+//! Plain HTTP to the API server, through `kubectl proxy`, for tests that make too many requests to run kubectl for each.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Stdio};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::harness::Lab;
+
+pub(crate) const PODS: &str = "/api/v1/namespaces/default/pods";
+pub(crate) const NODES: &str = "/api/v1/nodes";
+
+/// A process that is killed when this is dropped.
+pub(crate) struct Owned(pub(crate) Child);
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Api {
+    pub(crate) address: String,
+    agent: ureq::Agent,
+    _kubectl: Arc<Owned>,
+}
+
+impl Api {
+    /// `flags` are kubectl's, such as `--as`.
+    pub(crate) fn of(lab: &Lab, flags: &str) -> Self {
+        let mut command = lab.kubectl_command(&format!("proxy --port 0 {flags}"));
+        let mut kubectl = Owned(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+        let greeting = BufReader::new(kubectl.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        let agent = ureq::Agent::config_builder().proxy(None).build().into();
+        Self { address: greeting.rsplit(' ').next().unwrap().into(), agent, _kubectl: kubectl.into() }
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.address)
+    }
+
+    pub(crate) fn lines(&self, path: &str) -> impl Iterator<Item = Value> + use<> {
+        let body = self.agent.get(self.url(path)).call().ok().map(|response| response.into_body().into_reader());
+        body.into_iter()
+            .flat_map(|body| BufReader::new(body).lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()))
+    }
+
+    /// Null after an error.
+    pub(crate) fn get(&self, path: &str) -> Value {
+        self.lines(path).next().unwrap_or_default()
+    }
+
+    pub(crate) fn items(&self, path: &str) -> Option<Vec<Value>> {
+        self.get(path)["items"].as_array().cloned()
+    }
+
+    pub(crate) fn create(&self, path: &str, object: &Value) -> bool {
+        self.agent.post(self.url(path)).content_type("application/json").send(object.to_string()).is_ok()
+    }
+
+    pub(crate) fn delete(&self, path: &str) -> bool {
+        self.agent.delete(self.url(&format!("{path}?gracePeriodSeconds=0"))).call().is_ok()
+    }
+
+    pub(crate) fn holder_of(&self, lease: &str) -> Value {
+        self.get(&format!("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{lease}"))["spec"]["holderIdentity"].take()
+    }
+}
+
+pub(crate) fn virtual_node(name: &str, cpu: u64, labels: Value) -> Value {
+    let mut metadata = json!({"name": name, "labels": labels, "annotations": {"lab.plimsoll.dev/virtual": "true"}});
+    metadata["labels"]["kubernetes.io/hostname"] = name.into();
+    let size = json!({"cpu": cpu.to_string(), "memory": format!("{}Gi", 4 * cpu), "pods": "110"});
+    json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": {"capacity": size, "allocatable": size}})
+}
