@@ -68,13 +68,6 @@ impl Lab {
             log.split("the API server is ready after ").nth(1).and_then(|rest| rest.split(' ').next()?.parse().ok());
         seconds.context("the supervisor's log does not say when the API server was ready")
     }
-
-    fn peak_mib(&self) -> Result<u64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.entry["processes"]["supervisor"]))?;
-        let kib =
-            status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok());
-        Ok(kib.context("no VmHWM")? >> 10)
-    }
 }
 
 impl Drop for Lab {
@@ -121,7 +114,7 @@ fn at_scale(binary: &Path, &Options { nodes, pods, seconds, .. }: &Options) -> R
     println!(
         "{n_steady} of the {} stayed Ready for {seconds} s. The supervisor's peak: {} MiB.",
         nodes + pods,
-        lab.peak_mib()?
+        crate::peak_mib(&lab.entry["processes"]["supervisor"])?
     );
     Ok(())
 }

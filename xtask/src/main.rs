@@ -6,6 +6,7 @@ mod bench;
 mod e2e;
 mod lab_bench;
 mod peer;
+mod run_bench;
 mod workloads;
 
 use std::path::PathBuf;
@@ -20,6 +21,8 @@ use serde_json::Value;
 enum Task {
     /// Time `plimsoll plan` beside the real kube-scheduler, whose programs are in $KUBE_BIN or on PATH
     Bench(bench::Options),
+    /// Time `plimsoll run` and the real kube-scheduler, each binding the same pods through a real API server
+    BenchRun(run_bench::Options),
     /// Time `plimsoll lab`, and hold a large one steady
     BenchLab(lab_bench::Options),
     /// Run the end-to-end tests, after installing what they need
@@ -29,6 +32,7 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Bench(options) => bench::run(&options),
+        Task::BenchRun(options) => run_bench::run(&options),
         Task::BenchLab(options) => lab_bench::run(&options),
         Task::E2e(options) => e2e::run(&options),
     }
@@ -51,4 +55,12 @@ fn build(profile: &str) -> Result<PathBuf> {
     ensure!(output.status.success(), "the build failed");
     let mut messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
     messages.find_map(|message| message["executable"].as_str().map(PathBuf::from)).context("cargo named no executable")
+}
+
+/// The most memory that a process has had resident.
+fn peak_mib(pid: impl std::fmt::Display) -> Result<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let kib =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok());
+    Ok(kib.context("no VmHWM")? >> 10)
 }

@@ -1,6 +1,8 @@
 //! The real etcd, API server and kube-scheduler on loopback, for as long as a benchmark needs them.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -10,8 +12,10 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+const PODS: &str = "/api/v1/namespaces/default/pods";
+
 /// A process that ends when this is dropped.
-struct Server(Child);
+pub(crate) struct Server(pub(crate) Child);
 
 impl Drop for Server {
     fn drop(&mut self) {
@@ -48,8 +52,13 @@ impl Peer {
         plimsoll_client::install_crypto();
         // The servers make their own certificates, and live on loopback for a few minutes.
         let tls = ureq::tls::TlsConfig::builder().disable_verification(true).build();
-        let agent =
-            ureq::Agent::config_builder().tls_config(tls).proxy(None).max_idle_connections_per_host(8).build().into();
+        let agent = ureq::Agent::config_builder()
+            .tls_config(tls)
+            .proxy(None)
+            .max_idle_connections_per_host(32)
+            .max_idle_connections(32)
+            .build()
+            .into();
         let (port, token) = (free_port()?, format!("{:032x}", fastrand::u128(..)));
         let mut peer = Self {
             servers: Vec::new(),
@@ -68,6 +77,7 @@ impl Peer {
             &[
                 format!("--data-dir={dir}/etcd"),
                 "--unsafe-no-fsync".into(),
+                "--quota-backend-bytes=8000000000".into(),
                 format!("--listen-client-urls={etcd}"),
                 format!("--advertise-client-urls={etcd}"),
                 format!("--listen-peer-urls={raft}"),
@@ -92,13 +102,13 @@ impl Peer {
             ],
         )?);
         wait_for("kube-apiserver", 180, || peer.get(&format!("{}/api/v1/namespaces/default", peer.url)).ok())?;
-        peer.create("/api/v1/nodes", nodes)?;
+        peer.create("/api/v1/nodes", nodes, 4)?;
         Ok(peer)
     }
 
     fn spawn(&self, program: &str, arguments: &[String]) -> Result<Server> {
         let path = std::env::var_os("KUBE_BIN").map(PathBuf::from).unwrap_or_default().join(program);
-        let log = File::create(self.folder.path().join(format!("{program}.log")))?;
+        let log = File::create(self.folder.path().join(path.file_name().unwrap_or_default()).with_extension("log"))?;
         let child =
             Command::new(&path).args(arguments).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn();
         child
@@ -106,28 +116,23 @@ impl Peer {
             .with_context(|| format!("cannot start {}: set KUBE_BIN, or pass --peer-pods 0", path.display()))
     }
 
-    fn get(&self, url: &str) -> Result<String> {
-        Ok(self
-            .agent
-            .get(url)
-            .header("Authorization", format!("Bearer {}", self.token))
-            .call()?
-            .body_mut()
-            .read_to_string()?)
+    fn bearer(&self) -> String {
+        format!("Bearer {}", self.token)
     }
 
-    fn create(&self, path: &str, objects: &[Value]) -> Result<()> {
+    fn get(&self, url: &str) -> Result<String> {
+        Ok(self.agent.get(url).header("Authorization", self.bearer()).call()?.body_mut().read_to_string()?)
+    }
+
+    fn create(&self, path: &str, objects: &[Value], n_threads: usize) -> Result<()> {
         let post = |object: &Value| -> Result<()> {
-            let request = self
-                .agent
-                .post(format!("{}{path}", self.url))
-                .header("Authorization", format!("Bearer {}", self.token));
+            let request = self.agent.post(format!("{}{path}", self.url)).header("Authorization", self.bearer());
             request.content_type("application/json").send(object.to_string())?.body_mut().read_to_vec()?;
             Ok(())
         };
         std::thread::scope(|scope| {
             let threads: Vec<_> = objects
-                .chunks(objects.len() / 4 + 1)
+                .chunks(objects.len() / n_threads + 1)
                 .map(|some| scope.spawn(move || some.iter().try_for_each(post)))
                 .collect();
             threads
@@ -136,28 +141,75 @@ impl Peer {
         })
     }
 
-    /// kube-scheduler's mean time for a decision, by its own metric, which leaves out binding.
-    pub(crate) fn decision_seconds(&self, pods: &[Value]) -> Result<f64> {
-        const PODS: &str = "/api/v1/namespaces/default/pods";
-        self.create(PODS, pods)?;
-        let (dir, port) = (self.folder.path().display(), free_port()?);
+    pub(crate) fn create_pods(&self, pods: &[Value]) -> Result<()> {
+        self.create(PODS, pods, 4)
+    }
+
+    pub(crate) fn delete_pods(&self) -> Result<()> {
+        // The API server gives a request a minute.
+        wait_for("the pods to be deleted", 600, || {
+            let request =
+                self.agent.delete(format!("{}{PODS}?limit=2000", self.url)).header("Authorization", self.bearer());
+            let mut answer =
+                request.force_send_body().content_type("application/json").send(r#"{"gracePeriodSeconds": 0}"#).ok()?;
+            std::io::copy(&mut answer.body_mut().as_reader(), &mut std::io::sink()).ok()?;
+            self.get(&format!("{}{PODS}?limit=1", self.url))
+                .ok()
+                .filter(|list| list.contains(r#""items":[]"#))
+                .map(drop)
+        })
+    }
+
+    /// Binds the pods with nothing decided and no event written.
+    pub(crate) fn bind(&self, pods: &[Value], nodes: &[Value]) -> Result<()> {
+        let binding = |(pod, node): (&Value, &Value)| json!({"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": node["metadata"]["name"]}});
+        let bindings: Vec<_> = pods.iter().zip(nodes.iter().cycle()).map(binding).collect();
+        self.create("/api/v1/namespaces/default/bindings", &bindings, 32)
+    }
+
+    /// By a watch, since listing this many would take a large share of the API server.
+    pub(crate) fn wait_until_bound(&self, n_pods: usize) -> Result<()> {
+        let (mut bound, deadline) = (HashSet::new(), Instant::now() + Duration::from_secs(1800));
+        while Instant::now() < deadline {
+            let watch = format!("{}{PODS}?watch=1&timeoutSeconds=60&fieldSelector=spec.nodeName!%3D", self.url);
+            let body = self.agent.get(watch).header("Authorization", self.bearer()).call()?.into_body();
+            for line in BufReader::new(body.into_reader()).lines() {
+                bound.extend(
+                    line?.split(r#""name":""#).nth(1).and_then(|rest| rest.split('"').next()).map(str::to_owned),
+                );
+                if bound.len() == n_pods {
+                    return Ok(());
+                }
+            }
+        }
+        bail!("{} of {n_pods} pods were bound", bound.len())
+    }
+
+    /// Starts `kube-scheduler`, or a command that takes its flags, with no rate limit and no election.
+    pub(crate) fn start_scheduler(&self, command: &[&str], port: u16) -> Result<Server> {
+        let dir = self.folder.path().display();
         let kubeconfig = json!({"apiVersion": "v1", "kind": "Config", "current-context": "bench",
             "clusters": [{"name": "bench", "cluster": {"server": self.url, "insecure-skip-tls-verify": true}}],
             "users": [{"name": "bench", "user": {"token": self.token}}],
             "contexts": [{"name": "bench", "context": {"cluster": "bench", "user": "bench"}}]});
         fs::write(format!("{dir}/kubeconfig"), kubeconfig.to_string())?;
-        let scheduler = self.spawn(
-            "kube-scheduler",
-            &[
-                format!("--kubeconfig={dir}/kubeconfig"),
-                format!("--secure-port={port}"),
-                "--bind-address=127.0.0.1".into(),
-                "--leader-elect=false".into(),
-                "--kube-api-qps=5000".into(),
-                "--kube-api-burst=5000".into(),
-                "--authorization-always-allow-paths=/metrics".into(),
-            ],
-        )?;
+        let flags = [
+            format!("--kubeconfig={dir}/kubeconfig"),
+            format!("--secure-port={port}"),
+            "--bind-address=127.0.0.1".into(),
+            "--leader-elect=false".into(),
+            "--kube-api-qps=5000".into(),
+            "--kube-api-burst=5000".into(),
+            "--authorization-always-allow-paths=/metrics".into(),
+        ];
+        self.spawn(command[0], &command[1..].iter().map(|word| word.to_string()).chain(flags).collect::<Vec<_>>())
+    }
+
+    /// kube-scheduler's mean time for a decision, by its own metric, which leaves out binding.
+    pub(crate) fn decision_seconds(&self, pods: &[Value]) -> Result<f64> {
+        self.create_pods(pods)?;
+        let port = free_port()?;
+        let scheduler = self.start_scheduler(&["kube-scheduler"], port)?;
         let mean = wait_for("kube-scheduler to place every pod", 1800, || {
             let metrics = self
                 .agent
@@ -175,9 +227,6 @@ impl Peer {
             Some(value("sum")? / count)
         })?;
         drop(scheduler);
-        let request =
-            self.agent.delete(format!("{}{PODS}", self.url)).header("Authorization", format!("Bearer {}", self.token));
-        request.force_send_body().content_type("application/json").send(r#"{"gracePeriodSeconds": 0}"#)?;
-        Ok(mean)
+        self.delete_pods().map(|()| mean)
     }
 }

@@ -24,6 +24,13 @@ const FRONT_PROXY_CLIENT: &str = "front-proxy-client";
 const ETCD_CLIENT_URL: &str = "unix://etcd.sock:0";
 const ETCD_PEER_URL: &str = "unix://etcd-peer.sock:0";
 
+/// An etcd that was killed leaves them, and the next one does not start.
+pub(crate) fn remove_etcd_sockets(folder: &Folder) {
+    for url in [ETCD_CLIENT_URL, ETCD_PEER_URL] {
+        _ = std::fs::remove_file(folder.join(url.trim_start_matches("unix://")));
+    }
+}
+
 pub(crate) fn authority(folder: &Folder) -> Result<Authority> {
     Authority::resume(CA_NAME, Identity::load(&folder.join("pki/ca"))?)
 }

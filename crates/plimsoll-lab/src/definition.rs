@@ -18,6 +18,8 @@ pub(crate) const FORMAT: u32 = 1;
 pub(crate) struct Definition {
     pub(crate) format: u32,
     pub(crate) name: String,
+    /// Tells it from an earlier or later lab of the same name.
+    pub(crate) id: u32,
     /// The nodes have real kubelets.
     pub(crate) real: bool,
     /// The scheduler is kube-scheduler.

@@ -2,14 +2,14 @@
 
 use std::fs;
 use std::io::{ErrorKind, Read, Seek, SeekFrom};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use plimsoll_client::{Client, Source};
 
 use crate::definition::Definition;
-use crate::files::create_private_directory;
+use crate::files::{create_private_directory, write_private};
 
 /// A node's name, which starts with the lab's, must fit in a label's 63 characters.
 const MAX_NAME_LEN: usize = 48;
@@ -23,7 +23,13 @@ fn labs() -> Result<PathBuf> {
         .or_else(|| Some(variable("XDG_STATE_HOME")?.join("plimsoll")))
         .or_else(|| Some(std::env::home_dir()?.join(".local/state/plimsoll")))
         .context("there is no home directory to keep labs in; set PLIMSOLL_HOME")?;
-    Ok(std::path::absolute(home)?.join("labs"))
+    let home = std::path::absolute(home)?;
+    ensure!(
+        !home.to_string_lossy().contains(':'),
+        "KUBECONFIG cannot hold the `:` in {}; set PLIMSOLL_HOME to a path without one",
+        home.display()
+    );
+    Ok(home.join("labs"))
 }
 
 fn is_valid_name(name: &str) -> bool {
@@ -65,8 +71,9 @@ impl Folder {
         self.0.file_name().and_then(|name| name.to_str()).unwrap_or_default()
     }
 
+    /// A directory without this file is not a lab, and is never touched.
     pub(crate) fn exists(&self) -> bool {
-        self.0.is_dir()
+        self.definition_file().is_file()
     }
 
     pub(crate) fn check_is_free(&self) -> Result<()> {
@@ -75,24 +82,36 @@ impl Folder {
             !self.exists(),
             "there is a lab named {name} already: pick another --name, or remove it with `plimsoll lab down --name {name}`"
         );
+        let is_empty = fs::read_dir(&self.0).map_or(!self.0.exists(), |mut entries| entries.next().is_none());
+        ensure!(is_empty, "{} is in the way, and is not a lab: pick another --name or PLIMSOLL_HOME", self.0.display());
         Ok(())
     }
 
-    /// Of two commands that try at once, one succeeds.
-    pub(crate) fn create(&self) -> Result<()> {
+    /// It appears with its definition in it. Of two commands that try at once, one succeeds.
+    pub(crate) fn create(&self, definition: &Definition) -> Result<()> {
         create_private_directory(&labs()?)?;
-        if let Err(error) = fs::DirBuilder::new().mode(0o700).create(&self.0) {
+        let draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir_in(labs()?)?;
+        write_private(&Self::at(draft.path()).definition_file(), serde_json::to_vec_pretty(definition)?)?;
+        if let Err(error) = fs::rename(&draft, &self.0) {
             self.check_is_free()?;
             bail!("cannot make {}: {error}", self.0.display());
         }
         Ok(())
     }
 
+    /// The definition goes last, so that a removal that is cut short can be finished.
     pub(crate) fn remove(&self) -> Result<()> {
-        match fs::remove_dir_all(&self.0) {
-            Err(error) if error.kind() != ErrorKind::NotFound => bail!("cannot remove {}: {error}", self.0.display()),
-            _ => Ok(()),
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let directories = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path());
+        for directory in directories.chain([self.0.clone()]) {
+            match fs::remove_dir_all(&directory) {
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    bail!("cannot remove {}: {error}", directory.display())
+                }
+                _ => {}
+            }
         }
+        Ok(())
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -108,7 +127,7 @@ impl Folder {
     }
 
     pub(crate) fn definition(&self) -> Result<Definition> {
-        let text = fs::read(self.definition_file()).context("it has no lab.json");
+        let text = fs::read(self.definition_file()).context("its lab.json cannot be read");
         text.and_then(|text| Definition::parse(&text)).with_context(|| format!("cannot open the lab {}", self.name()))
     }
 
@@ -143,7 +162,7 @@ impl Folder {
         };
         let text = String::from_utf8_lossy(&read().unwrap_or_default()).into_owned();
         // A Go program that is given a bad flag prints its whole usage around the error.
-        let error = text.lines().rfind(|line| line.starts_with("Error: "));
+        let error = text.lines().rfind(|line| line.starts_with("Error: ") || line.starts_with("error: "));
         let last = error.or_else(|| text.lines().rfind(|line| !line.trim().is_empty())).unwrap_or("nothing");
         last.chars().take(1000).collect()
     }

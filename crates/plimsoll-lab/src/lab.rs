@@ -1,9 +1,7 @@
 //! A lab from outside: finding it, telling its state, and removing it.
 
-use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -13,14 +11,12 @@ use plimsoll_manifest::some_of;
 
 use crate::control::{self, Request};
 use crate::definition::Definition;
+use crate::exec::GUEST;
 use crate::folder::Folder;
 use crate::kubeconfig::Merged;
 use crate::process::Process;
 use crate::supervisor::SUPERVISOR;
 use crate::{DEFAULT_NAME, Load, Progress, nodes, real, virtual_nodes};
-
-/// Commands that `exec` runs are recorded under this prefix, so that `down` ends them. They may end when they like.
-const GUEST: &str = "exec.";
 
 pub struct Lab {
     pub(crate) folder: Folder,
@@ -174,10 +170,17 @@ impl Lab {
             .with_context(|| format!("the lab {name} is broken: remove it with `plimsoll lab down --name {name}`"))
     }
 
+    pub(crate) fn still_exists(&self) -> bool {
+        self.folder.definition().is_ok_and(|now| now.id == self.definition.id)
+    }
+
     /// Does the work, but gives it up with the cause if one of the lab's processes stops.
     pub(crate) async fn while_whole<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let known = self.stopped();
         let cause = || {
+            if !self.still_exists() {
+                return Some(anyhow!("the lab was brought down"));
+            }
             let name = self.stopped().into_iter().find(|name| !known.contains(name))?;
             Some(anyhow!("{name} stopped, and its log ends: {}", self.folder.last_words(&name)))
         };
@@ -221,24 +224,6 @@ impl Lab {
         let archive = real::store_image(&self.folder, file, tag)?;
         block_on(control::ask(&self.folder, &Request::ImportImage(archive)))
     }
-
-    /// Runs a command in the lab's network, with `$KUBECONFIG` set.
-    pub fn exec(&self, program: &OsString, arguments: &[OsString]) -> Result<ExitStatus> {
-        let supervisor = self.check_is_supervised()?;
-        if self.is_real() {
-            real::enter_network(&supervisor)?;
-        }
-        let guest = format!("{GUEST}{}", std::process::id());
-        let status = block_on(async {
-            let mut command = tokio::process::Command::new(program);
-            command.args(arguments).env("KUBECONFIG", self.kubeconfig());
-            // Ctrl-C reaches the command too, which decides what it means.
-            let _interrupt = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
-            Ok(self.folder.spawn(&guest, crate::process::tie_to_parent(&mut command))?.0.wait().await?)
-        });
-        self.folder.forget(&guest);
-        status
-    }
 }
 
 fn leave_kubeconfig(folder: &Folder) -> Result<()> {
@@ -248,8 +233,10 @@ fn leave_kubeconfig(folder: &Folder) -> Result<()> {
 
 /// Ends the processes and removes the cgroups. Namespaces and mounts go with their last process.
 pub(crate) fn stop_all(folder: &Folder) -> Result<()> {
-    // The supervisor stops its children itself, and so leaves no zombies.
-    folder.process(SUPERVISOR).inspect(|process| _ = process.stop(Signal::SIGTERM, Duration::from_secs(15)));
+    // These stop their children themselves, and so leave no zombies.
+    for (_, parent) in folder.processes().iter().filter(|(name, _)| name == SUPERVISOR || name.starts_with(GUEST)) {
+        parent.stop(Signal::SIGTERM, Duration::from_secs(15));
+    }
     // Twice, for a supervisor that hung and started something as it was killed.
     for (name, process) in (0..2).flat_map(|_| folder.processes()) {
         let has_stopped = process.stop(Signal::SIGKILL, Duration::from_secs(30));

@@ -9,6 +9,7 @@
 mod control;
 mod control_plane;
 mod definition;
+mod exec;
 mod files;
 mod folder;
 mod image;

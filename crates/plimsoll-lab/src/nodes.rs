@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use plimsoll_client::{Client, Event, Watch, escaped};
 use plimsoll_manifest::{KindNode, NodeSize, some_of};
-use plimsoll_model::{NOT_READY_TAINT, Str, Taint, UNREACHABLE_TAINT};
+use plimsoll_model::{MEMORY, NOT_READY_TAINT, Str, Taint, UNREACHABLE_TAINT};
 use serde_json::{Value, json};
 
 use crate::control::{self, Request};
@@ -30,6 +30,9 @@ impl Lab {
     /// Returns the nodes' names once they are ready for pods.
     pub fn add_nodes(&self, new: &NewNodes, report: &mut dyn FnMut(Progress<'_>)) -> Result<Vec<String>> {
         self.with_client(async |client| {
+            // Two commands at once would pick the same names.
+            let turn = std::fs::File::open(self.folder.definition_file())?;
+            turn.lock()?;
             let taken = names(client).await?;
             check_count(taken.len().saturating_add(new.count), self.definition.real)?;
             let number = |n: usize| if n == 1 { String::new() } else { n.to_string() };
@@ -128,6 +131,9 @@ pub(crate) fn check(
     report: &mut dyn FnMut(Progress<'_>),
 ) -> Result<()> {
     check_count(n_others + nodes.len(), is_real)?;
+    if let Some(bytes) = nodes.iter().map(|entry| entry.capacity.amount(MEMORY)).find(|bytes| *bytes < 1 << 20) {
+        bail!("a node would have {bytes} bytes of memory; give a unit, as in 16Gi");
+    }
     if is_real { real::fit_to_host(nodes, report) } else { Ok(()) }
 }
 

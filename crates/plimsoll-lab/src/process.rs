@@ -38,6 +38,12 @@ impl Process {
         }
     }
 
+    pub(crate) async fn ended(&self) {
+        while self.is_running() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+
     /// Sends the signal, and says whether the process ended in time.
     pub(crate) fn stop(&self, signal: Signal, patience: Duration) -> bool {
         self.signal(signal);

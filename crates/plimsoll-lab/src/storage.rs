@@ -8,6 +8,8 @@ use plimsoll_client::{Backoff, Client, Error, Event, Patch, Watch, escaped};
 use plimsoll_model::{HOSTNAME_LABEL, Key};
 use serde_json::{Value, json};
 
+use crate::folder::Folder;
+use crate::real;
 use crate::virtual_nodes::event::Notice;
 
 const PROVISIONER: &str = "rancher.io/local-path";
@@ -28,13 +30,13 @@ pub(crate) async fn install(client: &Client) -> Result<()> {
     done_if(client.post(CLASSES, &class).await, Error::is_conflict).context("cannot create the default storage class")
 }
 
-/// Makes a volume for each claim that the scheduler has chosen a node for, and deletes it once it is released, after
-/// `wipe(node, volume)`, which may be called more than once. It does not end.
-pub(crate) async fn run(client: Client, wipe: impl Fn(&str, &str) + Send + Sync) -> Result<()> {
-    let (client, wipe) = (&client, &wipe);
+/// Makes a volume for each claim that the scheduler has chosen a node for, and deletes it once it is released. On a
+/// real node the volume is a directory in the lab's folder. It does not end.
+pub(crate) async fn run(client: Client, folder: Folder) -> Result<()> {
+    let (client, folder) = (&client, &folder);
     tokio::join!(
-        attend(client, "/api/v1/persistentvolumeclaims", needs_volume, |claim| provision(client, claim)),
-        attend(client, VOLUMES, needs_deleting, |volume| delete(client, volume, wipe)),
+        attend(client, "/api/v1/persistentvolumeclaims", needs_volume, |claim| provision(client, claim, folder)),
+        attend(client, VOLUMES, needs_deleting, |volume| delete(client, volume, folder)),
     );
     Ok(())
 }
@@ -93,7 +95,7 @@ fn needs_deleting(volume: &Value) -> bool {
         && volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
 }
 
-async fn provision(client: &Client, claim: Value) -> Result<(), Error> {
+async fn provision(client: &Client, claim: Value, folder: &Folder) -> Result<(), Error> {
     let [namespace, name, uid] = ["namespace", "name", "uid"].map(|key| text(&claim["metadata"][key]));
     let notice = |is_warning, reason: &str, message| Notice {
         kind: "PersistentVolumeClaim",
@@ -118,6 +120,7 @@ async fn provision(client: &Client, claim: Value) -> Result<(), Error> {
         node => node?,
     };
     let class = client.read(&format!("{CLASSES}/{}", escaped(text(&claim["spec"]["storageClassName"])))).await?;
+    real::make_volume(folder, annotation(&claim, SELECTED_NODE), &format!("pvc-{uid}"));
     done_if(client.post(VOLUMES, &volume_for(&claim, &class, &node)).await, Error::is_conflict)?;
     let message = format!("Successfully provisioned volume pvc-{uid}");
     notice(false, "ProvisioningSucceeded", message).post(client).await
@@ -165,12 +168,9 @@ fn volume_for(claim: &Value, class: &Value, node: &Value) -> Value {
     })
 }
 
-async fn delete(client: &Client, volume: Value, wipe: &impl Fn(&str, &str)) -> Result<(), Error> {
+async fn delete(client: &Client, volume: Value, folder: &Folder) -> Result<(), Error> {
     let (node, name) = (annotation(&volume, VOLUME_NODE), text(&volume["metadata"]["name"]));
-    // Anyone who can write a volume can write its annotation, and the caller makes a path of it.
-    if node.starts_with(|it: char| it.is_ascii_alphanumeric()) && !node.contains('/') {
-        wipe(node, name);
-    }
+    real::wipe_volume(folder, node, name);
     let options = json!({ "preconditions": { "uid": volume["metadata"]["uid"] } });
     let outcome = client.delete(&format!("{VOLUMES}/{}", escaped(name)), &options).await;
     done_if(outcome, |error| error.is_not_found() || error.is_conflict())

@@ -100,8 +100,7 @@ impl Supervisor {
         self.start(CONTROLLER_MANAGER)?;
         self.start(control_plane::scheduler(self.lab.stock))?;
         storage::install(&self.client).await?;
-        let folder = self.folder.clone();
-        services.spawn(storage::run(self.client.clone(), move |node, volume| real::wipe_volume(&folder, node, volume)));
+        services.spawn(storage::run(self.client.clone(), self.folder.clone()));
         if !self.lab.real {
             services.spawn(virtual_nodes::run(self.client.clone(), self.kubelet_settings()?));
         }
@@ -134,6 +133,9 @@ impl Supervisor {
     }
 
     fn start(&mut self, component: &str) -> Result<()> {
+        if component == ETCD {
+            control_plane::remove_etcd_sockets(&self.folder);
+        }
         let program = if component == PLIMSOLL { &self.own_program } else { self.lab.programs.path(component)? };
         let mut command = self.folder.command(component, program)?;
         // The user's ETCD_ variables would be taken for flags, and their proxy cannot reach the lab.
@@ -160,15 +162,30 @@ impl Supervisor {
         }
     }
 
+    async fn restart(&mut self, component: &str) -> Result<()> {
+        if component == control_plane::scheduler(self.lab.stock) {
+            // So that it releases its Lease, which the next one would have to wait out.
+            let (process, _) = &self.components[component];
+            process.signal(Signal::SIGTERM);
+            _ = tokio::time::timeout(Duration::from_secs(5), process.ended()).await;
+        }
+        self.stop(component).await;
+        self.start(component)?;
+        // A program that cannot start says so at once.
+        let ready = async {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            tokio::time::timeout(Duration::from_secs(60), self.wait_for_api_server()).await
+        };
+        tokio::select! {
+            ready = ready => ready.context("the API server is not ready; see `plimsoll lab list`"),
+            () = self.components[component].0.ended() => bail!("it stopped again: {}", self.folder.last_words(component)),
+        }
+    }
+
     async fn handle(&mut self, request: Request) -> Result<()> {
         match request {
             Request::Ping => Ok(()),
-            Request::Restart(component) if self.components.contains_key(&component) => {
-                self.stop(&component).await;
-                self.start(&component)?;
-                let ready = tokio::time::timeout(Duration::from_secs(120), self.wait_for_api_server());
-                ready.await.context("the API server is not ready; see `plimsoll lab logs kube-apiserver`")
-            }
+            Request::Restart(component) if self.components.contains_key(&component) => self.restart(&component).await,
             Request::Restart(component) => {
                 let known: Vec<_> = self.components.keys().map(String::as_str).collect();
                 bail!("`{component}` cannot be restarted; these can: {}", known.join(", "))

@@ -50,11 +50,12 @@ impl Lab {
         block_on(async {
             // Before the folder exists, so that no signal finds it without a handler.
             let interrupted = interruption()?;
-            lab.folder.create()?;
+            lab.folder.create(&lab.definition)?;
             let outcome = tokio::select! {
                 outcome = lab.while_whole(lab.start(&options, report)) => outcome,
                 () = interrupted => Err(anyhow!("interrupted")),
             };
+            ensure!(lab.still_exists(), "the lab was brought down before it was ready");
             outcome.map_err(|error| {
                 match stop_all(&lab.folder).and_then(|()| if options.retain { Ok(()) } else { lab.folder.remove() }) {
                     Ok(()) if options.retain => {
@@ -70,7 +71,6 @@ impl Lab {
 
     async fn start(&self, options: &Options, report: &mut dyn FnMut(Progress<'_>)) -> Result<()> {
         let (folder, lab) = (&self.folder, &self.definition);
-        write_private(&folder.definition_file(), serde_json::to_vec_pretty(lab)?)?;
         ["logs", "processes"].iter().try_for_each(|name| create_private_directory(&folder.join(name)))?;
         control_plane::prepare(folder, lab)?;
 
@@ -119,14 +119,19 @@ fn define(options: &Options, report: &mut dyn FnMut(Progress<'_>)) -> Result<Def
     let flags =
         |pairs: &[(Str, Str)]| pairs.iter().map(|(name, value)| format!("--{name}={value}")).collect::<Vec<_>>();
     let runtime_config = cluster.runtime_config.iter().map(|(api, value)| format!("--runtime-config={api}={value}"));
+    let mut api_server_args = cluster.api_server_args.clone();
+    if !options.real && api_server_args.extract_if(.., |(name, _)| name == "enable-aggregator-routing").count() > 0 {
+        report(Progress::Warning("enable-aggregator-routing is left out, as virtual pods have no address to route to"));
+    }
     let extra_args = BTreeMap::from([
-        (API_SERVER.into(), runtime_config.chain(flags(&cluster.api_server_args)).collect()),
+        (API_SERVER.into(), runtime_config.chain(flags(&api_server_args)).collect()),
         (CONTROLLER_MANAGER.into(), flags(&cluster.controller_manager_args)),
         (control_plane::scheduler(options.stock).into(), flags(&cluster.scheduler_args)),
     ]);
     Ok(Definition {
         format: FORMAT,
         name: cluster.name.to_string(),
+        id: fastrand::u32(..),
         real: options.real,
         stock: options.stock,
         metrics: options.metrics,

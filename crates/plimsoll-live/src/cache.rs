@@ -146,8 +146,15 @@ impl State {
             tracing::warn!("{} {key} is not fully understood: {}", object.kind(), problem.escape_debug());
         }
         let problem = problem.map(String::into_boxed_str);
-        // Most updates are to fields that scheduling does not read.
-        if let Some(old) = old.filter(|old| old.object == object && old.problem == problem) {
+        // Most updates are to fields that scheduling does not read. But a claim or volume that looks as it did may have
+        // had a write of ours undone, which the core still assumes.
+        let is_assumable = matches!(kind, Kind::PersistentVolume | Kind::PersistentVolumeClaim);
+        let is_same = |old: &&mut Known| {
+            old.object == object
+                && old.problem == problem
+                && (!is_assumable || old.resource_version == resource_version)
+        };
+        if let Some(old) = old.filter(is_same) {
             return (old.resource_version, old.list) = (resource_version, table.n_lists);
         }
         match &mut self.core {

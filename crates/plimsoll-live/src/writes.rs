@@ -226,7 +226,7 @@ impl Writer {
     async fn report(&self, report: &Report, mut version: String) -> Result<(), Error> {
         let Report { pod, message, is_error, nominated_node, is_news, victims } = report;
         let mut condition = not_scheduled(if *is_error { "SchedulerError" } else { "Unschedulable" }, message);
-        if pod.status.unschedulable_message.is_none() {
+        if !pod.status.unscheduled {
             condition["lastTransitionTime"] = now().into();
         }
         // Moving the pod on to a new version makes such a bind fail.
@@ -235,7 +235,9 @@ impl Writer {
             condition["lastProbeTime"] = now().into();
         }
         let status = json!({"conditions": [condition], "nominatedNodeName": nominated_node.as_deref()});
-        for n_conflicts in (0..).take_while(|_| *is_news || is_inherited) {
+        // Before victims are deleted, the write also shows that the pod still needs their room.
+        let must_write = *is_news || is_inherited || !victims.is_empty();
+        for n_conflicts in (0..).take_while(|_| must_write) {
             match self.write_status(pod, &version, status.clone()).await {
                 Ok(Fate::Unbound(_)) => break,
                 Err(error) if error.is_conflict() && n_conflicts < MAX_CONFLICTS => match self.read(pod).await? {

@@ -178,6 +178,8 @@ pub struct PodStatus {
     pub nominated_node_name: Option<Str>,
     /// Why the cluster's own scheduler could not place it.
     pub unschedulable_message: Option<Str>,
+    /// Its `PodScheduled` condition is `False`, for any reason.
+    pub unscheduled: bool,
     /// Its `Ready` condition is `False`.
     pub unready: bool,
     /// A scheduler has marked it as a preemption victim.

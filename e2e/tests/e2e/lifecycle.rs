@@ -1,6 +1,7 @@
 //! Labs come and go, however they are treated, and leave nothing behind.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Stdio;
@@ -54,6 +55,32 @@ fn an_interrupted_start_leaves_nothing_behind() {
         }
         assert_is_gone("cut-short");
     }
+}
+
+#[test]
+fn a_lab_that_is_brought_down_while_it_starts_spares_the_next_of_its_name() {
+    let first = plimsoll("lab up --name twice").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    until("the API server to be started", || listed("twice")["processes"]["kube-apiserver"].is_number());
+    let second = Lab::up("twice", "");
+    assert_contains(&String::from_utf8_lossy(&first.wait_with_output().unwrap().stderr), "brought down");
+    assert_eq!(listed("twice")["state"], "running");
+
+    let mut guest =
+        second.command("exec -- sh -c").arg("sleep 1000 & echo $!; wait").stdout(Stdio::piped()).spawn().unwrap();
+    let grandchild = BufReader::new(guest.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    drop(second);
+    assert!(!guest.wait().unwrap().success() && !Path::new("/proc").join(grandchild).exists());
+}
+
+#[test]
+fn a_folder_that_is_not_a_lab_is_left_alone() {
+    let home = tempfile::tempdir().unwrap();
+    let notes = home.path().join("labs/week1/notes.txt");
+    fs::create_dir_all(notes.parent().unwrap()).and_then(|()| fs::write(&notes, "mine")).unwrap();
+    let lab = |arguments| attempt(plimsoll(arguments).env("PLIMSOLL_HOME", home.path()));
+    assert_eq!([lab("lab down"), lab("lab down --name week1")], [Ok(String::new()), Ok(String::new())]);
+    assert_contains(&lab("lab up --name week1").unwrap_err(), "is not a lab");
+    assert!(notes.exists());
 }
 
 #[test]

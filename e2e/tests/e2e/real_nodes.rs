@@ -58,6 +58,7 @@ fn a_volume_keeps_its_files(lab: &Lab) {
     let writer = json!({
         "command": ["sh", "-c", "echo start >> /data/starts; cat /data/starts; exec sleep 1000"],
         "volumeMounts": [{"name": "data", "mountPath": "/data"}],
+        "securityContext": {"runAsUser": 1000},
     });
     lab.apply([stateful_set("db", 1, writer)]);
     lab.runs("db-0");

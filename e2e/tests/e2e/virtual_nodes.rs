@@ -9,9 +9,14 @@ fn they_act_as_kubelets_do() {
     pods_start_and_end_as_annotated(&lab);
     load_is_shared_among_ready_pods(&lab);
     a_node_fails_and_recovers(&lab);
-    lab.lab("restart kube-apiserver");
-    lab.apply([pod("after-restart", json!({"nodeName": lab.node("worker")}))]);
+    for component in ["etcd", "kube-apiserver", "kube-controller-manager", "plimsoll"] {
+        lab.lab(&format!("restart {component}"));
+    }
+    lab.apply([pod("after-restart", json!({}))]);
     lab.runs("after-restart");
+    let at_once =
+        std::thread::scope(|scope| [(); 3].map(|()| scope.spawn(|| lab.lab("add-node"))).map(|it| it.join().unwrap()));
+    assert_eq!(std::collections::BTreeSet::from(at_once).len(), 3);
 }
 
 fn pods_that_do_not_belong_are_rejected(lab: &Lab) {

@@ -1,6 +1,7 @@
 //! What real nodes need of this machine, checked before anything is started.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -72,7 +73,7 @@ pub(super) fn size() -> Result<Size> {
 
 /// Refuses what a real node cannot be, and shrinks one that is larger than this machine.
 pub(crate) fn fit_to_host(nodes: &mut [KindNode], report: &mut dyn FnMut(Progress<'_>)) -> Result<()> {
-    let (host, mut shrunk) = (size()?, std::collections::BTreeSet::new());
+    let (host, mut warnings) = (size()?, std::collections::BTreeSet::new());
     for entry in nodes {
         let os = entry.node.meta.labels.get(OS_LABEL);
         ensure!(os.is_none_or(|os| os == "linux"), "real nodes run Linux; a lab without --real can have others");
@@ -86,7 +87,10 @@ pub(crate) fn fit_to_host(nodes: &mut [KindNode], report: &mut dyn FnMut(Progres
             ensure!(asked >= least, "a real node needs {name} of at least {}", quantity_of(name, least));
             if asked > most {
                 let most: Quantity = quantity_of(name, most);
-                shrunk.insert(format!("{name} {most}, not {}", quantity_of(name, asked)));
+                let asked = quantity_of(name, asked);
+                warnings.insert(format!(
+                    "a real node is no larger than this machine, so it has {name} {most}, not {asked}"
+                ));
                 entry.capacity.set(name, most);
                 entry.node.allocatable.set(name, quantity_of(name, allocatable).min(most));
             }
@@ -94,10 +98,14 @@ pub(crate) fn fit_to_host(nodes: &mut [KindNode], report: &mut dyn FnMut(Progres
         for mount in &mut entry.extra_mounts {
             let path = fs::canonicalize(&mount.host_path);
             mount.host_path = path.with_context(|| format!("cannot mount {} in a node", mount.host_path.display()))?;
+            if !mount.read_only && fs::metadata(&mount.host_path)?.mode() & 0o002 == 0 {
+                let path = mount.host_path.display();
+                warnings.insert(format!(
+                    "a node's root user is not the host's, so it cannot write to {path}; `chmod o+w` it"
+                ));
+            }
         }
     }
-    for change in shrunk {
-        report(Progress::Warning(&format!("a real node is no larger than this machine, so it has {change}")));
-    }
+    warnings.iter().for_each(|warning| report(Progress::Warning(warning)));
     Ok(())
 }

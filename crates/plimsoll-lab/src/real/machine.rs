@@ -1,10 +1,12 @@
 //! What a real node is made from, as `nodes/NAME/machine.json` in the lab's folder says.
 
-use std::fs;
+use std::fs::{self, File};
 use std::net::Ipv4Addr;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
+use nix::libc::{O_DIRECTORY, O_NOFOLLOW};
 use plimsoll_manifest::KindNode;
 use plimsoll_model::{CPU, MEMORY, PODS};
 use serde::{Deserialize, Serialize};
@@ -108,6 +110,22 @@ fn is_file_name(name: &str) -> bool {
 
 pub(crate) fn has_machine(folder: &Folder, name: &str) -> bool {
     is_file_name(name) && directory(folder, name).is_dir()
+}
+
+/// Open to every user in a pod, as in kind. Should this fail, the kubelet makes one for root alone.
+pub(crate) fn make_volume(folder: &Folder, node: &str, volume: &str) {
+    let make = || -> Result<()> {
+        let (id, path) =
+            (Some(Machine::load(folder, node)?.root_id()), directory(folder, node).join("volumes").join(volume));
+        fs::create_dir(&path)?;
+        // The node owns the parent, and could put a link in the directory's place.
+        let made = File::options().read(true).custom_flags(O_DIRECTORY | O_NOFOLLOW).open(path)?;
+        made.set_permissions(fs::Permissions::from_mode(0o777))?;
+        Ok(std::os::unix::fs::fchown(made, id, id)?)
+    };
+    if has_machine(folder, node) && is_file_name(volume) {
+        _ = make();
+    }
 }
 
 /// The names come from a PersistentVolume, which any administrator of the cluster can write.

@@ -17,7 +17,7 @@ mod sandbox;
 pub(crate) use cgroups::remove_all as remove_cgroups;
 pub(crate) use host::{check_host, fit_to_host};
 pub(crate) use images::store as store_image;
-pub(crate) use machine::{MAX_MACHINES, Machine, describe, has_machine, wipe_volume};
+pub(crate) use machine::{MAX_MACHINES, Machine, describe, has_machine, make_volume, wipe_volume};
 pub(crate) use machines::Machines;
 pub(crate) use network::{GATEWAY, Network, enter as enter_network};
 pub(crate) use sandbox::become_machine;

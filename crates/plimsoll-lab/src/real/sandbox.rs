@@ -122,7 +122,9 @@ impl Root {
             } else if !place.exists() {
                 File::create_new(&place)?;
             }
-            mount(Some(source), &place, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?;
+            // Mounts further down would stay writable, so a read-only one leaves them out.
+            let below = if read_only { MsFlags::empty() } else { MsFlags::MS_REC };
+            mount(Some(source), &place, NONE, MsFlags::MS_BIND | below, NONE)?;
             if read_only {
                 mount(NONE, &place, NONE, MsFlags::MS_BIND | MsFlags::MS_REMOUNT | MsFlags::MS_RDONLY, NONE)?;
             }

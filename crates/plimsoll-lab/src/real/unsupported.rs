@@ -78,6 +78,8 @@ pub(crate) fn has_machine(_: &Folder, _: &str) -> bool {
     false
 }
 
+pub(crate) fn make_volume(_: &Folder, _: &str, _: &str) {}
+
 pub(crate) fn wipe_volume(_: &Folder, _: &str, _: &str) {}
 
 pub(crate) fn remove_cgroups(_: &Folder) -> Result<()> {

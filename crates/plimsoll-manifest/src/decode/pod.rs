@@ -134,6 +134,7 @@ fn status(value: Value<'_>, spec: &PodSpec) -> PodStatus {
         unschedulable_message: unmet("PodScheduled")
             .filter(|it| it.peek("reason").text() == "Unschedulable")
             .map(|it| it.peek("message").text().into()),
+        unscheduled: unmet("PodScheduled").is_some(),
         unready: unmet("Ready").is_some(),
         preempted: condition("DisruptionTarget", "PreemptionByScheduler"),
         resize: resized

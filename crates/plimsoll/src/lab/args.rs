@@ -66,7 +66,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         lab: Which,
     },
-    /// Kill a program of the control plane and start it again
+    /// Stop a program of the control plane and start it again
     Restart {
         /// Such as kube-apiserver
         component: String,

@@ -1,0 +1,72 @@
+//! Prints the table of `docs/performance.md` for a live cluster.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use clap::{Args, ValueEnum};
+use serde_json::Value;
+
+use crate::peer::Peer;
+use crate::workloads::{Workload, nodes};
+
+/// The unit of the times in /proc.
+const MILLIS_A_TICK: f64 = 10.0;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// All of them, if none is named
+    workloads: Vec<Workload>,
+    #[arg(long, default_value_t = 5000)]
+    nodes: usize,
+    #[arg(long, default_value_t = 10_000)]
+    pods: usize,
+}
+
+struct Drain {
+    pods_a_second: f64,
+    cpu_millis_a_pod: f64,
+    peak_mib: u64,
+}
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let binary = crate::build("release")?;
+    let (binary, nodes) = (binary.to_str().context("the path is not UTF-8")?, nodes(options.nodes));
+    println!("| Workload | Pods a second | Binding alone | CPU a pod, ms | Peak MiB |\n|---|---|---|---|---|");
+    for workload in if options.workloads.is_empty() { Workload::value_variants() } else { &options.workloads } {
+        let (peer, pods) = (Peer::start(&nodes)?, workload.pods(options.pods));
+        peer.create_pods(&pods)?;
+        let started = Instant::now();
+        peer.bind(&pods, &nodes)?;
+        let ceiling = pods.len() as f64 / started.elapsed().as_secs_f64();
+        let ours = drain(&peer, &[binary, "run", "--replace-kube-scheduler"], &pods)?;
+        let theirs = drain(&peer, &["kube-scheduler"], &pods)?;
+        println!(
+            "| {} | {:.0} / {:.0} | {ceiling:.0} | {:.2} / {:.1} | {} / {} |",
+            workload.name(),
+            ours.pods_a_second,
+            theirs.pods_a_second,
+            ours.cpu_millis_a_pod,
+            theirs.cpu_millis_a_pod,
+            ours.peak_mib,
+            theirs.peak_mib
+        );
+    }
+    Ok(())
+}
+
+/// From the scheduler's start, so with the reading of the cluster, until it has bound a fresh backlog.
+fn drain(peer: &Peer, command: &[&str], pods: &[Value]) -> Result<Drain> {
+    peer.delete_pods()?;
+    peer.create_pods(pods)?;
+    let (started, scheduler) = (Instant::now(), peer.start_scheduler(command, 0)?);
+    peer.wait_until_bound(pods.len())?;
+    let (seconds, pid) = (started.elapsed().as_secs_f64(), scheduler.0.id());
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
+    let ticks = times.map(str::parse::<f64>).sum::<Result<f64, _>>()?;
+    Ok(Drain {
+        pods_a_second: pods.len() as f64 / seconds,
+        cpu_millis_a_pod: ticks * MILLIS_A_TICK / pods.len() as f64,
+        peak_mib: crate::peak_mib(pid)?,
+    })
+}
