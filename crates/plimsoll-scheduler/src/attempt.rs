@@ -13,7 +13,7 @@ use crate::profile::Profile;
 use crate::sets::{NodeId, NodeSet, Tiers};
 use crate::sieve::Sieve;
 use crate::state::{Cluster, Ledger, PodId, TermId};
-use crate::{Failure, Plugin};
+use crate::{Failure, Plugin, Preemption, Rejections};
 
 pub(crate) struct Attempt<'a> {
     pub(crate) pod: &'a Pod,
@@ -115,9 +115,10 @@ impl<'a> Attempt<'a> {
         sieve
     }
 
-    /// The selectors of pods whose arrival could lift one of these rejections.
-    pub(crate) fn awaits(&self, sieve: &Sieve) -> Vec<Selector> {
-        let gave = |reason| sieve.fallen.iter().any(|fallen| fallen.reason == reason);
+    /// The selectors of pods whose arrival could lift one of these rejections, or one that preemption met behind them.
+    pub(crate) fn awaits(&self, rejections: &Rejections, preemption: &Preemption) -> Vec<Selector> {
+        let hidden = if let Preemption::Useless(still) = preemption { &still.counts[..] } else { &[] };
+        let gave = |reason| rejections.counts.iter().chain(hidden).any(|(given, _)| *given == reason);
         let spread = self.class.spread.hard.iter().filter(|_| gave(Reason::Spread)).map(|it| &it.spec.label_selector);
         let affinity = self.pod.spec.pod_affinity.required.first().filter(|_| gave(Reason::PodAffinity));
         spread.chain(affinity.map(|term| &term.label_selector)).flatten().cloned().collect()

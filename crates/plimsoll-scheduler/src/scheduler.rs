@@ -130,7 +130,8 @@ impl Scheduler {
         let mut rejections = Rejections { n_nodes: cluster.nodes.all.len(), counts: Vec::new() };
         rejections.add_all(&sieve.fallen);
         let preemption = preemption::preempt(&attempt, cluster, &sieve);
-        let failure = Arc::new(Failure::Unfit { rejections, preemption, awaits: attempt.awaits(&sieve).into() });
+        let awaits = attempt.awaits(&rejections, &preemption).into();
+        let failure = Arc::new(Failure::Unfit { rejections, preemption, awaits });
         class.failed = fails_like_its_class().then(|| (cluster.version, failure.clone()));
         Decision::Pending(failure)
     }

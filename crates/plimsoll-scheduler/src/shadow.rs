@@ -18,6 +18,8 @@ const WINDOW: Duration = Duration::from_secs(2);
 /// How long before a pod's arrival a change may have been missed by the scheduler that placed it.
 const CACHE_LAG: Duration = Duration::from_millis(250);
 const MAX_UNDONE: usize = 16;
+/// On each side of a binding, how many others are tried in any order with it.
+const MAX_UNORDERED: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Agreement {
@@ -59,8 +61,27 @@ pub struct Shadow {
 struct Seen {
     pod: Arc<Pod>,
     place: Option<PodId>,
-    /// Its order among pods, and the time.
-    arrival: (u64, Duration),
+    nomination: Option<PodId>,
+    turn: Turn,
+}
+
+/// A pod's place in the other scheduler's queue.
+#[derive(Clone, Copy)]
+struct Turn {
+    priority: i32,
+    order: u64,
+    arrived: Duration,
+    /// It has failed before or came in a list, so `order` says nothing.
+    is_unknown: bool,
+}
+
+impl Turn {
+    /// `None` if either could have been decided first, as when the more urgent one came later.
+    fn is_before(self, other: Self) -> Option<bool> {
+        let came_first = self.order < other.order;
+        let agrees = self.priority == other.priority || came_first == (self.priority > other.priority);
+        (agrees && !self.is_unknown && !other.is_unknown).then_some(came_first)
+    }
 }
 
 #[derive(Clone)]
@@ -133,12 +154,13 @@ impl Shadow {
 
     /// Makes the change. For a pod or a node, returns the one that undoes it.
     fn swap(&mut self, change: Change, now: Duration) -> Option<Change> {
+        let is_listed = matches!(change, Change::Listed(_));
         let (object, is_present) = match change {
             Change::Applied(object) | Change::Listed(object) => (object, true),
             Change::Deleted(object) => (object, false),
         };
         let old = match &object {
-            Object::Pod(pod) => self.swap_pod(pod, is_present, now).map(Object::Pod),
+            Object::Pod(pod) => self.swap_pod(pod, is_present, is_listed, now).map(Object::Pod),
             Object::Node(node) => self.scheduler.node(&node.meta.name).cloned().map(Object::Node),
             _ => None,
         };
@@ -150,15 +172,21 @@ impl Shadow {
         matches!(object, Object::Pod(_) | Object::Node(_)).then(|| old.map_or(Change::Deleted(object), Change::Applied))
     }
 
-    fn swap_pod(&mut self, pod: &Arc<Pod>, is_present: bool, now: Duration) -> Option<Arc<Pod>> {
+    fn swap_pod(&mut self, pod: &Arc<Pod>, is_present: bool, is_listed: bool, now: Duration) -> Option<Arc<Pod>> {
         let old = self.pods.remove(&pod.meta.key());
-        old.as_ref().and_then(|old| old.place).inspect(|id| _ = self.scheduler.remove_pod(*id));
+        old.as_ref().and_then(|old| old.place.or(old.nomination)).inspect(|id| _ = self.scheduler.remove_pod(*id));
         if is_present {
             self.n_arrivals += 1;
-            let same = old.as_ref().filter(|old| old.pod.meta.uid == pod.meta.uid);
-            let arrival = same.map_or((self.n_arrivals, now), |old| old.arrival);
+            // A gated pod joins the queue when its last gate goes.
+            let same =
+                old.as_ref().filter(|old| old.pod.meta.uid == pod.meta.uid && old.pod.spec.scheduling_gates.is_empty());
+            let new = Turn { priority: pod.priority(), order: self.n_arrivals, arrived: now, is_unknown: is_listed };
+            let mut turn = same.map_or(new, |old| old.turn);
+            turn.is_unknown |= pod.status.unschedulable_message.is_some();
             let place = pod.node_name.as_ref().map(|node| self.scheduler.add_pod(pod.clone(), node));
-            self.pods.insert(pod.meta.key(), Seen { pod: pod.clone(), place, arrival });
+            let nominated = pod.status.nominated_node_name.as_ref().filter(|_| place.is_none());
+            let nomination = nominated.map(|node| self.scheduler.nominate(pod.clone(), node));
+            self.pods.insert(pod.meta.key(), Seen { pod: pod.clone(), place, nomination, turn });
         }
         old.map(|old| old.pod)
     }
@@ -207,42 +235,48 @@ impl Shadow {
     }
 
     fn is_race(&mut self, judgement: &Judgement) -> bool {
-        let order_of = |change: &Change| match change {
-            Change::Applied(Object::Pod(pod)) => self.pods.get(&pod.meta.key()).map(|seen| seen.arrival.0),
-            _ => None,
-        };
-        let Some((order, arrived)) = self.pods.get(&judgement.pod.meta.key()).map(|seen| seen.arrival) else {
-            return false;
-        };
+        let Some(turn) = self.pods.get(&judgement.pod.meta.key()).map(|seen| seen.turn) else { return false };
+        self.other_histories(&judgement.pod, turn).into_iter().any(|history| {
+            let undos: Vec<_> = history.into_iter().filter_map(|change| self.swap(change, turn.arrived)).collect();
+            let mut other = judgement.clone();
+            self.compare(&mut other);
+            undos.into_iter().rev().for_each(|undo| _ = self.swap(undo, turn.arrived));
+            matches!(other.agreement, Agreement::Best | Agreement::Sampled)
+        })
+    }
+
+    /// Each leads from the cluster as it stands to one that the pod could have been decided in. Only orders that the
+    /// queue allows are tried, for among enough others almost any placement is best in one.
+    fn other_histories(&self, pod: &Pod, turn: Turn) -> Vec<Vec<Change>> {
         // The latest first.
         let past: Vec<_> =
-            self.recent.iter().rev().take_while(|it| it.0 + CACHE_LAG >= arrived).map(|it| &it.1).collect();
+            self.recent.iter().rev().take_while(|it| it.0 + CACHE_LAG >= turn.arrived).map(|it| &it.1).collect();
         // Pods that are waiting now and are bound next may have been decided already.
-        let mut keys = foldhash::HashSet::from_iter([judgement.pod.meta.key()]);
+        let mut keys = foldhash::HashSet::from_iter([pod.meta.key()]);
         let is_first_binding =
             |change: &&Change| self.binding_in(change).is_some_and(|(pod, _)| keys.insert(pod.meta.key()));
         let future: Vec<_> = self.inbox.iter().map(|(_, change)| change).filter(is_first_binding).collect();
 
-        // Most often pods were decided in the order that they arrived.
-        let earlier = future.iter().filter(|change| order_of(change).is_some_and(|other| other < order));
-        let is_unbinding = |undo: &Change| matches!(undo, Change::Applied(Object::Pod(pod)) if pod.node_name.is_none());
-        let is_later = |undo: &Change| is_unbinding(undo) && order_of(undo).is_some_and(|other| other > order);
-        let in_order: Vec<_> = past.iter().filter(|undo| is_later(undo)).chain(earlier).copied().collect();
-        let unseen: Vec<_> = past.iter().filter(|undo| !is_unbinding(undo)).take(MAX_UNDONE).copied().collect();
-        let mut histories: Vec<_> = (0..=unseen.len()).map(|n| [&unseen[..n], &in_order].concat()).collect();
-        // Pods that are tried again keep no such order.
-        let nearest: Vec<_> = past.iter().take(3).chain(future.iter().take(3)).copied().collect();
-        let subset = |bits: usize| (0..nearest.len()).filter(|i| bits >> i & 1 == 1).map(|i| nearest[i]).collect();
-        histories.extend((1..1 << nearest.len()).map(subset));
-        histories.retain(|history| !history.is_empty());
-        let histories: Vec<Vec<_>> = histories.into_iter().map(|it| it.into_iter().cloned().collect()).collect();
+        let is_unbinding =
+            |undo: &&Change| matches!(undo, Change::Applied(Object::Pod(pod)) if pod.node_name.is_none());
+        let (bound, unseen): (Vec<_>, Vec<_>) = past.into_iter().partition(is_unbinding);
+        let went_first = |change: &Change| match change {
+            Change::Applied(Object::Pod(other)) => self.pods.get(&other.meta.key())?.turn.is_before(turn),
+            _ => None,
+        };
+        let later = bound.iter().filter(|it| went_first(it) == Some(false));
+        let in_order: Vec<_> = later.chain(future.iter().filter(|it| went_first(it) == Some(true))).copied().collect();
+        let unordered =
+            [&bound, &future].map(|side| side.iter().filter(|it| went_first(it).is_none()).take(MAX_UNORDERED));
+        let unordered: Vec<_> = unordered.into_iter().flatten().copied().collect();
 
-        histories.into_iter().any(|history| {
-            let undos: Vec<_> = history.into_iter().filter_map(|change| self.swap(change, arrived)).collect();
-            let mut other = judgement.clone();
-            self.compare(&mut other);
-            undos.into_iter().rev().for_each(|undo| _ = self.swap(undo, arrived));
-            matches!(other.agreement, Agreement::Best | Agreement::Sampled)
-        })
+        let mut histories = Vec::new();
+        for bits in 0..1usize << unordered.len() {
+            let moved: Vec<_> = (0..unordered.len()).filter(|i| bits >> i & 1 == 1).map(|i| unordered[i]).collect();
+            let n_missed = unseen.len().min(if bits == 0 { MAX_UNDONE } else { 2 });
+            histories.extend((0..=n_missed).map(|n| [&unseen[..n], &in_order, &moved].concat()));
+        }
+        histories.retain(|history| !history.is_empty());
+        histories.into_iter().map(|history| history.into_iter().cloned().collect()).collect()
     }
 }

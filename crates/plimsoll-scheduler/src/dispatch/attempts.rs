@@ -49,7 +49,7 @@ impl Dispatcher {
             return self.bind(slot, name, now);
         }
         self.enter(slot, Stage::BindingClaims, None);
-        Some(Action::BindClaims { pod: pod.clone(), claims: self.assume_claims(claims, &name), node: name })
+        Some(Action::BindClaims { pod: pod.clone(), claims: self.assume_claims(pod, claims, &name), node: name })
     }
 
     pub(super) fn bind(&mut self, slot: Slot, node: Str, now: Duration) -> Option<Action> {
@@ -151,8 +151,8 @@ impl Dispatcher {
                     self.check_volumes(slot, now);
                 }
             }
-            (Action::BindClaims { pod, claims, .. }, Err(error)) => {
-                self.revert_claims(claims, now);
+            (Action::BindClaims { pod, .. }, Err(error)) => {
+                self.revert_claims(pod, now);
                 if let Some(slot) = in_stage(self, pod, Stage::BindingClaims) {
                     self.give_up_on_volumes(slot, &error, now);
                 }

@@ -89,10 +89,7 @@ impl Dispatcher {
             Object::Pod(pod) if pod.is_finished() => self.delete_pod(&pod.meta.key()),
             Object::Pod(pod) => self.apply_pod(pod.clone(), problem, now),
             _ if self.scheduler.cluster.has(object) => {}
-            _ => {
-                self.scheduler.apply(object);
-                self.follow_change(object, now);
-            }
+            _ => self.follow_change(object, true, now),
         }
     }
 
@@ -101,12 +98,13 @@ impl Dispatcher {
         if let Object::Pod(pod) = object {
             return self.delete_pod(&pod.meta.key());
         }
-        self.scheduler.delete(object);
-        self.follow_change(object, now);
+        self.follow_change(object, false, now);
     }
 
-    fn follow_change(&mut self, object: &Object, now: Duration) {
-        self.check_volumes_after(object, now);
+    fn follow_change(&mut self, object: &Object, is_present: bool, now: Duration) {
+        let was_for = self.reservation_of(object);
+        self.scheduler.cluster.set_object(object, is_present);
+        self.check_volumes_after(object, was_for, now);
         self.waiting.queue.handle_change(match object {
             Object::Node(_) => Change::Nodes,
             Object::Namespace(_) | Object::Service(_) | Object::Workload(_) => Change::Pods,
@@ -123,5 +121,13 @@ impl Dispatcher {
 
     fn unbound(&mut self, slot: Slot) -> Option<&mut Unbound> {
         self.pods.get_mut(slot)?.unbound.as_deref_mut()
+    }
+
+    /// How many entries of any kind are held for pods and their claims.
+    #[cfg(test)]
+    pub(crate) fn size(&self) -> usize {
+        let cluster = &self.scheduler.cluster;
+        let placed = cluster.all_pods().count() + cluster.nominated.len();
+        self.slots.len() + self.pods.len() + self.outbox.len() + self.waiting.size() + self.volumes.size() + placed
     }
 }

@@ -61,19 +61,25 @@ impl Dispatcher {
         });
         let has_changed = is_new || !look_alike(old, &pod) || unbound.problem != problem;
         unbound.problem = problem;
-        // An update that was on its way before our own write must not undo what that write said.
-        if is_new || status_of(old) != status_of(&pod) {
+        // Once we have written its status, an update may be the echo of any earlier write. It is not believed, but if
+        // it differs from the last, the next report is written to make sure.
+        let is_echo = unbound.n_attempts > 0;
+        if !is_echo {
             unbound.reported = status_of(&pod);
+        } else if status_of(old) != status_of(&pod) && unbound.reported != status_of(&pod) {
+            unbound.reported = (None, None);
         }
         let (stage, mut nominated) = (unbound.stage, unbound.nomination.as_ref().map(|(node, _)| node.clone()));
         if stage.holds_room() {
             return self.node_of(slot).into_iter().for_each(|node| self.place(slot, &node));
         }
-        let is_renominated = is_new || old.status.nominated_node_name != pod.status.nominated_node_name;
+        let is_renominated = is_new || (!is_echo && old.status.nominated_node_name != pod.status.nominated_node_name);
         if is_renominated {
             nominated = pod.status.nominated_node_name.clone();
         }
         if has_changed || is_renominated {
+            // Ended outright, since what it kept others from may have changed with it.
+            self.end_nomination(slot, None);
             self.nominate(slot, nominated.filter(|_| !pod.meta.terminating));
         }
         if has_changed {

@@ -14,8 +14,9 @@ use crate::queue::Change;
 
 #[derive(Default)]
 pub(super) struct Volumes {
-    /// Claims and volumes that the scheduler has as they will be, each as the cluster last showed it.
-    assumed: HashMap<Key, Object>,
+    /// Claims and volumes that the scheduler has as they will be, each as the cluster last showed it and with the UID
+    /// of the pod that it is for.
+    assumed: HashMap<Key, (Object, Str)>,
     /// The pods that wait for each claim.
     waiting: BTreeSet<(Key, Slot)>,
 }
@@ -37,15 +38,25 @@ impl Volumes {
     pub(super) fn forget(&mut self, pod: &Pod, slot: Slot) {
         claims_of(pod).for_each(|claim| _ = self.waiting.remove(&(claim, slot)));
     }
+
+    #[cfg(test)]
+    pub(super) fn size(&self) -> usize {
+        self.assumed.len() + self.waiting.len()
+    }
 }
 
 impl Dispatcher {
     /// Keeps the next pod from choosing the same volume, or another node for the same claim. Returns the bindings that
     /// have yet to be written.
-    pub(super) fn assume_claims(&mut self, mut bindings: Vec<ClaimBinding>, node: &Str) -> Vec<ClaimBinding> {
+    pub(super) fn assume_claims(
+        &mut self,
+        pod: &Pod,
+        mut bindings: Vec<ClaimBinding>,
+        node: &Str,
+    ) -> Vec<ClaimBinding> {
         bindings.retain(|binding| {
             let Some((shown, assumed)) = self.after_binding(binding, node) else { return false };
-            self.volumes.assumed.insert(subject(binding), shown);
+            self.volumes.assumed.insert(subject(binding), (shown, pod.meta.uid.clone()));
             self.scheduler.apply(&assumed);
             true
         });
@@ -69,24 +80,31 @@ impl Dispatcher {
         Some((Object::PersistentVolume(volume.clone()), Object::PersistentVolume(reserved)))
     }
 
-    /// A write that did go through comes back by the watch.
-    pub(super) fn revert_claims(&mut self, bindings: &[ClaimBinding], now: Duration) {
-        for binding in bindings {
-            if let Some(shown) = self.volumes.assumed.remove(&subject(binding)) {
-                self.scheduler.apply(&shown);
-                self.waiting.queue.handle_change(Change::Storage);
-                self.check_volumes_of(&binding.claim, now);
-            }
+    /// Takes back what is still assumed for the pod. A write that did go through comes back by the watch.
+    pub(super) fn revert_claims(&mut self, pod: &Pod, now: Duration) {
+        let reverted = self.volumes.assumed.extract_if(|_, (_, uid)| *uid == pod.meta.uid);
+        let mut reverted: Vec<_> = reverted.map(|(key, (shown, _))| (key, shown)).collect();
+        reverted.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        if !reverted.is_empty() {
+            reverted.iter().for_each(|(_, shown)| self.scheduler.apply(shown));
+            self.waiting.queue.handle_change(Change::Storage);
+            claims_of(pod).for_each(|claim| self.check_volumes_of(&claim, now));
         }
     }
 
-    /// Follows up the pods whose wait this object's change could end.
-    pub(super) fn check_volumes_after(&mut self, object: &Object, now: Duration) {
+    /// The claim that a volume is reserved for, as the scheduler has it.
+    pub(super) fn reservation_of(&self, object: &Object) -> Option<Key> {
+        let Object::PersistentVolume(volume) = object else { return None };
+        Some(self.scheduler.storage().volume(&volume.meta.name)?.claim_ref.as_ref()?.key.clone())
+    }
+
+    /// Follows up the pods whose wait this object's change could end. `was_for` is its reservation before the change.
+    pub(super) fn check_volumes_after(&mut self, object: &Object, was_for: Option<Key>, now: Duration) {
         let key = object.meta().key();
         let claims = match object {
             Object::PersistentVolumeClaim(_) => vec![key.clone()],
             Object::PersistentVolume(volume) => {
-                let reserved_for = volume.claim_ref.iter().map(|it| it.key.clone());
+                let reserved_for = volume.claim_ref.iter().map(|it| it.key.clone()).chain(was_for);
                 reserved_for.chain(self.scheduler.storage().claimants(&key.name).iter().cloned()).collect()
             }
             Object::Node(_) if self.scheduler.node(&key.name).is_none() => {
@@ -116,6 +134,12 @@ impl Dispatcher {
             Ok(false) => {}
             Err(cause) => self.give_up_on_volumes(slot, &cause, now),
         }
+    }
+
+    pub(super) fn time_out_volumes(&mut self, slot: Slot, now: Duration) {
+        self.give_up_on_volumes(slot, "context deadline exceeded", now);
+        // What the watch has not shown by now is not so, and the next attempt must write it again.
+        self.revert_claims(&self.pods[slot].pod.clone(), now);
     }
 
     pub(super) fn give_up_on_volumes(&mut self, slot: Slot, cause: &str, now: Duration) {

@@ -62,6 +62,13 @@ pub(super) struct Waiting {
     next_sweep: Duration,
 }
 
+#[cfg(test)]
+impl Waiting {
+    pub(super) fn size(&self) -> usize {
+        self.queue.len() + self.n_pods + self.timers.len() + self.woken.len()
+    }
+}
+
 impl Dispatcher {
     /// Moves a pod to a stage, which voids its tickets, and sets or clears its timer. Returns its new ticket.
     pub(super) fn enter(&mut self, slot: Slot, stage: Stage, timer: Option<Duration>) -> (u64, Slot) {
@@ -131,7 +138,7 @@ impl Dispatcher {
         }
         while let Some(&(_, slot)) = self.waiting.timers.first().filter(|(due, _)| *due <= now) {
             if self.unbound(slot).is_some_and(|unbound| unbound.stage == Stage::AwaitingVolumes) {
-                self.give_up_on_volumes(slot, "context deadline exceeded", now);
+                self.time_out_volumes(slot, now);
             } else {
                 self.enter(slot, Stage::Queued, None);
             }

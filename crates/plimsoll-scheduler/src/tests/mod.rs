@@ -2,9 +2,12 @@
 //!
 //! Seeds are fixed, and a failure names its seed and step.
 
+mod dispatch;
+mod fixtures;
 mod generate;
 mod reference;
 mod run;
+mod shadow;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

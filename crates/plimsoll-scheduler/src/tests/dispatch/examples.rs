@@ -1,0 +1,256 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_model::*;
+
+use crate::tests::fixtures::{claim, class, ms, node, object, on, pod, volume};
+use crate::{Action, Dispatcher, Profiles, Scheduler};
+
+const NOTHING: [&str; 0] = [];
+
+struct Bench {
+    core: Dispatcher,
+    now: Duration,
+    /// Of the last report.
+    message: Str,
+}
+
+impl Bench {
+    fn new(objects: impl IntoIterator<Item = Object>) -> Self {
+        let core =
+            Dispatcher::new(Scheduler::new(Profiles::default()), vec![DEFAULT_SCHEDULER.into()], Patience::default());
+        let mut bench = Self { core, now: Duration::ZERO, message: Str::default() };
+        objects.into_iter().for_each(|object| bench.apply(object));
+        bench
+    }
+
+    fn apply(&mut self, object: Object) {
+        self.core.handle_applied(&object, None, self.now);
+    }
+
+    fn delete(&mut self, object: Object) {
+        self.core.handle_deleted(&object, self.now);
+    }
+
+    fn poll(&mut self) -> Action {
+        self.core.poll_action(self.now).unwrap()
+    }
+
+    fn fail(&mut self, action: &Action) {
+        self.core.handle_outcome(action, Err("refused".into()), self.now);
+    }
+
+    /// Lets every action that is due succeed, and describes them.
+    fn run(&mut self) -> Vec<String> {
+        let mut lines = Vec::new();
+        while let Some(action) = self.core.poll_action(self.now) {
+            lines.push(match &action {
+                Action::Bind { pod, node, .. } => format!("bind {} to {node}", pod.meta.name),
+                Action::BindClaims { pod, claims, .. } => format!("{} claims of {}", claims.len(), pod.meta.name),
+                Action::Report(report) => {
+                    self.message = report.message.clone();
+                    let word = if report.is_news { "report" } else { "repeat" };
+                    let node = report.nominated_node.iter().map(|node| format!(" for {node}"));
+                    let victims = report.victims.iter().map(|victim| format!(" evicting {}", victim.meta.name));
+                    format!("{word} {}{}", report.pod.meta.name, node.chain(victims).collect::<String>())
+                }
+                Action::Pass => "pass".into(),
+            });
+            self.core.handle_outcome(&action, Ok(()), self.now);
+        }
+        lines
+    }
+
+    fn run_at(&mut self, millis: u64) -> Vec<String> {
+        self.now = ms(millis);
+        self.run()
+    }
+}
+
+fn next_to(app: &str, pod: Pod) -> Pod {
+    let label_selector = Some(Selector(vec![Requirement::equals("app", app)]));
+    let term = PodAffinityTerm { label_selector, topology_key: HOSTNAME_LABEL.into(), ..Default::default() };
+    Pod { spec: pod.spec.with(|spec| spec.pod_affinity.required.push(term)), ..pod }
+}
+
+/// A pod, and a claim of the same name for it.
+fn with_claim(name: &str, class: &str) -> [Object; 2] {
+    let mut pod = pod(name, 600, 0);
+    pod.spec = pod.spec.with(|spec| spec.volumes.push(Volume::Claim(name.into())));
+    [Object::PersistentVolumeClaim(Arc::new(claim("shop", name, class))), object(pod)]
+}
+
+fn with_status(mut pod: Pod, message: &str, nominated: Option<&str>) -> Object {
+    (pod.status.unschedulable_message, pod.status.nominated_node_name) =
+        (Some(message.into()), nominated.map(Str::from));
+    object(pod)
+}
+
+#[test]
+fn pods_go_by_priority_and_then_by_arrival() {
+    let mut bench = Bench::new([node("n", 1000)]);
+    [("z", 0), ("low", -1), ("high", 9), ("a", 0)].into_iter().for_each(|it| bench.apply(object(pod(it.0, 1, it.1))));
+    assert_eq!(bench.run(), ["bind high to n", "bind z to n", "bind a to n", "bind low to n"]);
+}
+
+#[test]
+fn backoff_doubles_from_one_second_to_ten() {
+    let mut bench = Bench::new([node("n", 1000), object(pod("a", 1, 0))]);
+    for seconds in [1, 2, 4, 8, 10, 10] {
+        let bind = bench.poll();
+        assert!(matches!(bind, Action::Bind { .. }));
+        bench.fail(&bind);
+        assert_eq!(bench.run().len(), 1);
+        assert_eq!(bench.core.poll_timeout() - bench.now, Duration::from_secs(seconds));
+        bench.now = bench.core.poll_timeout() - ms(1);
+        assert_eq!(bench.run(), NOTHING);
+        bench.now += ms(1);
+    }
+}
+
+#[test]
+fn a_pod_is_tried_at_once_for_a_change_that_could_help_and_for_no_other() {
+    let big = object(on("n", pod("big", 900, 0)));
+    let mut bench = Bench::new([node("n", 1000), big.clone(), object(pod("a", 500, 0))]);
+    assert_eq!(bench.run(), ["report a"]);
+    for change in [node("n", 1000), big.clone(), class("local", NO_PROVISIONER), object(on("n", pod("small", 1, 0)))] {
+        bench.apply(change);
+        assert_eq!(bench.run(), NOTHING);
+    }
+    bench.delete(big);
+    assert_eq!(bench.run(), ["bind a to n"]);
+}
+
+#[test]
+fn a_pod_that_fails_again_within_its_backoff_is_reported_when_that_ends() {
+    let mut bench = Bench::new([node("n", 100), object(pod("a", 500, 0))]);
+    assert_eq!(bench.run(), ["report a"]);
+    bench.apply(node("m", 100));
+    assert_eq!(bench.run(), ["pass"]);
+    assert_eq!(bench.run_at(1000), ["report a"]);
+    assert!(bench.message.starts_with("0/2 nodes"));
+}
+
+#[test]
+fn a_failed_bind_gives_its_room_back() {
+    let mut bench = Bench::new([node("n", 1000), object(pod("a", 600, 0)), object(pod("b", 600, 0))]);
+    let bind = bench.poll();
+    assert_eq!(bench.run(), ["report b"]);
+    bench.fail(&bind);
+    assert_eq!(bench.run(), ["report a", "bind b to n"]);
+    assert_eq!(bench.message, "running Bind plugin \"DefaultBinder\": refused");
+}
+
+#[test]
+fn a_nominated_pod_keeps_its_room_and_does_not_preempt_twice() {
+    let [a, b] = ["a", "b"].map(|name| object(on("n", pod(name, 500, 0))));
+    let spare = object(on("m", pod("spare", 1000, 5)));
+    let mut bench = Bench::new([node("n", 1000), node("m", 1000), a.clone(), b.clone(), spare]);
+    bench.apply(object(pod("high", 1000, 9)));
+    assert_eq!(bench.run(), ["report high for n evicting a evicting b"]);
+    bench.delete(a);
+    bench.apply(object(pod("low", 500, 0)));
+    assert_eq!(bench.run_at(5000), ["report high for n", "report low"]);
+    assert!(bench.message.contains("2 Insufficient cpu"));
+    bench.delete(b);
+    assert_eq!(bench.run(), ["bind high to n", "pass"]);
+}
+
+#[test]
+fn a_late_echo_of_an_earlier_report_does_not_undo_a_nomination() {
+    let victims = [("n", "a", 0), ("m", "b", 1)].map(|it| object(on(it.0, pod(it.1, 1000, it.2))));
+    let mut bench =
+        Bench::new([node("n", 1000), node("m", 1000), object(pod("high", 1000, 9))].into_iter().chain(victims));
+    assert_eq!(bench.run(), ["report high for n evicting a"]);
+    let echo = with_status(pod("high", 1000, 9), &bench.message, Some("n"));
+    bench.delete(node("n", 1000));
+    assert_eq!(bench.run(), ["report high for m evicting b"]);
+    bench.apply(echo);
+    bench.delete(object(pod("b", 0, 0)));
+    bench.apply(object(pod("first", 1000, 9)));
+    assert_eq!(bench.run(), ["report first", "bind high to m"]);
+}
+
+#[test]
+fn a_late_echo_of_an_earlier_report_does_not_pass_for_the_status() {
+    let mut bench = Bench::new([node("n", 100), object(pod("a", 500, 0))]);
+    assert_eq!(bench.run(), ["report a"]);
+    let echo = with_status(pod("a", 500, 0), &bench.message, None);
+    bench.apply(node("m", 100));
+    assert_eq!(bench.run_at(20_000), ["report a"]);
+    bench.apply(echo);
+    bench.delete(node("m", 100));
+    assert_eq!(bench.run_at(40_000), ["report a"]);
+    assert_eq!(bench.run_at(400_000), ["repeat a"]);
+}
+
+#[test]
+fn a_pod_preempts_as_soon_as_the_peer_that_it_needs_arrives() {
+    let high = object(next_to("db", pod("high", 900, 9)));
+    let mut bench = Bench::new([node("n", 1000), object(on("n", pod("low", 900, 0))), high]);
+    assert_eq!(bench.run(), ["report high"]);
+    bench.apply(object(on("n", pod("db", 1, 9))));
+    assert_eq!(bench.run(), ["report high for n evicting low"]);
+}
+
+#[test]
+fn relabelling_a_nominated_pod_wakes_those_that_avoid_it() {
+    let mut shy = next_to("db", pod("shy", 1, 0));
+    shy.spec = shy.spec.with(|spec| std::mem::swap(&mut spec.pod_affinity, &mut spec.pod_anti_affinity));
+    let mut db = pod("db", 1, 9);
+    db.spec = db.spec.with(|spec| spec.scheduler_name = Some("other".into()));
+    let mut bench = Bench::new([node("n", 1000), with_status(db.clone(), "", Some("n")), object(shy)]);
+    assert_eq!(bench.run(), ["report shy"]);
+    db.meta.labels = Labels::default();
+    bench.apply(with_status(db, "", Some("n")));
+    assert_eq!(bench.run(), ["bind shy to n"]);
+}
+
+#[test]
+fn an_unreadable_pod_is_reported_and_not_placed() {
+    let mut bench = Bench::new([node("n", 1000)]);
+    bench.core.handle_applied(&object(pod("a", 1, 0)), Some("spec.affinity".into()), bench.now);
+    assert_eq!(bench.run(), ["report a"]);
+    assert!(bench.message.ends_with("does not understand: spec.affinity"));
+    assert_eq!(bench.run_at(1000), ["repeat a"]);
+    bench.apply(object(pod("a", 1, 0)));
+    assert_eq!(bench.run_at(3000), ["bind a to n"]);
+}
+
+#[test]
+fn a_pod_whose_volume_never_comes_gives_up_its_room_and_asks_again() {
+    let mut bench =
+        Bench::new([node("n", 1000), class("standard", "disk")].into_iter().chain(with_claim("a", "standard")));
+    bench.apply(object(pod("b", 600, 0)));
+    assert_eq!(bench.run(), ["1 claims of a", "report b"]);
+    assert_eq!(bench.run_at(599_999), ["repeat b"]);
+    assert_eq!(bench.run_at(600_000), ["bind b to n", "report a"]);
+    assert!(bench.message.ends_with("binding volumes: context deadline exceeded"));
+    // The watch never showed the first write, so it must be made again.
+    bench.delete(object(pod("b", 600, 0)));
+    assert_eq!(bench.run_at(601_000), ["1 claims of a"]);
+}
+
+#[test]
+fn a_pod_stops_waiting_for_a_volume_that_is_deleted() {
+    let disk = Object::PersistentVolume(Arc::new(volume("disk", "local")));
+    let mut bench = Bench::new([node("n", 1000), class("local", NO_PROVISIONER), disk.clone()]);
+    with_claim("a", "local").into_iter().for_each(|it| bench.apply(it));
+    assert_eq!(bench.run(), ["1 claims of a"]);
+    bench.delete(disk);
+    assert_eq!(bench.run(), ["report a"]);
+}
+
+#[test]
+fn a_failed_write_does_not_free_a_volume_that_has_since_gone_to_another_claim() {
+    let disk = Object::PersistentVolume(Arc::new(volume("disk", "local")));
+    let mut bench = Bench::new([node("n", 9000), class("local", NO_PROVISIONER), disk.clone()]);
+    with_claim("a", "local").into_iter().for_each(|it| bench.apply(it));
+    let doomed = bench.poll();
+    bench.apply(disk);
+    with_claim("b", "local").into_iter().for_each(|it| bench.apply(it));
+    assert_eq!(bench.run(), ["1 claims of b"]);
+    bench.fail(&doomed);
+    with_claim("c", "local").into_iter().for_each(|it| bench.apply(it));
+    assert_eq!(bench.run(), ["report a", "report c"]);
+}
