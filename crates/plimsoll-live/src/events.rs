@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
@@ -19,6 +19,8 @@ const MAX_QUEUED: usize = 50_000;
 const MAX_SENDING: usize = 8;
 /// Between events while binds keep the API server busy.
 const TRICKLE: Duration = Duration::from_millis(100);
+/// A shorter pause in the binds, as when a watch reconnects, lets no flood of events in.
+const LULL: Duration = Duration::from_millis(500);
 /// Between updates to the count of an event that repeats.
 const SERIES_PERIOD: SignedDuration = SignedDuration::from_secs(60);
 /// Longer than a Pending pod goes without being tried.
@@ -56,7 +58,7 @@ struct Journal {
     /// By the pod's UID.
     failures: HashMap<Str, Series>,
     swept: Timestamp,
-    is_busy: bool,
+    busy_until: Option<Instant>,
     n_sending: usize,
 }
 
@@ -120,12 +122,13 @@ impl Recorder {
         self.wake.notify_one();
     }
 
-    pub(crate) fn set_busy(&self, is_busy: bool) {
-        self.journal().is_busy = is_busy;
+    /// Binds are keeping the API server busy.
+    pub(crate) fn give_way(&self) {
+        self.journal().busy_until = Some(Instant::now() + LULL);
     }
 
     pub(crate) async fn flushed(&self) {
-        self.set_busy(false);
+        self.journal().busy_until = None;
         while Some(self.journal()).is_some_and(|journal| journal.queue.len() + journal.n_sending > 0) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
@@ -139,7 +142,7 @@ impl Recorder {
                 let mut journal = self.journal();
                 let event = if sending.len() < MAX_SENDING { journal.queue.pop_front() } else { None };
                 journal.n_sending = sending.len() + usize::from(event.is_some());
-                (event, journal.is_busy)
+                (event, journal.busy_until.is_some_and(|until| Instant::now() < until))
             };
             match event {
                 Some(event) => _ = sending.spawn(self.clone().send(event)),

@@ -105,7 +105,6 @@ async fn serve_term(cache: &Arc<Cache>, writer: Arc<Writer>, had_rival: bool, st
         never = schedule => match never {},
         () = stop.requested() => tracing::info!("stopping"),
     }
-    writer.recorder.set_busy(false);
     tokio::time::timeout(MAX_FINISHING, writes.join_all()).await.is_ok()
 }
 
@@ -114,7 +113,9 @@ type Writes = JoinSet<(Action, Result<(), String>)>;
 async fn dispatch(cache: &Cache, writer: &Arc<Writer>, writes: &mut Writes) -> std::convert::Infallible {
     loop {
         let due = start_writes(&mut cache.lock(), writer, writes);
-        writer.recorder.set_busy(writes.len() > MAX_WRITES / 2);
+        if writes.len() >= MAX_WRITES {
+            writer.recorder.give_way();
+        }
         let mut finished = tokio::select! {
             Some(finished) = writes.join_next() => Some(finished),
             () = cache.changed.notified(), if writes.len() < MAX_WRITES => None,

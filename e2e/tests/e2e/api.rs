@@ -1,31 +1,19 @@
 //! Plain HTTP to the API server, through `kubectl proxy`, for tests that make too many requests to run kubectl for each.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
-use std::sync::Arc;
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::harness::Lab;
+use crate::harness::{Lab, Owned};
 
 pub(crate) const PODS: &str = "/api/v1/namespaces/default/pods";
 pub(crate) const NODES: &str = "/api/v1/nodes";
-
-/// A process that is killed when this is dropped.
-pub(crate) struct Owned(pub(crate) Child);
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Api {
     pub(crate) address: String,
     agent: ureq::Agent,
-    _kubectl: Arc<Owned>,
 }
 
 impl Api {
@@ -35,7 +23,8 @@ impl Api {
         let mut kubectl = Owned(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
         let greeting = BufReader::new(kubectl.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
         let agent = ureq::Agent::config_builder().proxy(None).build().into();
-        Self { address: greeting.rsplit(' ').next().unwrap().into(), agent, _kubectl: kubectl.into() }
+        lab.helpers.lock().unwrap().push(kubectl);
+        Self { address: greeting.rsplit(' ').next().unwrap().into(), agent }
     }
 
     fn url(&self, path: &str) -> String {

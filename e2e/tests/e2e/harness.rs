@@ -1,6 +1,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -64,11 +65,23 @@ pub(crate) fn listed(name: &str) -> Value {
     list["labs"].as_array().unwrap().iter().find(|lab| lab["name"] == name).cloned().unwrap_or_default()
 }
 
+/// A process that is killed when this is dropped.
+pub(crate) struct Owned(pub(crate) Child);
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
 /// A running lab, which is brought down when this is dropped.
 pub(crate) struct Lab {
     pub(crate) name: String,
     pub(crate) kubeconfig: PathBuf,
     kubectl: PathBuf,
+    /// Processes that end with it.
+    pub(crate) helpers: Mutex<Vec<Owned>>,
 }
 
 impl Lab {
@@ -77,7 +90,7 @@ impl Lab {
         run(&mut plimsoll(&format!("lab up --name {name} {flags}")));
         let (entry, name) = (listed(name), name.into());
         let path = |field: &str| entry[field].as_str().unwrap_or(field).into();
-        Self { name, kubeconfig: path("kubeconfig"), kubectl: path("kubectl") }
+        Self { name, kubeconfig: path("kubeconfig"), kubectl: path("kubectl"), helpers: Mutex::default() }
     }
 
     /// `arguments` start with one of `plimsoll lab`'s commands.

@@ -6,7 +6,6 @@ use std::process::Stdio;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::api::Owned;
 use crate::harness::*;
 
 pub(crate) struct Scheduler {
