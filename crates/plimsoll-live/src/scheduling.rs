@@ -1,6 +1,7 @@
 //! Takes actions from the core and carries them out, for as long as this process leads.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use plimsoll_client::Client;
@@ -17,7 +18,11 @@ use crate::writes::Writer;
 use crate::{Settings, Stop};
 
 /// A pod is decided only when its write can be sent, so a decision is never old and priority counts until the last.
-const MAX_WRITES: usize = 48;
+/// This many keep an API server busy. With three times as many, a small one was seen to drop its watchers.
+const WINDOW: usize = 16;
+/// A write that takes longer, as behind a webhook that hangs, no longer counts against the window.
+const SLOW: Duration = Duration::from_secs(1);
+const MAX_WRITES: usize = 256;
 /// Watches and the Lease get a turn this often.
 const MAX_STINT: Duration = Duration::from_millis(5);
 /// Within the 30 s that a pod has to stop.
@@ -56,6 +61,7 @@ pub(crate) async fn run(
                 recorder: recorder.clone(),
                 metrics: metrics.clone(),
                 inherited: Default::default(),
+                n_slow: AtomicUsize::new(0),
             });
             let lost = async {
                 match &mut elector {
@@ -113,12 +119,14 @@ type Writes = JoinSet<(Action, Result<(), String>)>;
 async fn dispatch(cache: &Cache, writer: &Arc<Writer>, writes: &mut Writes) -> std::convert::Infallible {
     loop {
         let due = start_writes(&mut cache.lock(), writer, writes);
-        if writes.len() >= MAX_WRITES {
+        let has_room = has_room(writer, writes);
+        if !has_room {
             writer.recorder.give_way();
         }
         let mut finished = tokio::select! {
             Some(finished) = writes.join_next() => Some(finished),
-            () = cache.changed.notified(), if writes.len() < MAX_WRITES => None,
+            () = cache.changed.notified(), if has_room => None,
+            () = tokio::time::sleep(SLOW), if !has_room => None,
             () = tokio::time::sleep_until(due.unwrap_or_else(tokio::time::Instant::now)), if due.is_some() => None,
         };
         let mut state = cache.lock();
@@ -133,7 +141,7 @@ async fn dispatch(cache: &Cache, writer: &Arc<Writer>, writes: &mut Writes) -> s
 /// Returns when to be called again, unless that must wait for the cluster to change or a write to end.
 fn start_writes(state: &mut State, writer: &Arc<Writer>, writes: &mut Writes) -> Option<tokio::time::Instant> {
     let began = state.now();
-    while writes.len() < MAX_WRITES && state.is_current() {
+    while has_room(writer, writes) && state.is_current() {
         let (now, started) = (state.now(), Instant::now());
         let core = state.dispatcher()?;
         if now > began + MAX_STINT {
@@ -148,10 +156,25 @@ fn start_writes(state: &mut State, writer: &Arc<Writer>, writes: &mut Writes) ->
             writer.metrics.observe_decision(started.elapsed());
             let (versions, writer) = (Writer::versions(state, &action), writer.clone());
             writes.spawn(async move {
-                let outcome = writer.carry_out(&action, versions, started).await;
+                let outcome = counted_if_slow(&writer.n_slow, writer.carry_out(&action, versions, started)).await;
                 (action, outcome)
             });
         }
     }
     None
+}
+
+fn has_room(writer: &Writer, writes: &Writes) -> bool {
+    writes.len() < (WINDOW + writer.n_slow.load(Relaxed)).min(MAX_WRITES)
+}
+
+async fn counted_if_slow<T>(n_slow: &AtomicUsize, write: impl Future<Output = T>) -> T {
+    let mut write = std::pin::pin!(write);
+    if let Ok(outcome) = tokio::time::timeout(SLOW, &mut write).await {
+        return outcome;
+    }
+    n_slow.fetch_add(1, Relaxed);
+    let outcome = write.await;
+    n_slow.fetch_sub(1, Relaxed);
+    outcome
 }

@@ -31,6 +31,8 @@ pub(crate) struct Writer {
     pub(crate) metrics: Arc<Metrics>,
     /// The UIDs of the pods that an earlier leader left unbound, and for which a bind of its own may yet arrive.
     pub(crate) inherited: Mutex<HashSet<Str>>,
+    /// How many writes have been in flight for long.
+    pub(crate) n_slow: std::sync::atomic::AtomicUsize,
 }
 
 /// An object's `resourceVersion` as the core saw it, and for a claim to be bound its UID.
