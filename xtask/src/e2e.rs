@@ -19,6 +19,9 @@ const PACKAGES: [(&str, &str); 7] = [
 
 #[derive(Args)]
 pub(crate) struct Options {
+    /// More flags for every `lab up`, such as "--stock --kubernetes 1.29"
+    #[arg(long, value_name = "FLAGS", default_value = "", allow_hyphen_values = true)]
+    up: String,
     /// For the test harness, such as a part of a test's name
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     filters: Vec<String>,
@@ -31,6 +34,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let home = binary.ancestors().nth(2).context("the binary is outside the target directory")?.join("e2e");
     let mut tests = crate::cargo();
     tests.args(["test", "--locked", "--package=plimsoll-e2e"]).env("PLIMSOLL", &binary).env("PLIMSOLL_HOME", home);
+    tests.env("PLIMSOLL_E2E_UP", &options.up);
     if !is_root {
         // Real nodes need it.
         tests.args(["--config", r#"target."cfg(unix)".runner = ["sudo", "--preserve-env"]"#]);

@@ -1,6 +1,5 @@
 use std::fmt::Write;
-use std::net::IpAddr;
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,20 +7,13 @@ use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Method, Request};
 use http_body_util::BodyExt;
 use kube::client::Body;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Error;
+use crate::pool::Pool;
+use crate::{Error, Source};
 
 const JSON: &str = "application/json";
-
-/// Where to find a cluster. With neither set: `$KUBECONFIG`, `~/.kube/config`, then the pod's service account.
-#[derive(Clone, Debug, Default)]
-pub struct Source {
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Patch {
@@ -33,38 +25,13 @@ pub enum Patch {
 /// A connection pool to one API server. Clones share it.
 #[derive(Clone)]
 pub struct Client {
-    inner: kube::Client,
-    server: std::sync::Arc<str>,
+    pub(crate) pool: Arc<Pool>,
     timeout: Duration,
 }
 
 impl Client {
     pub async fn connect(source: &Source) -> Result<Self, Error> {
-        crate::install_crypto();
-        let options = KubeConfigOptions { context: source.context.clone(), ..Default::default() };
-        let fail = |error: &dyn std::error::Error| Error::Config(error.to_string());
-        let mut config = match (&source.kubeconfig, &source.context) {
-            (Some(path), _) => {
-                let file = Kubeconfig::read_from(path).map_err(|it| fail(&it))?;
-                kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|it| fail(&it))?
-            }
-            (None, Some(_)) => kube::Config::from_kubeconfig(&options).await.map_err(|it| fail(&it))?,
-            (None, None) => kube::Config::infer().await.map_err(|error| {
-                // Outside a pod, only the kubeconfig's half of the error is of any use.
-                let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
-                fail(std::error::Error::source(&error).filter(|_| !is_in_pod).unwrap_or(&error))
-            })?,
-        };
-        // kube would send an eviction or a binding again, up to 15 times.
-        config.default_retry = false;
-        (config.connect_timeout, config.read_timeout) = (Some(Duration::from_secs(10)), None);
-        let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
-        if host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback()) {
-            config.proxy_url = None;
-        }
-        let server = config.cluster_url.to_string().trim_end_matches('/').into();
-        let inner = kube::Client::try_from(config).map_err(|it| fail(&it))?;
-        Ok(Self { inner, server, timeout: Duration::from_secs(60) })
+        Ok(Self { pool: Pool::new(source).await?.into(), timeout: Duration::from_secs(60) })
     }
 
     /// A client on the same pool that gives a request up after this long, instead of after a minute.
@@ -73,12 +40,12 @@ impl Client {
     }
 
     pub fn server(&self) -> &str {
-        &self.server
+        &self.pool.server
     }
 
     /// The namespace of the kubeconfig's context, or of the pod.
     pub fn namespace(&self) -> &str {
-        self.inner.default_namespace()
+        &self.pool.namespace
     }
 
     pub async fn get(&self, path: &str) -> Result<Bytes, Error> {
@@ -120,8 +87,11 @@ impl Client {
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        let late = |_| Error::Transport(format!("timed out after {:?}", self.timeout));
-        tokio::time::timeout(self.timeout, work).await.map_err(late)?
+        let outcome = tokio::time::timeout(self.timeout, work).await;
+        if outcome.as_ref().map_or(true, |answer| answer.as_ref().is_err_and(|error| error.code() == Some(401))) {
+            self.pool.replace().await;
+        }
+        outcome.map_err(|_| Error::Transport(format!("timed out after {:?}", self.timeout)))?
     }
 
     async fn send(&self, method: Method, path: &str, media: &'static str, body: Vec<u8>) -> Result<Body, Error> {
@@ -133,7 +103,8 @@ impl Client {
             .header(USER_AGENT, HeaderValue::from_static(concat!("plimsoll/", env!("CARGO_PKG_VERSION"))))
             .body(Body::from(body))
             .map_err(|error| Error::Config(format!("{path:?} is not a path: {error}")))?;
-        let (head, body) = self.inner.send(request).await.map_err(|error| Error::transport(&error))?.into_parts();
+        let (head, body) =
+            self.pool.client().send(request).await.map_err(|error| Error::transport(&error))?.into_parts();
         if head.status.is_success() {
             return Ok(body);
         }

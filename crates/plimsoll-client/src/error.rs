@@ -34,7 +34,8 @@ impl Error {
             let start = String::from_utf8_lossy(&body[..body.len().min(300)]);
             format!("the server answered {code}: {}", start.trim().escape_debug())
         } else {
-            status.message
+            // It goes into logs, and a webhook's words may quote a user's.
+            status.message.replace(char::is_control, " ")
         };
         Self::Status { code, message, retry_after }
     }

@@ -6,11 +6,13 @@
 mod backoff;
 mod client;
 mod error;
+mod pool;
 mod watch;
 
 pub use backoff::Backoff;
-pub use client::{Client, Patch, Source, escaped};
+pub use client::{Client, Patch, escaped};
 pub use error::Error;
+pub use pool::Source;
 pub use watch::{Event, Watch};
 
 /// Picks the cryptography for all TLS in this process. Call it before making any TLS configuration.

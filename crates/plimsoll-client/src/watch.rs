@@ -7,6 +7,7 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::time::Instant;
 
 use crate::{Backoff, Client, Error, escaped};
 
@@ -14,7 +15,10 @@ const PAGE_SIZE: usize = 500;
 /// etcd stores at most 1.5 MiB an object by default.
 const MAX_EVENT_LEN: usize = 32 << 20;
 /// The server sends a bookmark each minute, so a connection that is silent for longer is taken for dead.
-const MAX_SILENCE: Duration = Duration::from_secs(150);
+const MAX_SILENCE: Duration = Duration::from_secs(90);
+/// After a gap the server first sends what was missed. That is taken to be over at a short silence, or after this long.
+const MAX_CATCH_UP: Duration = Duration::from_secs(2);
+const CAUGHT_UP_SILENCE: Duration = Duration::from_millis(50);
 
 /// Objects are JSON. Those that come from a list have no `kind`.
 #[derive(Debug)]
@@ -36,6 +40,7 @@ pub struct Watch {
     resource_version: String,
     backoff: Backoff,
     pause: Duration,
+    is_behind: bool,
 }
 
 enum State {
@@ -43,7 +48,7 @@ enum State {
     Listing { token: String },
     Listed,
     Disconnected,
-    Watching { body: Body, unread: Vec<u8> },
+    Watching { body: Body, unread: Vec<u8>, opened: Instant },
 }
 
 #[derive(Deserialize)]
@@ -83,6 +88,7 @@ impl Watch {
             resource_version: String::new(),
             backoff: Backoff::default(),
             pause: Duration::ZERO,
+            is_behind: true,
         }
     }
 
@@ -100,14 +106,14 @@ impl Watch {
                 State::Listing { ref mut token } => State::Listing { token: std::mem::take(token) },
                 _ => State::Disconnected,
             };
-            self.pause = self.backoff.after(&error);
+            (self.pause, self.is_behind) = (self.backoff.after(&error), true);
             handle(Event::Failed(error));
         }
     }
 
     /// Whether changes are being handed over as they happen.
     pub fn is_current(&self) -> bool {
-        matches!(self.state, State::Watching { .. })
+        matches!(self.state, State::Watching { .. }) && !self.is_behind
     }
 
     /// Hands over each object once, or stops at the first error.
@@ -146,10 +152,25 @@ impl Watch {
                 let (version, seconds) = (escaped(&self.resource_version), fastrand::u32(300..600));
                 let query = format!("watch=1&allowWatchBookmarks=1&timeoutSeconds={seconds}&resourceVersion={version}");
                 let body = self.client.stream(&format!("{path}{query}")).await?;
-                self.state = State::Watching { body, unread: Vec::new() };
+                self.state = State::Watching { body, unread: Vec::new(), opened: Instant::now() };
             }
-            State::Watching { body, unread } => {
-                let Ok(Some(frame)) = tokio::time::timeout(MAX_SILENCE, body.frame()).await else {
+            State::Watching { body, unread, opened } => {
+                self.is_behind &= opened.elapsed() < MAX_CATCH_UP;
+                let silence = if self.is_behind { CAUGHT_UP_SILENCE } else { MAX_SILENCE };
+                let frame = tokio::select! {
+                    biased;
+                    frame = body.frame() => Some(frame),
+                    () = self.client.pool.replaced.notified() => None,
+                    () = tokio::time::sleep(silence) => {
+                        if std::mem::take(&mut self.is_behind) {
+                            return Ok(());
+                        }
+                        None
+                    }
+                };
+                // A watch that the server has ended has missed next to nothing.
+                self.is_behind |= frame.is_none();
+                let Some(frame) = frame.flatten() else {
                     // Short, but enough that a server that ends every watch at once is not hammered.
                     (self.state, self.pause) = (State::Disconnected, Duration::from_millis(100));
                     return Ok(());

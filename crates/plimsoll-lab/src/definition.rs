@@ -95,6 +95,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_lab_of_format_1_opens_and_a_newer_one_is_refused() {
+        let text = r#"{"format": 1, "name": "lab", "id": 7, "real": true, "stock": false, "metrics": true,
+            "programs": {"kubernetes": "1.34.3", "paths": {"etcd": "/usr/bin/etcd"}}, "apiServerPort": 26443,
+            "podSubnet": ["10.244.0.0", 16], "serviceSubnet": ["10.96.0.0", 16], "kubeProxyMode": "iptables",
+            "featureGates": {"A": true}, "extraArgs": {"plimsoll": ["--v=3"]},
+            "portMappings": [{"hostPort": 8080, "node": 0, "nodePort": 80}],
+            "pace": {"startupDelay": {"secs": 0, "nanos": 0}, "sampleInterval": {"secs": 1, "nanos": 0}}}"#;
+        assert_eq!(Definition::parse(text.as_bytes()).unwrap().server(), "https://127.0.0.1:26443");
+        assert!(Definition::parse(br#"{"format": 2}"#).unwrap_err().to_string().contains("format 2"));
+    }
+
+    #[test]
     fn a_subnet_knows_its_addresses() {
         let pods = Subnet(Ipv4Addr::new(10, 244, 0, 0), 22);
         assert_eq!([pods.address(768), pods.address(1024)], [Some(Ipv4Addr::new(10, 244, 3, 0)), None]);

@@ -29,7 +29,7 @@ mod virtual_nodes;
 
 pub use lab::{Lab, State, Summary};
 pub use nodes::NewNodes;
-pub use programs::{DEFAULT_KUBERNETES, Progress};
+pub use programs::Progress;
 pub use supervisor::{INTERNAL_COMMAND, run_internal};
 pub use up::Options;
 pub use virtual_nodes::{Load, Pace};

@@ -112,6 +112,10 @@ impl State {
         self.tables[kind as usize].n_lists
     }
 
+    pub(crate) fn object(&self, kind: Kind, key: &Key) -> Option<&Object> {
+        self.tables[kind as usize].objects.get(key).map(|known| &known.object)
+    }
+
     /// Empty for an object that is not known.
     pub(crate) fn version(&self, kind: Kind, key: &Key) -> Str {
         self.tables[kind as usize].objects.get(key).map(|known| known.resource_version.clone()).unwrap_or_default()

@@ -1,15 +1,19 @@
 //! A watch on each kind that kube-scheduler watches, but those of dynamic resource allocation.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_client::{Client, Error, Event, Watch};
 use plimsoll_manifest::StoredDecoder;
+use serde_json::value::RawValue;
 use tokio::task::JoinSet;
 
 use crate::cache::Cache;
 
+/// One 404 may be a proxy's.
+const MISSES_UNTIL_ABSENT: u64 = 3;
 /// How often a kind that the cluster lacks is asked for again.
 const ABSENT_RETRY: Duration = Duration::from_secs(300);
 
@@ -73,17 +77,19 @@ pub(crate) async fn run_all(client: &Client, cache: &Arc<Cache>) -> Infallible {
 async fn run((kind, name, path): (Kind, &str, &str), client: Client, cache: Arc<Cache>) -> Infallible {
     let (mut watch, mut decoder) = (Watch::new(&client, path), StoredDecoder::default());
     // The last error, so that each is logged once however long it lasts.
-    let mut complaint = None;
+    let (mut complaint, mut n_misses) = (None, 0u64);
     loop {
         let mut failure = None;
         let handle = |event: Event<'_>| match event {
             Event::Relisting => cache.lock().begin_list(kind),
             Event::Synced => cache.lock().end_list(kind),
-            Event::Applied(text) | Event::Deleted(text) => match decoder.decode(name, text) {
-                Some(stored) if matches!(event, Event::Applied(_)) => cache.lock().apply(kind, stored),
-                Some(stored) => cache.lock().delete(kind, stored.object),
-                None => tracing::error!("cannot read a {name}, so it is left out"),
-            },
+            Event::Applied(text) | Event::Deleted(text) => {
+                match decoder.decode(name, text).or_else(|| decoder.decode(name, &without_managed_fields(text)?)) {
+                    Some(stored) if matches!(event, Event::Applied(_)) => cache.lock().apply(kind, stored),
+                    Some(stored) => cache.lock().delete(kind, stored.object),
+                    None => tracing::error!("cannot read a {name}, so it is left out"),
+                }
+            }
             Event::Failed(error) => failure = Some(error),
         };
         tokio::select! {
@@ -100,15 +106,18 @@ async fn run((kind, name, path): (Kind, &str, &str), client: Client, cache: Arc<
             continue;
         };
         // A 404 after a kind has been read is more likely a server that is starting than one that has dropped it.
-        let is_absent = kind.is_absent(&error) && cache.lock().len(kind) == 0;
+        let seems_absent = kind.is_absent(&error) && cache.lock().len(kind) == 0;
         let is_new = complaint.replace(error.code()) != Some(error.code());
-        if is_absent {
-            is_new.then(|| tracing::warn!("doing without {name}, which this cluster does not offer: {error}"));
-            let has_synced_before = cache.lock().has_synced();
-            cache.lock().end_list(kind);
-            cache.changed.notify_one();
-            tokio::time::sleep(if has_synced_before && !is_new { ABSENT_RETRY } else { Duration::from_secs(5) }).await;
-            watch = Watch::new(&client, path);
+        n_misses = if is_new { 1 } else { n_misses + 1 };
+        if seems_absent {
+            if n_misses == MISSES_UNTIL_ABSENT {
+                tracing::warn!("doing without {name}, which this cluster does not offer: {error}");
+                cache.lock().end_list(kind);
+                cache.changed.notify_one();
+            }
+            if n_misses > 2 * MISSES_UNTIL_ABSENT {
+                tokio::time::sleep(ABSENT_RETRY).await;
+            }
         } else if is_new && error.code() == Some(403) {
             tracing::error!(
                 "cannot watch {name}: {error}; bind the roles system:kube-scheduler and system:volume-scheduler"
@@ -119,8 +128,27 @@ async fn run((kind, name, path): (Kind, &str, &str), client: Client, cache: Arc<
     }
 }
 
+/// The one part of an object that its author can nest more deeply than the decoder reads.
+fn without_managed_fields(text: &str) -> Option<String> {
+    let fields = |text| serde_json::from_str::<BTreeMap<&str, &RawValue>>(text).ok();
+    let mut object = fields(text)?;
+    let mut metadata = fields(object.get("metadata")?.get())?;
+    metadata.remove("managedFields");
+    let metadata = serde_json::value::to_raw_value(&metadata).ok()?;
+    object.insert("metadata", &metadata);
+    serde_json::to_string(&object).ok()
+}
+
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_pod_cannot_hide_behind_deep_managed_fields() {
+        let deep = format!("{}1{}", r#"{"f:a":"#.repeat(5000), "}".repeat(5000));
+        let text = format!(r#"{{"metadata":{{"name":"a","managedFields":[{{"fieldsV1":{deep}}}]}},"spec":{{}}}}"#);
+        let shallow = super::without_managed_fields(&text);
+        assert_eq!(shallow.as_deref(), Some(r#"{"metadata":{"name":"a"},"spec":{}}"#));
+    }
+
     #[test]
     fn kinds_are_listed_in_the_order_of_their_variants() {
         assert!(super::Kind::ALL.iter().enumerate().all(|(i, (kind, ..))| *kind as usize == i));

@@ -28,6 +28,9 @@ use metrics::Metrics;
 
 /// Runs until SIGTERM or Ctrl-C.
 pub fn run(settings: Settings) -> Result<()> {
+    // Huge pages speed a plan up, but here they would only add a quarter to the memory.
+    #[cfg(target_os = "linux")]
+    let _ = nix::sys::prctl::set_thp_disable(true);
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve(&settings))
 }
 

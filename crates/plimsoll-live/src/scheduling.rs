@@ -25,6 +25,8 @@ const SLOW: Duration = Duration::from_secs(1);
 const MAX_WRITES: usize = 256;
 /// Watches and the Lease get a turn this often.
 const MAX_STINT: Duration = Duration::from_millis(5);
+/// Longer than it takes to list the pods of the largest cluster.
+const MAX_BLIND_SECONDS: u32 = 180;
 /// Within the 30 s that a pod has to stop.
 const MAX_FINISHING: Duration = Duration::from_secs(15);
 
@@ -47,11 +49,13 @@ pub(crate) async fn run(
         loop {
             let (mandate, had_rival) = match &mut elector {
                 Some(elector) => tokio::select! {
-                    biased;
-                    // The write that took it may have been on its way.
-                    () = stop.requested() => return elector.release().await,
-                    won = elector.acquire() => won,
-                },
+                                   biased;
+                                   // The write that took it may have been on its way.
+                                   () = stop.requested() => return elector.release().await,
+                                   won = async {
+                cache.wait_until(State::is_current).await;
+                elector.acquire().await } => won,
+                               },
                 None => (Mandate::UNENDING, false),
             };
             let writer = Arc::new(Writer {
@@ -65,7 +69,10 @@ pub(crate) async fn run(
             });
             let lost = async {
                 match &mut elector {
-                    Some(elector) => elector.keep(&mandate).await,
+                    Some(elector) => tokio::select! {
+                        () = elector.keep(&mandate) => tracing::warn!("lost the Lease, and stopped scheduling"),
+                        () = blindness(cache) => tracing::warn!("cannot watch pods and nodes, so the Lease is left to a standby"),
+                    },
                     None => std::future::pending().await,
                 }
             };
@@ -81,10 +88,7 @@ pub(crate) async fn run(
                 (Some(false), _) => {
                     return tracing::warn!("stopping with writes unanswered, so any Lease is left to expire");
                 }
-                (None, _) => {
-                    tracing::warn!("lost the Lease, and stopped writing");
-                    cache.lock().reset_dispatcher();
-                }
+                (None, _) => cache.lock().reset_dispatcher(),
             }
         }
     };
@@ -92,6 +96,15 @@ pub(crate) async fn run(
     lead.await;
     _ = tokio::time::timeout(Duration::from_secs(3), recorder.flushed()).await;
     sender.abort();
+}
+
+/// Ends once the cache has been out of date for so long that another replica would likely do better.
+async fn blindness(cache: &Cache) {
+    let mut n_seconds = 0;
+    while n_seconds < MAX_BLIND_SECONDS {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        n_seconds = if cache.lock().is_current() { 0 } else { n_seconds + 1 };
+    }
 }
 
 /// Schedules until told to stop, and then says whether every write was answered. Dropping it abandons them.

@@ -41,28 +41,51 @@ pub(crate) async fn open(
         None => None,
     };
     let client_ca = match (&listen.client_ca, &reviewer) {
-        (Some(path), _) => read(path)?,
-        (None, Some(client)) => client_ca_of_cluster(client).await,
-        (None, None) => String::new(),
+        (Some(path), _) => Some(read(path)?),
+        (None, Some(client)) => client_ca_of_cluster(client)
+            .await
+            .inspect_err(|error| {
+                tracing::warn!(
+                    "callers of /metrics need a token until the cluster's client authority can be read: {error}"
+                );
+            })
+            .ok(),
+        (None, None) => Some(String::new()),
     };
-    let tls = Tls::new(&certificate, &key, &client_ca).context("cannot use the certificate and key to serve with")?;
+    let tls = Tls::new(&certificate, &key, client_ca.as_deref().unwrap_or_default());
+    let mut tls = tls.context("cannot use the certificate and key to serve with")?;
     let listener = TcpListener::bind(listen.address).await;
     let listener =
         listener.with_context(|| format!("cannot listen on {}; pick another with --listen", listen.address))?;
     tracing::info!("listening on https://{}", listener.local_addr()?);
     let site = Arc::new(Site { cache, metrics, access: reviewer.as_ref().map(Access::new) });
-    Ok(async move { tls.serve(listener, move |request| site.clone().answer(request)).await })
+    let answer = move |request| site.clone().answer(request);
+    Ok(async move {
+        // A static pod starts beside the API server, and must answer its probes meanwhile.
+        if let (None, Some(client)) = (client_ca, reviewer) {
+            let with_client_ca = async {
+                loop {
+                    tokio::time::sleep(Duration::from_secs(10)).await;
+                    if let Some(tls) =
+                        client_ca_of_cluster(&client).await.ok().and_then(|ca| Tls::new(&certificate, &key, &ca).ok())
+                    {
+                        return tls;
+                    }
+                }
+            };
+            tls = tokio::select! {
+                never = tls.serve(&listener, answer.clone()) => match never {},
+                tls = with_client_ca => tls,
+            };
+        }
+        tls.serve(&listener, answer).await
+    })
 }
 
-async fn client_ca_of_cluster(client: &Client) -> String {
+async fn client_ca_of_cluster(client: &Client) -> Result<String, plimsoll_client::Error> {
     let path = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication";
-    match client.with_timeout(Duration::from_secs(3)).read::<Value>(path).await {
-        Ok(config) => config["data"]["client-ca-file"].as_str().unwrap_or_default().into(),
-        Err(error) => {
-            tracing::warn!("callers of /metrics need a token, unless --client-ca-file is given: {error}");
-            String::new()
-        }
-    }
+    let config: Value = client.with_timeout(Duration::from_secs(3)).read(path).await?;
+    Ok(config["data"]["client-ca-file"].as_str().unwrap_or_default().into())
 }
 
 impl Site {

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use foldhash::HashSet;
 use plimsoll_client::{Backoff, Client, Error, Patch};
-use plimsoll_model::{Key, Pod, Str};
+use plimsoll_model::{Key, Object, Pod, Str};
 use plimsoll_scheduler::{Action, ClaimBinding, Report};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -35,10 +35,13 @@ pub(crate) struct Writer {
     pub(crate) n_slow: std::sync::atomic::AtomicUsize,
 }
 
-/// An object's `resourceVersion` as the core saw it, and for a claim to be bound its UID.
+/// An object as it was when the core decided on it.
+#[derive(Default)]
 pub(crate) struct Version {
     resource_version: Str,
+    /// For a volume: the claim that it is to serve, and whether someone has reserved it by name already.
     claim_uid: Str,
+    is_reserved: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -71,7 +74,11 @@ enum Fate {
 impl Fate {
     fn of(pod: &Pod, answer: Result<impl AsRef<[u8]>, Error>) -> Result<Self, Error> {
         let current: Current = match answer {
-            Err(error) if error.is_not_found() && error.to_string().contains(&*pod.meta.name) => return Ok(Self::Gone),
+            Err(error)
+                if error.is_not_found() && error.to_string() == format!("pods \"{}\" not found", pod.meta.name) =>
+            {
+                return Ok(Self::Gone);
+            }
             answer => serde_json::from_slice(answer?.as_ref())?,
         };
         Ok(match current.spec.node_name {
@@ -96,22 +103,22 @@ fn not_scheduled(reason: &str, message: &str) -> Value {
 
 impl Writer {
     /// Of the objects that the action writes, in its order.
-    pub(crate) fn versions(state: &mut State, action: &Action) -> Vec<Version> {
-        let mut of_binding = |binding: &ClaimBinding| {
-            let claim = state.dispatcher().and_then(|core| core.scheduler().storage().claim(&binding.claim));
-            let claim_uid = claim.map(|claim| claim.meta.uid.clone()).unwrap_or_default();
-            let resource_version = match &binding.volume {
-                Some(name) => state.version(Kind::PersistentVolume, &Key::new(&Str::default(), name)),
-                None => state.version(Kind::PersistentVolumeClaim, &binding.claim),
-            };
-            Version { resource_version, claim_uid }
+    pub(crate) fn versions(state: &State, action: &Action) -> Vec<Version> {
+        let of = |kind, key: &Key| Version { resource_version: state.version(kind, key), ..Version::default() };
+        let of_binding = |ClaimBinding { claim, volume }: &ClaimBinding| {
+            let Some(name) = volume else { return of(Kind::PersistentVolumeClaim, claim) };
+            let key = Key::new(&Str::default(), name);
+            let (claim, volume) =
+                (state.object(Kind::PersistentVolumeClaim, claim), state.object(Kind::PersistentVolume, &key));
+            Version {
+                claim_uid: claim.map(|claim| claim.meta().uid.clone()).unwrap_or_default(),
+                is_reserved: matches!(volume, Some(Object::PersistentVolume(volume)) if volume.claim_ref.is_some()),
+                ..of(Kind::PersistentVolume, &key)
+            }
         };
         match action {
-            Action::Bind { pod, .. } | Action::Report(Report { pod, .. }) => {
-                vec![Version { resource_version: state.version(Kind::Pod, &pod.meta.key()), claim_uid: Str::default() }]
-            }
-            Action::BindClaims { claims, .. } => claims.iter().map(&mut of_binding).collect(),
-            Action::Pass => Vec::new(),
+            Action::BindClaims { claims, .. } => claims.iter().map(of_binding).collect(),
+            _ => action.pod().map(|pod| of(Kind::Pod, &pod.meta.key())).into_iter().collect(),
         }
     }
 
@@ -143,11 +150,7 @@ impl Writer {
             }
             Action::Pass => Ok(()),
         };
-        if let (
-            Err(error),
-            Action::Bind { pod, .. } | Action::BindClaims { pod, .. } | Action::Report(Report { pod, .. }),
-        ) = (&outcome, action)
-        {
+        if let (Err(error), Some(pod)) = (&outcome, action.pod()) {
             tracing::warn!("a write for {} failed, and it will be tried again: {error}", pod.meta.key());
         }
         outcome.map_err(|error| error.to_string())
@@ -180,7 +183,10 @@ impl Writer {
             let Err(error) = self.permit().await.post(&format!("{}/binding", path_of(pod)), &binding).await else {
                 return Ok(true);
             };
-            let is_in_doubt = error.is_transient() && error.code() != Some(429);
+            // Admission comes before the write, though a webhook that is down is a 500.
+            let is_in_doubt = error.is_transient()
+                && error.code() != Some(429)
+                && !error.to_string().contains("failed calling webhook");
             if !is_in_doubt && !error.is_conflict() && !error.is_not_found() {
                 tokio::time::sleep(error.retry_after().unwrap_or_default()).await;
                 return Err(error);
@@ -199,7 +205,7 @@ impl Writer {
     /// Finds out what became of a pod whose bind failed, however long that takes. A bind at the version `in_doubt` may
     /// still be on its way, so the pod is moved on from that version by writing the error to its status.
     async fn settle(&self, pod: &Pod, in_doubt: Option<&String>, error: &Error) -> Fate {
-        let mut backoff = Backoff::default();
+        let (mut backoff, mut n_failures) = (Backoff::default(), 0u32);
         loop {
             let failure = match self.read(pod).await {
                 Ok(Fate::Unbound(version)) if Some(&version) == in_doubt => {
@@ -216,6 +222,10 @@ impl Writer {
                 Ok(fate) => return fate,
                 Err(failure) => failure,
             };
+            n_failures = n_failures.saturating_add(1);
+            if n_failures.is_power_of_two() && n_failures >= 4 {
+                tracing::warn!("{} keeps its room until it is known whether it was bound: {failure}", pod.meta.key());
+            }
             tokio::time::sleep(backoff.after(&failure)).await;
         }
     }
@@ -232,7 +242,7 @@ impl Writer {
             condition["lastTransitionTime"] = now().into();
         }
         // Moving the pod on to a new version makes such a bind fail.
-        let is_inherited = self.inherited().remove(&pod.meta.uid);
+        let is_inherited = self.inherited().contains(&pod.meta.uid);
         if is_inherited {
             condition["lastProbeTime"] = now().into();
         }
@@ -250,6 +260,7 @@ impl Writer {
                 Err(error) => return Err(error),
             }
         }
+        self.inherited().remove(&pod.meta.uid);
         let node = nominated_node.as_deref().unwrap_or_default();
         futures_util::future::try_join_all(victims.iter().map(|victim| self.preempt(victim, pod, node))).await.map(drop)
     }
@@ -272,7 +283,8 @@ impl Writer {
         match outcome {
             Ok(_) => {
                 tracing::info!("preempted {} on {node} for {}", victim.meta.key(), preemptor.meta.key());
-                Ok(self.recorder.record(victim, Note::Preempted { by: preemptor.clone(), node: node.into() }))
+                self.recorder.record(victim, Note::Preempted { by: preemptor.clone(), node: node.into() });
+                Ok(())
             }
             Err(_) if matches!(self.read(victim).await, Ok(Fate::Gone)) => Ok(()),
             Err(error) => Err(error),
@@ -284,7 +296,9 @@ impl Writer {
             let (Key { namespace, name }, mut patch) =
                 (claim, json!({"metadata": {"resourceVersion": *version.resource_version}}));
             let path = if let Some(volume) = volume {
-                patch["metadata"]["annotations"] = json!({"pv.kubernetes.io/bound-by-controller": "yes"});
+                if !version.is_reserved {
+                    patch["metadata"]["annotations"] = json!({"pv.kubernetes.io/bound-by-controller": "yes"});
+                }
                 patch["spec"]["claimRef"] = json!({
                     "apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": **namespace, "name": **name, "uid": *version.claim_uid,
                 });

@@ -112,6 +112,8 @@ pub struct PersistentVolumeClaim {
     pub bind_completed: bool,
     /// The annotation `volume.kubernetes.io/selected-node`.
     pub selected_node: Option<Str>,
+    /// Of `meta.controller`, if it has been stored. It tells a pod from an earlier one of the same name.
+    pub controller_uid: Option<Str>,
 }
 
 impl PersistentVolumeClaim {

@@ -1,8 +1,10 @@
 //! Pods that look alike to the scheduler share one compiled form.
 
+use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use plimsoll_model::{Labels, Owner, Pod, PodSpec, Port, Shared, Str};
 
 use crate::plugins::node_resources::Shape;
@@ -69,14 +71,16 @@ struct ClassKey {
 }
 
 pub(crate) struct Classes {
-    ids: HashMap<ClassKey, usize>,
-    classes: Vec<Class>,
+    kept: HashMap<ClassKey, Box<Class>>,
+    /// The hashes of all that have been compiled. A class is kept when it is seen again, as many never are.
+    seen: HashSet<u64>,
+    scratch: Option<Class>,
     pub(crate) capacity: usize,
 }
 
 impl Default for Classes {
     fn default() -> Self {
-        Self { ids: HashMap::default(), classes: Vec::new(), capacity: MAX_CLASSES }
+        Self { kept: HashMap::default(), seen: HashSet::default(), scratch: None, capacity: MAX_CLASSES }
     }
 }
 
@@ -85,9 +89,9 @@ impl Classes {
     pub(crate) fn of(&mut self, pod: &Pod, profile: usize, profiles: &Profiles, cluster: &mut Cluster) -> &mut Class {
         // Everything compiled goes at once, so nothing can be left pointing at an evicted rule or question.
         // What is still in use comes back at the cost of its first decision.
-        if cluster.classes_are_stale || self.classes.len() >= self.capacity {
-            self.ids.clear();
-            self.classes.clear();
+        if cluster.classes_are_stale || self.seen.len() >= self.capacity {
+            self.kept.clear();
+            self.seen.clear();
             cluster.forget_compiled();
         }
         let key = ClassKey {
@@ -97,11 +101,14 @@ impl Classes {
             spec: pod.spec.clone(),
             controller: pod.meta.controller.clone(),
         };
-        let id = *self.ids.entry(key).or_insert_with(|| {
-            self.classes.push(Class::compile(pod, profile, profiles.get(profile), cluster));
-            self.classes.len() - 1
-        });
-        let class = &mut self.classes[id];
+        let class = match self.kept.entry(key) {
+            Entry::Occupied(kept) => &mut **kept.into_mut(),
+            Entry::Vacant(place) => {
+                let class = Class::compile(pod, profile, profiles.get(profile), cluster);
+                let is_first = self.seen.insert(self.seen.hasher().hash_one(place.key()));
+                if is_first { self.scratch.insert(class) } else { &mut **place.insert(class.into()) }
+            }
+        };
         for rule in class.rules() {
             cluster.rules.refresh(rule, &cluster.nodes);
         }

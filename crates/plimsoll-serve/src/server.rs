@@ -69,10 +69,10 @@ impl Tls {
         Ok(Self(Arc::new(config.with_single_cert(certificates(certificate)?, key)?).into()))
     }
 
-    /// Dropping this closes the port and every connection to it.
+    /// Dropping this closes every connection.
     pub async fn serve<F>(
         &self,
-        listener: TcpListener,
+        listener: &TcpListener,
         answer: impl Fn(Request) -> F + Clone + Send + 'static,
     ) -> Infallible
     where

@@ -144,7 +144,15 @@ fn a_second_scheduler_counts_the_pods_of_the_first_and_then_takes_its_place() {
 fn as_a_second_scheduler(lab: &Lab) {
     let (linux, windows) = (lab.node("control-plane"), lab.node("worker"));
     lab.lab("add-node --os windows --cpu 64");
-    let _second = Scheduler::start(&format!("--kubeconfig {}", lab.kubeconfig.display()));
+    // Its credentials are refused at first, and are then renewed under it.
+    let (kubeconfig, valid) =
+        (tempfile::NamedTempFile::new().unwrap(), std::fs::read_to_string(&lab.kubeconfig).unwrap());
+    let mut stale: Value = serde_json::from_str(&lab.kubectl("config view --raw -o json")).unwrap();
+    stale["users"][0]["user"] = json!({"token": "expired"});
+    std::fs::write(&kubeconfig, stale.to_string()).unwrap();
+    let second = Scheduler::start(&format!("--kubeconfig {}", kubeconfig.path().display()));
+    second.says("Unauthorized");
+    std::fs::write(&kubeconfig, valid).unwrap();
     let cpu = json!({"requests": {"cpu": "3"}});
     lab.apply([pod("theirs", json!({"nodeSelector": {"kubernetes.io/os": "linux"}, "resources": cpu}))]);
     assert_eq!(lab.runs("theirs"), linux);

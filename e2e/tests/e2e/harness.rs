@@ -87,7 +87,8 @@ pub(crate) struct Lab {
 impl Lab {
     pub(crate) fn up(name: &str, flags: &str) -> Self {
         run(&mut plimsoll(&format!("lab down --name {name}")));
-        run(&mut plimsoll(&format!("lab up --name {name} {flags}")));
+        let more = std::env::var("PLIMSOLL_E2E_UP").unwrap_or_default();
+        run(&mut plimsoll(&format!("lab up --name {name} {more} {flags}")));
         let (entry, name) = (listed(name), name.into());
         let path = |field: &str| entry[field].as_str().unwrap_or(field).into();
         Self { name, kubeconfig: path("kubeconfig"), kubectl: path("kubectl"), helpers: Mutex::default() }

@@ -9,7 +9,7 @@ fn they_act_as_kubelets_do() {
     pods_start_and_end_as_annotated(&lab);
     load_is_shared_among_ready_pods(&lab);
     a_node_fails_and_recovers(&lab);
-    for component in ["etcd", "kube-apiserver", "kube-controller-manager", "plimsoll"] {
+    for component in listed("virtual")["processes"].as_object().unwrap().keys().filter(|name| *name != "supervisor") {
         lab.lab(&format!("restart {component}"));
     }
     lab.apply([pod("after-restart", json!({}))]);

@@ -20,7 +20,7 @@ use environment::{Environment, is_program};
 pub(crate) use release::hex;
 use version::Version;
 
-pub const DEFAULT_KUBERNETES: &str = "1.34.3";
+const DEFAULT_KUBERNETES: &str = "1.34.3";
 
 const API_SERVER: &str = "kube-apiserver";
 const ETCD: &str = "etcd";

@@ -39,7 +39,7 @@ impl Site {
     /// Dropping this closes the port and every connection to it.
     pub(super) async fn serve(&self, listener: TcpListener) -> Infallible {
         let site = self.clone();
-        self.server.tls.serve(listener, move |request| site.clone().answer(request)).await
+        self.server.tls.serve(&listener, move |request| site.clone().answer(request)).await
     }
 
     async fn answer(self, request: Request) -> Reply {

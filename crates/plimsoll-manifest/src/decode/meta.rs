@@ -20,7 +20,6 @@ impl Decoder<'_> {
             return None;
         };
         let namespace = Some(object_name(metadata.get("namespace"))).filter(|namespace| !namespace.is_empty());
-        let controller = metadata.get("ownerReferences").list().find(|owner| owner.get("controller").flag());
         Some(Meta {
             name: object_name(name),
             namespace: if namespaced {
@@ -30,7 +29,7 @@ impl Decoder<'_> {
             },
             uid: metadata.get("uid").text().into(),
             labels: self.labels(metadata.get("labels")),
-            controller: controller
+            controller: controller(metadata)
                 .map(|owner| Arc::new(Owner { kind: owner.get("kind").name(), name: owner.get("name").name() })),
             terminating: !metadata.get("deletionTimestamp").is_null(),
             stored: !object.tree.strict.get(),
@@ -55,6 +54,10 @@ fn object_name(value: Value<'_>) -> Str {
         value.warn("the API server would refuse this name", "use up to 253 lower-case letters, digits, `-` and `.`");
     }
     value.name()
+}
+
+pub(super) fn controller(metadata: Value<'_>) -> Option<Value<'_>> {
+    metadata.get("ownerReferences").list().find(|owner| owner.get("controller").flag())
 }
 
 pub(super) fn annotation<'a>(object: Value<'a>, key: &str) -> Value<'a> {

@@ -24,6 +24,7 @@ impl Decoder<'_> {
                 defaults::tolerate_outages(&mut spec);
             }
             spec.containers.shrink_to_fit();
+            spec.tolerations.shrink_to_fit();
             spec.into()
         })
     }

@@ -96,7 +96,7 @@ impl<'a> Value<'a> {
     }
 
     fn is_within(self, count: impl FnOnce() -> usize, most: usize) -> bool {
-        let too_many = self.size() > most && count() > most;
+        let too_many = self.size() > most && !self.tree.is_from_server && count() > most;
         if too_many {
             self.fail(format!("more entries than the limit of {most}"), "remove some");
         }

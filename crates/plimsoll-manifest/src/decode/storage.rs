@@ -2,7 +2,7 @@
 
 use plimsoll_model::*;
 
-use super::meta::annotation;
+use super::meta::{self, annotation};
 use super::{affinity, fields};
 use crate::syntax::Value;
 
@@ -87,6 +87,7 @@ pub(super) fn claim(object: Value<'_>, meta: Meta) -> PersistentVolumeClaim {
         meta,
         spec: claim_spec(object),
         phase,
+        controller_uid: meta::controller(object.peek("metadata")).and_then(|it| it.get("uid").optional_name()),
         bind_completed: !annotation(object, "pv.kubernetes.io/bind-completed").is_absent(),
         selected_node: annotation(object, "volume.kubernetes.io/selected-node").optional_name(),
     }

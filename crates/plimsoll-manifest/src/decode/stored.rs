@@ -38,6 +38,7 @@ impl StoredDecoder {
         let mut tree = Tree::new(text);
         json::parse(&mut tree, 0, text.len(), false).ok()?;
         tree.strict.set(false);
+        tree.is_from_server = true;
         let object = Decoder::new(text, &self.reading).built_in(tree.root(), kind)?;
         let mut problems = tree.findings.take().into_iter().map(|finding| finding.diagnostic);
         Some(Stored {

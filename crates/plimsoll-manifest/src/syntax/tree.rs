@@ -44,6 +44,8 @@ pub(crate) struct Tree<'t> {
     pub(crate) duplicates: Vec<(usize, String)>,
     /// Equal text means equal values, as there are no aliases.
     pub(crate) is_json: bool,
+    /// An API server has bounded its size, and what that accepts must be read however many entries it has.
+    pub(crate) is_from_server: bool,
     pub(crate) findings: RefCell<Vec<Finding>>,
     /// The object being decoded was written by hand, so look for slips that an API server would have refused.
     pub(crate) strict: Cell<bool>,
@@ -54,7 +56,17 @@ pub(crate) struct Tree<'t> {
 impl<'t> Tree<'t> {
     pub(crate) fn new(text: &'t str) -> Self {
         let (entries, buffer, duplicates, findings, subject) = Default::default();
-        Self { text, entries, buffer, duplicates, is_json: false, findings, strict: Cell::new(true), subject }
+        Self {
+            text,
+            entries,
+            buffer,
+            duplicates,
+            is_json: false,
+            is_from_server: false,
+            findings,
+            strict: Cell::new(true),
+            subject,
+        }
     }
 
     pub(super) fn reset(&mut self, is_json: bool) {

@@ -28,6 +28,15 @@ pub enum Action {
     Pass,
 }
 
+impl Action {
+    pub fn pod(&self) -> Option<&Arc<Pod>> {
+        match self {
+            Self::Bind { pod, .. } | Self::BindClaims { pod, .. } | Self::Report(Report { pod, .. }) => Some(pod),
+            Self::Pass => None,
+        }
+    }
+}
+
 /// Why a pod is not bound, for its status and an event.
 #[derive(Clone, Debug)]
 pub struct Report {

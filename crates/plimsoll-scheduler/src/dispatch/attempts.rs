@@ -11,11 +11,21 @@ use crate::{Decision, Failure, NodeId, PodId, Preemption};
 impl Dispatcher {
     /// Tries at most one pod. `None` if none is due.
     pub fn poll_action(&mut self, now: Duration) -> Option<Action> {
-        if let Some(action) = self.outbox.pop_front() {
+        if let Some(action) = self.next_in_outbox() {
             return Some(action);
         }
-        let Some(slot) = self.next_in_line(now) else { return self.outbox.pop_front() };
+        let Some(slot) = self.next_in_line(now) else { return self.next_in_outbox() };
         Some(self.attempt(slot, now).unwrap_or(Action::Pass))
+    }
+
+    /// A pod may have been bound or deleted while its action waited.
+    fn next_in_outbox(&mut self) -> Option<Action> {
+        loop {
+            let action = self.outbox.pop_front()?;
+            if action.pod().and_then(|pod| self.slot_of(pod)).is_some_and(|slot| self.pods[slot].unbound.is_some()) {
+                return Some(action);
+            }
+        }
     }
 
     fn attempt(&mut self, slot: Slot, now: Duration) -> Option<Action> {

@@ -35,6 +35,7 @@ pub(super) fn pre_filter(attempt: &Attempt<'_>, cluster: &Cluster) -> Option<Str
         let ephemeral = matches!(volume, Volume::Ephemeral { .. });
         let owned = |claim: &PersistentVolumeClaim| {
             claim.meta.controller.as_ref().is_some_and(|owner| owner.kind == "Pod" && owner.name == pod.meta.name)
+                && claim.controller_uid.as_ref().is_none_or(|uid| *uid == pod.meta.uid || pod.meta.uid.is_empty())
         };
         return Some(match cluster.storage.claim(&Key::new(namespace, &name)) {
             None if ephemeral => {

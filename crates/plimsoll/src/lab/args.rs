@@ -85,6 +85,7 @@ pub(crate) struct Which {
 }
 
 #[derive(Args)]
+#[command(args_override_self = true)]
 pub(crate) struct Up {
     /// A kind config, or - for standard input [default: one node]
     #[arg(long, value_name = "KIND.yaml", value_hint = ValueHint::FilePath)]

@@ -254,3 +254,30 @@ fn a_failed_write_does_not_free_a_volume_that_has_since_gone_to_another_claim() 
     with_claim("c", "local").into_iter().for_each(|it| bench.apply(it));
     assert_eq!(bench.run(), ["report a", "report c"]);
 }
+
+#[test]
+fn a_pod_made_again_does_not_take_the_ephemeral_claim_of_the_last() {
+    let mut pod = pod("web", 1, 0);
+    let scratch = Volume::Ephemeral { name: "scratch".into(), template: Box::default() };
+    pod.spec = pod.spec.with(|spec| spec.volumes.push(scratch));
+    let owned_by = |uid: &str| {
+        let mut claim =
+            PersistentVolumeClaim { controller_uid: Some(uid.into()), ..claim("shop", "web-scratch", "fast") };
+        claim.meta.controller = Some(Arc::new(Owner { kind: "Pod".into(), name: "web".into() }));
+        Object::PersistentVolumeClaim(Arc::new(claim))
+    };
+    let mut bench = Bench::new([node("n", 1000), class("fast", "csi"), owned_by("earlier"), object(pod)]);
+    assert_eq!(bench.run(), ["report web"]);
+    assert!(bench.message.contains("pod is not owner"), "{}", bench.message);
+    bench.apply(owned_by("web"));
+    assert_eq!(bench.run(), ["1 claims of web"]);
+}
+
+#[test]
+fn a_report_that_has_waited_is_not_written_to_a_pod_that_is_bound_by_then() {
+    let mut bench = Bench::new([node("n", 1000), object(pod("a", 1, 0))]);
+    let bind = bench.poll();
+    bench.fail(&bind);
+    bench.apply(object(on("n", pod("a", 1, 0))));
+    assert_eq!(bench.run(), NOTHING);
+}

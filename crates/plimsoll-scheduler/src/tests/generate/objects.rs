@@ -126,6 +126,7 @@ impl Dice {
             meta: Meta { terminating: self.chance(3), ..Meta::named(namespace, CLAIMS[i]) },
             phase: Some(phase),
             bind_completed,
+            controller_uid: None,
             selected_node: self.maybe(12, Self::node_name),
             spec: ClaimSpec {
                 access_modes: vec![mode],
