@@ -57,9 +57,16 @@ fn check(step: &Value, answer: &Answer, place: &str) {
 
 #[test]
 fn every_recorded_decision_is_reproduced() {
+    let n_shares = std::thread::available_parallelism().unwrap().get();
+    let threads: Vec<_> = (0..n_shares).map(|share| std::thread::spawn(move || replay(share, n_shares))).collect();
+    assert_eq!(threads.into_iter().map(|thread| thread.join().unwrap()).sum::<usize>(), 4000);
+}
+
+/// Returns how many decisions it checked.
+fn replay(share: usize, n_shares: usize) -> usize {
     let recording = flate2::read::GzDecoder::new(&include_bytes!("data/scheduler-decisions.jsonl.gz")[..]);
     let mut n_steps = 0;
-    for line in BufReader::new(recording).lines() {
+    for line in BufReader::new(recording).lines().skip(share).step_by(n_shares) {
         let case: Value = serde_json::from_str(&line.unwrap()).unwrap();
         let config = json!({"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration", "profiles": [case["profile"]]});
         let settings =
@@ -82,5 +89,5 @@ fn every_recorded_decision_is_reproduced() {
             n_steps += 1;
         }
     }
-    assert_eq!(n_steps, 4000);
+    n_steps
 }
