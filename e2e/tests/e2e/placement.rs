@@ -161,7 +161,8 @@ fn claims(lab: &Lab) {
     let home = node_of(&pods[0]);
     lab.kubectl(&format!("cordon {home}"));
     lab.kubectl("delete pod db-0");
-    lab.stays_pending("db-0", "node affinity");
+    // The other worker has room, but not the volume.
+    lab.stays_pending("db-0", "1 node(s) were unschedulable");
     lab.kubectl(&format!("uncordon {home}"));
     assert_eq!(lab.runs("db-0"), home);
     lab.kubectl("delete statefulsets,persistentvolumeclaims --all");
