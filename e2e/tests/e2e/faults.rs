@@ -99,6 +99,10 @@ impl Trial {
         let (rng, on_binds) = (Mutex::new(fastrand::Rng::with_seed(2)), Arc::new(Mutex::new(Vec::new())));
         let tally = on_binds.clone();
         self.proxy.treat(move |request| {
+            // A watch that showed at once what a failed bind had done would cover for a scheduler that guessed wrong.
+            if request.target.starts_with("/api/v1/pods") && request.target.contains("watch=1") {
+                return Lag;
+            }
             let (is_bind, mut tally) = (request.binding().is_some(), tally.lock().unwrap());
             let fault = faults.get(rng.lock().unwrap().usize(..if is_bind { 10 } else { 30 })).copied().unwrap_or(Pass);
             let treatment = if is_bind && tally.is_empty() { Hang } else { fault };
@@ -107,6 +111,8 @@ impl Trial {
         });
         self.proxy.cut_watches();
         self.checker.see_binds(150);
+        self.proxy.behave();
+        self.proxy.cut_watches();
         assert!(faults.iter().all(|fault| on_binds.lock().unwrap().contains(fault)));
     }
 

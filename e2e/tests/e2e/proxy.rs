@@ -32,6 +32,8 @@ pub(crate) enum Treatment {
     Late(Duration),
     /// Passes it on, and never answers.
     Hang,
+    /// Passes it on, and holds up each part of the answer.
+    Lag,
 }
 
 type Rule = Arc<dyn Fn(&mut Request) -> Treatment + Send + Sync>;
@@ -86,11 +88,15 @@ impl Proxy {
                 self.send(&request)?.read_exact(&mut [0])
             }
             Treatment::Hang => self.send(&request)?.read_exact(&mut [0]).and_then(|()| caller.read_exact(&mut [0])),
-            Treatment::Pass => {
+            treatment @ (Treatment::Pass | Treatment::Lag) => {
                 if request.target.contains("watch=1") {
                     self.watches.lock().unwrap().push(caller.try_clone()?);
                 }
-                _ = io::copy(&mut self.send(&request)?, &mut caller);
+                let (mut upstream, mut part) = (self.send(&request)?, vec![0; 1 << 20]);
+                while let Ok(len @ 1..) = upstream.read(&mut part) {
+                    std::thread::sleep(Duration::from_millis(if treatment == Treatment::Lag { 200 } else { 0 }));
+                    caller.write_all(&part[..len])?;
+                }
                 caller.shutdown(Shutdown::Both)
             }
         }
