@@ -5,22 +5,18 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use serde_json::{Value, json};
 
 use crate::peer::Peer;
-use crate::workloads::{Workload, nodes};
+use crate::workloads::{Backlog, Workload, nodes};
 
 const RUNS: usize = 5;
 
 #[derive(Args)]
 pub(crate) struct Options {
-    /// All of them, if none is named
-    workloads: Vec<Workload>,
-    #[arg(long, default_value_t = 5000)]
-    nodes: usize,
-    #[arg(long, default_value_t = 10_000)]
-    pods: usize,
+    #[command(flatten)]
+    backlog: Backlog,
     /// How many of the pods kube-scheduler is timed on; 0 leaves it out
     #[arg(long, default_value_t = 2000)]
     peer_pods: usize,
@@ -33,14 +29,16 @@ struct Timing {
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
-    let (binary, nodes) = (crate::build("release")?, nodes(options.nodes));
-    let workloads = if options.workloads.is_empty() { Workload::value_variants() } else { &options.workloads };
+    let (binary, nodes) = (crate::build("release")?, nodes(options.backlog.nodes));
+    let workloads = options.backlog.workloads();
     // Ours first, so that the control plane takes no CPU from it.
-    let ours =
-        workloads.iter().map(|it| time_plan(&binary, &nodes, &it.pods(options.pods))).collect::<Result<Vec<_>>>()?;
+    let ours = workloads
+        .iter()
+        .map(|it| time_plan(&binary, &nodes, &it.pods(options.backlog.pods)))
+        .collect::<Result<Vec<_>>>()?;
 
     println!("| Pods (mixed) | Whole run, s | Reading, s | Deciding, s |\n|---|---|---|---|");
-    for n_pods in [options.nodes * 3, options.nodes * 30] {
+    for n_pods in [options.backlog.nodes * 3, options.backlog.nodes * 30] {
         let Timing { process, read, decision } = time_plan(&binary, &nodes, &Workload::Mixed.pods(n_pods))?;
         println!("| {n_pods} | {process:.2} | {read:.2} | {decision:.2} |");
     }
@@ -49,8 +47,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     println!("\n| Workload | Plimsoll, µs | kube-scheduler, µs | Times faster |\n|---|---|---|---|");
     let mut logarithms = Vec::new();
     for (workload, timing) in workloads.iter().zip(ours) {
-        let (name, ours) = (workload.name(), timing.decision * 1e6 / options.pods as f64);
-        let first = &workload.pods(options.pods)[..options.peer_pods.min(options.pods)];
+        let (name, ours) = (workload.name(), timing.decision * 1e6 / options.backlog.pods as f64);
+        let first = &workload.pods(options.backlog.pods)[..options.peer_pods.min(options.backlog.pods)];
         match peer.as_ref().map(|peer| peer.decision_seconds(first)).transpose()? {
             Some(seconds) => {
                 println!("| {name} | {ours:.1} | {:.0} | {:.0} |", seconds * 1e6, seconds * 1e6 / ours);

@@ -22,7 +22,7 @@ enum Task {
     /// Time `plimsoll plan` beside the real kube-scheduler, whose programs are in $KUBE_BIN or on PATH
     Bench(bench::Options),
     /// Time `plimsoll run` and the real kube-scheduler, each binding the same pods through a real API server
-    BenchRun(run_bench::Options),
+    BenchRun(workloads::Backlog),
     /// Time `plimsoll lab`, and hold a large one steady
     BenchLab(lab_bench::Options),
     /// Run the end-to-end tests, after installing what they need

@@ -3,24 +3,13 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use clap::{Args, ValueEnum};
 use serde_json::Value;
 
 use crate::peer::Peer;
-use crate::workloads::{Workload, nodes};
+use crate::workloads::{Backlog, nodes};
 
 /// The unit of the times in /proc.
 const MILLIS_A_TICK: f64 = 10.0;
-
-#[derive(Args)]
-pub(crate) struct Options {
-    /// All of them, if none is named
-    workloads: Vec<Workload>,
-    #[arg(long, default_value_t = 5000)]
-    nodes: usize,
-    #[arg(long, default_value_t = 10_000)]
-    pods: usize,
-}
 
 struct Drain {
     pods_a_second: f64,
@@ -28,11 +17,11 @@ struct Drain {
     peak_mib: u64,
 }
 
-pub(crate) fn run(options: &Options) -> Result<()> {
+pub(crate) fn run(options: &Backlog) -> Result<()> {
     let binary = crate::build("release")?;
     let (binary, nodes) = (binary.to_str().context("the path is not UTF-8")?, nodes(options.nodes));
     println!("| Workload | Pods a second | Binding alone | CPU a pod, ms | Peak MiB |\n|---|---|---|---|---|");
-    for workload in if options.workloads.is_empty() { Workload::value_variants() } else { &options.workloads } {
+    for workload in options.workloads() {
         let (peer, pods) = (Peer::start(&nodes)?, workload.pods(options.pods));
         peer.create_pods(&pods)?;
         let started = Instant::now();

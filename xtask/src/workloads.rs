@@ -97,3 +97,20 @@ impl Workload {
         }
     }
 }
+
+// What a benchmark schedules. A doc comment here would replace the help of the commands that take it.
+#[derive(clap::Args)]
+pub(crate) struct Backlog {
+    /// All of them, if none is named
+    workloads: Vec<Workload>,
+    #[arg(long, default_value_t = 5000)]
+    pub(crate) nodes: usize,
+    #[arg(long, default_value_t = 10_000)]
+    pub(crate) pods: usize,
+}
+
+impl Backlog {
+    pub(crate) fn workloads(&self) -> &[Workload] {
+        if self.workloads.is_empty() { Workload::value_variants() } else { &self.workloads }
+    }
+}

@@ -49,13 +49,11 @@ pub(crate) async fn run(
         loop {
             let (mandate, had_rival) = match &mut elector {
                 Some(elector) => tokio::select! {
-                                   biased;
-                                   // The write that took it may have been on its way.
-                                   () = stop.requested() => return elector.release().await,
-                                   won = async {
-                cache.wait_until(State::is_current).await;
-                elector.acquire().await } => won,
-                               },
+                    biased;
+                    // The write that took it may have been on its way.
+                    () = stop.requested() => return elector.release().await,
+                    won = campaign(cache, elector) => won,
+                },
                 None => (Mandate::UNENDING, false),
             };
             let writer = Arc::new(Writer {
@@ -96,6 +94,12 @@ pub(crate) async fn run(
     lead.await;
     _ = tokio::time::timeout(Duration::from_secs(3), recorder.flushed()).await;
     sender.abort();
+}
+
+/// A replica that cannot watch the cluster does not seek the Lease.
+async fn campaign(cache: &Cache, elector: &mut Elector) -> (Mandate, bool) {
+    cache.wait_until(State::is_current).await;
+    elector.acquire().await
 }
 
 /// Ends once the cache has been out of date for so long that another replica would likely do better.

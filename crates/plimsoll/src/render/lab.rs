@@ -6,7 +6,7 @@ use plimsoll_lab::{Lab, State, Summary};
 use serde_json::json;
 
 use super::table::Table;
-use super::{GOOD, counted, plain, styled};
+use super::{GOOD, counted, plain, shell_word, styled};
 use crate::args::Format;
 
 pub(crate) fn ready(
@@ -24,8 +24,8 @@ pub(crate) fn ready(
     }
     let path = std::env::var_os("PATH").unwrap_or_default();
     let is_on_path = std::env::split_paths(&path).any(|directory| directory.join("kubectl").is_file());
-    let kubectl = lab.kubectl().filter(|_| !is_on_path).map_or("kubectl".into(), shell_word);
-    writeln!(out, "\n  export KUBECONFIG={}\n  {kubectl} get nodes\n", shell_word(kubeconfig))?;
+    let kubectl = lab.kubectl().filter(|_| !is_on_path).map_or("kubectl".into(), quoted);
+    writeln!(out, "\n  export KUBECONFIG={}\n  {kubectl} get nodes\n", quoted(kubeconfig))?;
     writeln!(out, "To remove it: plimsoll lab down --name {name}")
 }
 
@@ -33,11 +33,8 @@ fn kind_of_nodes(lab: &Lab) -> &'static str {
     if lab.is_real() { "real" } else { "virtual" }
 }
 
-/// A path that a shell reads back as one word.
-fn shell_word(path: &Path) -> String {
-    let text = plain(&path.to_string_lossy()).into_owned();
-    let is_safe = text.chars().all(|it| it.is_ascii_alphanumeric() || "/._-+".contains(it));
-    if is_safe { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
+fn quoted(path: &Path) -> String {
+    shell_word(&path.to_string_lossy())
 }
 
 pub(crate) fn list(out: &mut dyn Write, labs: &[Summary], format: Format) -> io::Result<()> {
@@ -90,6 +87,6 @@ pub(crate) fn list(out: &mut dyn Write, labs: &[Summary], format: Format) -> io:
 mod tests {
     #[test]
     fn a_path_stays_one_word_in_a_shell() {
-        assert_eq!(super::shell_word("/a b/it's $(x)".as_ref()), r"'/a b/it'\''s $(x)'");
+        assert_eq!(super::quoted("/a b/it's $(x)".as_ref()), r"'/a b/it'\''s $(x)'");
     }
 }

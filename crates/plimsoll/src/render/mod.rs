@@ -45,3 +45,9 @@ fn styled(style: Style, text: impl Display) -> String {
 fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
+
+/// Quotes text for a command that people will copy.
+fn shell_word(text: &str) -> String {
+    let is_safe = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-./_".contains(&byte));
+    if is_safe { text.into() } else { format!("'{}'", plain(text).replace('\'', r"'\''")) }
+}

@@ -12,7 +12,7 @@ use plimsoll_model::{
 use plimsoll_plan::{NodeLoad, Plan, PlannedPod};
 
 use super::table::Table;
-use super::{BAD, BOLD, GOOD, counted, plain, styled, words};
+use super::{BAD, BOLD, GOOD, counted, plain, shell_word, styled, words};
 
 const MOST_ROWS: usize = 30;
 const MOST_NODES: usize = 20;
@@ -272,10 +272,4 @@ fn summary(out: &mut dyn Write, plan: &Plan, rows: &[Row<'_>]) -> io::Result<()>
         "For the reasons and the fixes, run `plimsoll explain {}{namespace}` with the same input.",
         shell_word(&target)
     )
-}
-
-/// Quotes text for a command that people will copy.
-fn shell_word(text: &str) -> String {
-    let is_safe = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-./_".contains(&byte));
-    if is_safe { text.into() } else { format!("'{}'", plain(text).replace('\'', r"'\''")) }
 }
