@@ -160,7 +160,8 @@ fn claims(lab: &Lab) {
     }
     let home = node_of(&pods[0]);
     lab.kubectl(&format!("cordon {home}"));
-    lab.kubectl("delete pod db-0");
+    // kubectl can wait for ever on a pod that is made again under its name.
+    lab.kubectl("delete pod db-0 --wait=false");
     // The other worker has room, but not the volume.
     lab.stays_pending("db-0", "1 node(s) were unschedulable");
     lab.kubectl(&format!("uncordon {home}"));

@@ -63,7 +63,8 @@ fn a_volume_keeps_its_files(lab: &Lab) {
     lab.apply([stateful_set("db", 1, writer)]);
     lab.runs("db-0");
     until("the first start", || lab.kubectl("logs db-0") == "start");
-    lab.kubectl("delete pod db-0");
+    // kubectl can wait for ever on a pod that is made again under its name.
+    lab.kubectl("delete pod db-0 --wait=false");
     until("the second start", || attempt(&mut lab.kubectl_command("logs db-0")).as_deref() == Ok("start\nstart"));
 }
 
