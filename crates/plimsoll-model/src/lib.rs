@@ -14,8 +14,10 @@ mod policy;
 mod quantity;
 mod requests;
 mod resources;
+mod selector_syntax;
 mod shared;
 mod storage;
+mod usage;
 mod workload;
 
 pub use affinity::*;
@@ -30,8 +32,10 @@ pub use policy::*;
 pub use quantity::*;
 pub use requests::*;
 pub use resources::*;
+pub use selector_syntax::SelectorError;
 pub use shared::Shared;
 pub use storage::*;
+pub use usage::*;
 pub use workload::*;
 
 /// An immutable string that is cheap to clone.
