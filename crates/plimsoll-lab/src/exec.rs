@@ -6,12 +6,23 @@ use std::process::ExitStatus;
 use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::folder::Folder;
 use crate::lab::block_on;
 use crate::process::{Process, tie_to_parent};
 use crate::{Lab, real};
 
 /// Guests are recorded under this prefix, so that `down` ends them. A lab is not broken when one ends.
 pub(crate) const GUEST: &str = "exec.";
+
+impl Folder {
+    pub(crate) fn enter_as_guest(&self) -> Result<()> {
+        self.record(&format!("{GUEST}{}", std::process::id()), &Process::of(std::process::id()))
+    }
+
+    pub(crate) fn leave_as_guest(&self) {
+        self.forget(&format!("{GUEST}{}", std::process::id()));
+    }
+}
 
 impl Lab {
     /// Runs a command in the lab's network, with `$KUBECONFIG` set. On Linux, what it leaves running is ended with it.
@@ -22,11 +33,10 @@ impl Lab {
         }
         #[cfg(target_os = "linux")]
         nix::sys::prctl::set_child_subreaper(true)?;
-        let guest = format!("{GUEST}{}", std::process::id());
         let status = block_on(async {
             // Ctrl-C reaches the command too, which decides what it means.
             let (_interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-            self.folder.record(&guest, &Process::of(std::process::id()))?;
+            self.folder.enter_as_guest()?;
             let mut command = tokio::process::Command::new(program);
             let child = tie_to_parent(command.args(arguments).env("KUBECONFIG", self.kubeconfig())).spawn();
             let mut child = child.with_context(|| format!("cannot start {}", program.display()))?;
@@ -38,7 +48,7 @@ impl Lab {
         });
         #[cfg(target_os = "linux")]
         end_orphans();
-        self.folder.forget(&guest);
+        self.folder.leave_as_guest();
         status
     }
 }

@@ -87,29 +87,17 @@ impl Folder {
         Ok(())
     }
 
-    /// It appears with its definition in it. Of two commands that try at once, one succeeds.
+    /// It appears with its definition in it, and this process as a guest. Of two that try at once, one succeeds.
     pub(crate) fn create(&self, definition: &Definition) -> Result<()> {
         create_private_directory(&labs()?)?;
         let draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir_in(labs()?)?;
-        write_private(&Self::at(draft.path()).definition_file(), serde_json::to_vec_pretty(definition)?)?;
+        let folder = Self::at(draft.path());
+        ["logs", "processes"].iter().try_for_each(|name| create_private_directory(&folder.join(name)))?;
+        folder.enter_as_guest()?;
+        write_private(&folder.definition_file(), serde_json::to_vec_pretty(definition)?)?;
         if let Err(error) = fs::rename(&draft, &self.0) {
             self.check_is_free()?;
             bail!("cannot make {}: {error}", self.0.display());
-        }
-        Ok(())
-    }
-
-    /// The definition goes last, so that a removal that is cut short can be finished.
-    pub(crate) fn remove(&self) -> Result<()> {
-        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
-        let directories = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path());
-        for directory in directories.chain([self.0.clone()]) {
-            match fs::remove_dir_all(&directory) {
-                Err(error) if error.kind() != ErrorKind::NotFound => {
-                    bail!("cannot remove {}: {error}", directory.display())
-                }
-                _ => {}
-            }
         }
         Ok(())
     }

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use nix::sys::signal::Signal;
 use plimsoll_client::Client;
 use plimsoll_manifest::some_of;
 
@@ -15,6 +14,7 @@ use crate::exec::GUEST;
 use crate::folder::Folder;
 use crate::kubeconfig::Merged;
 use crate::process::Process;
+use crate::removal::Removal;
 use crate::supervisor::SUPERVISOR;
 use crate::{DEFAULT_NAME, Load, Progress, nodes, real, virtual_nodes};
 
@@ -91,12 +91,14 @@ impl Lab {
         if fs::read(folder.definition_file()).is_ok_and(|text| Definition::newer_format(&text).is_some()) {
             folder.definition()?;
         }
+        let Some(removal) = Removal::begin(&folder)? else { return Ok(None) };
+        let stopped = removal.stop_all();
+        // Only now, as an `up` that was still running could have added them.
         if let Err(error) = leave_kubeconfig(&folder) {
             report(Progress::Warning(&format!("the lab's entries are still in your kubeconfig: {error:#}")));
         }
         // The folder goes last, since it is the only record of the rest.
-        stop_all(&folder)?;
-        folder.remove()?;
+        stopped.and_then(|()| removal.delete_folder())?;
         Ok(Some(folder.name().into()))
     }
 
@@ -170,19 +172,19 @@ impl Lab {
             .with_context(|| format!("the lab {name} is broken: remove it with `plimsoll lab down --name {name}`"))
     }
 
+    /// It is neither gone nor on its way out.
     pub(crate) fn still_exists(&self) -> bool {
-        self.folder.definition().is_ok_and(|now| now.id == self.definition.id)
+        !Removal::is_under_way(&self.folder) && self.folder.definition().is_ok_and(|now| now.id == self.definition.id)
     }
 
     /// Does the work, but gives it up with the cause if one of the lab's processes stops.
     pub(crate) async fn while_whole<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let known = self.stopped();
         let cause = || {
-            if !self.still_exists() {
-                return Some(anyhow!("the lab was brought down"));
-            }
-            let name = self.stopped().into_iter().find(|name| !known.contains(name))?;
-            Some(anyhow!("{name} stopped, and its log ends: {}", self.folder.last_words(&name)))
+            let name = self.stopped().into_iter().find(|name| !known.contains(name));
+            let stop = name.map(|name| anyhow!("{name} stopped, and its log ends: {}", self.folder.last_words(&name)));
+            // Asked last, since a removal begins before anything stops.
+            if self.still_exists() { stop } else { Some(anyhow!("the lab was brought down")) }
         };
         let watch = async {
             loop {
@@ -229,18 +231,4 @@ impl Lab {
 fn leave_kubeconfig(folder: &Folder) -> Result<()> {
     let Ok(text) = fs::read(folder.merged_file()) else { return Ok(()) };
     serde_json::from_slice::<Merged>(&text)?.undo()
-}
-
-/// Ends the processes and removes the cgroups. Namespaces and mounts go with their last process.
-pub(crate) fn stop_all(folder: &Folder) -> Result<()> {
-    // These stop their children themselves, and so leave no zombies.
-    for (_, parent) in folder.processes().iter().filter(|(name, _)| name == SUPERVISOR || name.starts_with(GUEST)) {
-        parent.stop(Signal::SIGTERM, Duration::from_secs(15));
-    }
-    // Twice, for a supervisor that hung and started something as it was killed.
-    for (name, process) in (0..2).flat_map(|_| folder.processes()) {
-        let has_stopped = process.stop(Signal::SIGKILL, Duration::from_secs(30));
-        ensure!(has_stopped, "cannot stop {name} (process {}); run this as the user who started the lab", process.pid);
-    }
-    real::remove_cgroups(folder)
 }

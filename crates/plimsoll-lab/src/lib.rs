@@ -21,6 +21,7 @@ mod process;
 mod programs;
 #[cfg_attr(not(target_os = "linux"), path = "real/unsupported.rs")]
 mod real;
+mod removal;
 mod storage;
 mod supervisor;
 mod tunnel;

@@ -31,7 +31,7 @@ impl Lab {
     pub fn add_nodes(&self, new: &NewNodes, report: &mut dyn FnMut(Progress<'_>)) -> Result<Vec<String>> {
         self.with_client(async |client| {
             // Two commands at once would pick the same names.
-            let turn = std::fs::File::open(self.folder.definition_file())?;
+            let turn = std::fs::File::open(self.folder.path())?;
             turn.lock()?;
             let taken = names(client).await?;
             check_count(taken.len().saturating_add(new.count), self.definition.real)?;

@@ -16,12 +16,15 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::control::{self, Request};
 use crate::control_plane::{self, API_SERVER, CONTROLLER_MANAGER, ETCD, KUBE_SCHEDULER};
 use crate::definition::{Definition, FORMAT, PortMapping, Subnet};
-use crate::files::{create_private_directory, write_private};
+use crate::files::write_private;
 use crate::folder::Folder;
-use crate::lab::{block_on, stop_all};
+use crate::lab::block_on;
 use crate::programs::Programs;
+use crate::removal::Removal;
 use crate::supervisor::{INTERNAL_COMMAND, SUPERVISOR};
 use crate::{Lab, Pace, Progress, kubeconfig, nodes, real};
+
+const BROUGHT_DOWN: &str = "the lab was brought down before it was ready";
 
 pub struct Options {
     pub cluster: KindCluster,
@@ -55,23 +58,33 @@ impl Lab {
                 outcome = lab.while_whole(lab.start(&options, report)) => outcome,
                 () = interrupted => Err(anyhow!("interrupted")),
             };
-            ensure!(lab.still_exists(), "the lab was brought down before it was ready");
-            outcome.map_err(|error| {
-                match stop_all(&lab.folder).and_then(|()| if options.retain { Ok(()) } else { lab.folder.remove() }) {
-                    Ok(()) if options.retain => {
-                        error.context("the lab did not come up, and is kept for `plimsoll lab logs`")
-                    }
-                    Ok(()) => error.context("the lab did not come up, and is removed (--retain keeps its logs)"),
-                    Err(left) => error.context(format!("the lab did not come up, and is still there ({left:#})")),
-                }
-            })
+            outcome.map_err(|error| lab.give_up(error, options.retain))?;
+            lab.folder.leave_as_guest();
+            ensure!(lab.still_exists(), BROUGHT_DOWN);
+            Ok(())
         })?;
         Ok(lab)
     }
 
+    /// Cleans up after a failed start, unless that failed because someone else is doing so.
+    fn give_up(&self, error: anyhow::Error, retain: bool) -> anyhow::Error {
+        let removed = match Removal::try_begin(&self.folder) {
+            Ok(Some(removal)) if self.folder.definition().is_ok_and(|now| now.id == self.definition.id) => {
+                self.folder.leave_as_guest();
+                removal.stop_all().and_then(|()| if retain { Ok(()) } else { removal.delete_folder() })
+            }
+            Ok(_) => return anyhow!(BROUGHT_DOWN),
+            Err(error) => Err(error),
+        };
+        match removed {
+            Ok(()) if retain => error.context("the lab did not come up, and is kept for `plimsoll lab logs`"),
+            Ok(()) => error.context("the lab did not come up, and is removed (--retain keeps its logs)"),
+            Err(left) => error.context(format!("the lab did not come up, and is still there ({left:#})")),
+        }
+    }
+
     async fn start(&self, options: &Options, report: &mut dyn FnMut(Progress<'_>)) -> Result<()> {
         let (folder, lab) = (&self.folder, &self.definition);
-        ["logs", "processes"].iter().try_for_each(|name| create_private_directory(&folder.join(name)))?;
         control_plane::prepare(folder, lab)?;
 
         report(Progress::Step(&format!("starting Kubernetes {}", lab.programs.kubernetes)));
