@@ -46,7 +46,7 @@ fn a_shadow_agrees_with_kube_scheduler_and_only_reads() {
         let labels = json!({ZONE: format!("z{}", number % 3)});
         assert!(api.create(NODES, &virtual_node(&format!("node-{number}"), 4 + number % 4 * 2, labels)));
     }
-    lab.kubectl("wait nodes --all --for condition=Ready");
+    lab.kubectl("wait nodes --all --for condition=Ready --timeout=120s");
     until("the nodes to take pods", || api.items(NODES).unwrap().iter().all(|node| node["spec"]["taints"].is_null()));
     let manual = std::fs::read_to_string("../docs/run.md").unwrap();
     let role =
@@ -54,6 +54,8 @@ fn a_shadow_agrees_with_kube_scheduler_and_only_reads() {
     assert_contains(role, "--verb list,watch ");
     lab.kubectl(&format!("create clusterrole reader {}", role.replace("\\\n", "")));
     lab.kubectl("create clusterrolebinding reader --clusterrole reader --user reader");
+
+    until("the role to take effect", || attempt(&mut lab.kubectl_command("auth can-i watch pods --as reader")).is_ok());
 
     let (reader, methods) = (Api::of(&lab, "--as reader"), Arc::new(Mutex::new(std::collections::BTreeSet::new())));
     let (proxy, seen) = (Proxy::to(&reader.address), methods.clone());
@@ -108,7 +110,7 @@ fn a_second_scheduler_counts_the_pods_of_the_first_and_then_takes_its_place() {
     let mut ours = Scheduler::start(&format!(
         "--replace-kube-scheduler --authentication-kubeconfig={own} --authorization-kubeconfig={own} \
          --bind-address=127.0.0.1 --kubeconfig={own} --leader-elect=true --secure-port={}",
-        std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+        free_port()
     ));
     let n_bound = |ours: &Scheduler| {
         ours.metric(&lab, r#"scheduler_schedule_attempts_total{profile="default-scheduler",result="scheduled"}"#)
@@ -131,7 +133,8 @@ fn a_second_scheduler_counts_the_pods_of_the_first_and_then_takes_its_place() {
         lab.lab("logs kube-scheduler").matches("attempting to acquire leader lease").count() == 2
     });
     checker.judge("taking over from kube-scheduler");
-    assert!(n_bound(&ours) >= 20.0 && api.holder_of("kube-scheduler") == holder);
+    until("binds of its own", || n_bound(&ours) >= 20.0);
+    assert_eq!(api.holder_of("kube-scheduler"), holder);
     assert_eq!(ours.metric(&lab, "leader_election_master_status"), 1.0);
 
     assert!(ours.terminate());

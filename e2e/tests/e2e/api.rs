@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -9,6 +10,7 @@ use crate::harness::{Lab, Owned};
 
 pub(crate) const PODS: &str = "/api/v1/namespaces/default/pods";
 pub(crate) const NODES: &str = "/api/v1/nodes";
+const PATIENCE: Duration = Duration::from_secs(90);
 
 #[derive(Clone)]
 pub(crate) struct Api {
@@ -22,7 +24,7 @@ impl Api {
         let mut command = lab.kubectl_command(&format!("proxy --port 0 {flags}"));
         let mut kubectl = Owned(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
         let greeting = BufReader::new(kubectl.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
-        let agent = ureq::Agent::config_builder().proxy(None).build().into();
+        let agent = ureq::Agent::config_builder().proxy(None).timeout_global(Some(PATIENCE)).build().into();
         lab.helpers.lock().unwrap().push(kubectl);
         Self { address: greeting.rsplit(' ').next().unwrap().into(), agent }
     }
@@ -32,7 +34,9 @@ impl Api {
     }
 
     pub(crate) fn lines(&self, path: &str) -> impl Iterator<Item = Value> + use<> {
-        let body = self.agent.get(self.url(path)).call().ok().map(|response| response.into_body().into_reader());
+        let patience = (!path.contains("watch=")).then_some(PATIENCE);
+        let request = self.agent.get(self.url(path)).config().timeout_global(patience).build();
+        let body = request.call().ok().map(|response| response.into_body().into_reader());
         body.into_iter()
             .flat_map(|body| BufReader::new(body).lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()))
     }

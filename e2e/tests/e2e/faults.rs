@@ -145,9 +145,12 @@ impl Trial {
         standby.says("leading");
         self.checker.judge("a standby took over");
         let holder = self.api.holder_of("plimsoll");
+        // It has lost the Lease before, while the API server was away.
+        let n_losses = || self.scheduler.log().matches("lost the Lease").count();
+        let n_earlier = n_losses();
         has_woken.store(true, SeqCst);
         signal("CONT", pid);
-        self.scheduler.says("lost the Lease");
+        until("it to find its Lease lost", || n_losses() > n_earlier);
         self.checker.see_binds(10);
         let n_binds = n_held.load(SeqCst);
         self.checker.see_binds(20);

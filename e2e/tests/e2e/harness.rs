@@ -1,4 +1,5 @@
 use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::Mutex;
@@ -20,7 +21,32 @@ pub(crate) fn home() -> PathBuf {
 
 /// What the command printed, or else what it complained of.
 pub(crate) fn attempt(command: &mut Command) -> Result<String, String> {
-    outcome(command.output().unwrap())
+    outcome(output(command))
+}
+
+pub(crate) fn output(command: &mut Command) -> Output {
+    let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    finish(child, &format!("{command:?}"))
+}
+
+/// A command that hangs is killed, and fails the test.
+pub(crate) fn finish(child: Child, what: &str) -> Output {
+    // `lab up` may have to fetch Kubernetes.
+    let patience = Duration::from_secs(if what.contains(r#""lab" "up""#) { 900 } else { 240 });
+    let (pid, (sender, ended)) = (child.id(), std::sync::mpsc::channel());
+    std::thread::spawn(move || sender.send(child.wait_with_output().unwrap()));
+    ended.recv_timeout(patience).unwrap_or_else(|_| {
+        _ = Command::new("kill").args(["-s", "KILL", &pid.to_string()]).status();
+        // A second panic would abort, and leave labs running.
+        assert!(std::thread::panicking(), "{what} hung");
+        Output { status: ExitStatusExt::from_raw(9), stdout: Vec::new(), stderr: format!("{what} hung").into() }
+    })
+}
+
+/// It is below the ports that the system hands out itself, and above the labs', so it stays free.
+pub(crate) fn free_port() -> u16 {
+    let mut ports = std::iter::repeat_with(|| fastrand::u16(30_000..32_768));
+    ports.find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
 fn outcome(output: Output) -> Result<String, String> {
@@ -140,7 +166,7 @@ impl Lab {
         let mut command = self.kubectl_command("apply --validate=false -f -");
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         child.stdin.take().unwrap().write_all(list.to_string().as_bytes()).unwrap();
-        outcome(child.wait_with_output().unwrap()).unwrap();
+        outcome(finish(child, "kubectl apply")).unwrap();
     }
 
     /// The pod's node, once it is ready there.

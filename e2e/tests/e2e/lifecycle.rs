@@ -4,7 +4,9 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Child, Stdio};
+
+use serde_json::json;
 
 use crate::harness::*;
 
@@ -22,14 +24,28 @@ fn assert_is_gone(name: &str) {
     assert!(listed(name).is_null());
 }
 
+/// An `up` that is under way, and cannot finish before the test has got at it: a controller that it waits for is off.
+fn endless_up(name: &str) -> Child {
+    let patch = "{kind: ClusterConfiguration, controllerManager: {extraArgs: {controllers: '*,-serviceaccount'}}}";
+    let config = tempfile::NamedTempFile::new().unwrap();
+    let cluster = json!({"kind": "Cluster", "apiVersion": "kind.x-k8s.io/v1alpha4", "kubeadmConfigPatches": [patch]});
+    fs::write(&config, cluster.to_string()).unwrap();
+    run(&mut plimsoll(&format!("lab down --name {name}")));
+    let mut command = plimsoll(&format!("lab up --name {name} --config"));
+    let up = command.arg(config.path()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    until("the API server to be started", || listed(name)["processes"]["kube-apiserver"].is_number());
+    up
+}
+
 #[test]
 fn ten_labs_leave_nothing_behind_whatever_is_killed() {
     let victims = [None, Some("supervisor"), Some("kube-apiserver"), None, Some("etcd")];
     for (round, victim) in victims.into_iter().cycle().take(10).enumerate() {
         let is_real = matches!(round, 1 | 3 | 7);
         let lab = Lab::up("again", if is_real { "--real" } else { "" });
-        let entry = listed("again");
-        assert_eq!((text(&entry["state"]), entry["nodes"].as_u64()), ("running", Some(1)));
+        // `list` gives a busy API server only seconds to count them.
+        let entry = eventually("its node to be listed", || Some(listed("again")).filter(|it| it["nodes"] == 1));
+        assert_eq!(entry["state"], "running");
         assert!(traces_of("again").len() > if is_real { 10 } else { 4 }, "the search for traces must find a live lab");
         if let Some(victim) = victim {
             signal("KILL", &entry["processes"][victim]);
@@ -44,10 +60,9 @@ fn ten_labs_leave_nothing_behind_whatever_is_killed() {
 #[test]
 fn an_interrupted_start_leaves_nothing_behind() {
     for name in ["INT", "KILL"] {
-        let mut up = plimsoll("lab up --name cut-short").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        until("the API server to be started", || listed("cut-short")["processes"]["kube-apiserver"].is_number());
+        let up = endless_up("cut-short");
         signal(name, up.id());
-        assert!(!up.wait().unwrap().success());
+        assert!(!finish(up, "up").status.success());
         if name == "KILL" {
             until("its processes to end", || traces_of("cut-short") == ["its folder"]);
             assert_eq!(listed("cut-short")["state"], "broken");
@@ -59,17 +74,16 @@ fn an_interrupted_start_leaves_nothing_behind() {
 
 #[test]
 fn a_lab_that_is_brought_down_while_it_starts_spares_the_next_of_its_name() {
-    let first = plimsoll("lab up --name twice").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-    until("the API server to be started", || listed("twice")["processes"]["kube-apiserver"].is_number());
+    let first = endless_up("twice");
     let second = Lab::up("twice", "");
-    assert_contains(&String::from_utf8_lossy(&first.wait_with_output().unwrap().stderr), "brought down");
+    assert_contains(&String::from_utf8_lossy(&finish(first, "up").stderr), "brought down");
     assert_eq!(listed("twice")["state"], "running");
 
     let mut guest =
         second.command("exec -- sh -c").arg("sleep 1000 & echo $!; wait").stdout(Stdio::piped()).spawn().unwrap();
     let grandchild = BufReader::new(guest.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     drop(second);
-    assert!(!guest.wait().unwrap().success() && !Path::new("/proc").join(grandchild).exists());
+    assert!(!finish(guest, "exec").status.success() && !Path::new("/proc").join(grandchild).exists());
 }
 
 #[test]

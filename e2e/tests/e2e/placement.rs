@@ -42,9 +42,19 @@ fn course(lab: &Lab) {
         gates,
     ] {
         lesson(lab);
-        lab.kubectl("delete deployments,statefulsets,pods --all");
-        until("the pods to go", || lab.items("pods").is_empty());
+        lab.kubectl("delete deployments,statefulsets,pods --all --wait=false");
+        until("the pods to go", || lab.items("replicasets,pods").is_empty());
     }
+}
+
+/// Returns once the scheduler has seen the change. It watches nodes and pods apart, so it could see a later pod first.
+fn change_node(lab: &Lab, arguments: &str) {
+    lab.kubectl(arguments);
+    let mark = format!("mark-{}", fastrand::u32(..));
+    lab.kubectl(&format!("label node {} mark={mark} --overwrite", lab.node("control-plane")));
+    lab.apply([pod(&mark, json!({"nodeSelector": {"mark": mark}, "tolerations": [{"operator": "Exists"}]}))]);
+    lab.runs(&mark);
+    lab.kubectl(&format!("delete pod {mark} --force"));
 }
 
 fn the_third_replica_waits_for_a_node(lab: &Lab) {
@@ -101,7 +111,7 @@ fn pods_choose_nodes(lab: &Lab) {
     lab.runs("disappointed");
     lab.stays_pending("nowhere", "2 node(s) didn't match Pod's node affinity/selector");
 
-    lab.kubectl(&format!("label node {ssd} disk-"));
+    change_node(lab, &format!("label node {ssd} disk-"));
     lab.apply([pod("late", json!({"affinity": {"nodeAffinity": required}}))]);
     lab.stays_pending("late", "didn't match Pod's node affinity/selector");
     lab.kubectl(&format!("label node {ssd} disk=nvme"));
@@ -114,12 +124,12 @@ fn pods_choose_nodes(lab: &Lab) {
 fn taints(lab: &Lab) {
     let [tainted, other] = ["worker", "worker2"].map(|role| lab.node(role));
     let (there, tolerant) = (json!({"disk": "ssd"}), json!([{"key": "team", "operator": "Exists"}]));
-    lab.kubectl(&format!("taint node {tainted} team=a:PreferNoSchedule"));
+    change_node(lab, &format!("taint node {tainted} team=a:PreferNoSchedule"));
     lab.apply([workload("Deployment", "free", 2, json!({})), pod("insists", json!({"nodeSelector": there}))]);
     assert!(lab.all_run("free", 2).iter().all(|pod| node_of(pod) == other));
     assert_eq!(lab.runs("insists"), tainted);
 
-    lab.kubectl(&format!("taint node {tainted} team=a:NoSchedule"));
+    change_node(lab, &format!("taint node {tainted} team=a:NoSchedule"));
     lab.apply([
         pod("repelled", json!({"nodeSelector": there})),
         pod("tolerant", json!({"nodeSelector": there, "tolerations": tolerant})),
@@ -136,10 +146,11 @@ fn taints(lab: &Lab) {
 
 fn draining(lab: &Lab) {
     let [first, second] = ["worker", "worker2"].map(|role| lab.node(role));
-    lab.kubectl(&format!("cordon {second}"));
+    change_node(lab, &format!("cordon {second}"));
     lab.apply([workload("Deployment", "app", 3, json!({}))]);
     assert!(lab.all_run("app", 3).iter().all(|pod| node_of(pod) == first));
 
+    change_node(lab, &format!("cordon {first}"));
     lab.kubectl(&format!("drain {first} --timeout=120s"));
     let evicted = eventually("replacements", || Some(lab.items("pods")).filter(|pods| pods.len() == 3));
     evicted.iter().for_each(|pod| lab.stays_pending(&name_of(pod), "node(s) "));
@@ -159,14 +170,15 @@ fn claims(lab: &Lab) {
         assert_eq!(volume["spec"]["storageClassName"], "standard");
     }
     let home = node_of(&pods[0]);
-    lab.kubectl(&format!("cordon {home}"));
+    change_node(lab, &format!("cordon {home}"));
     // kubectl can wait for ever on a pod that is made again under its name.
     lab.kubectl("delete pod db-0 --wait=false");
     // The other worker has room, but not the volume.
     lab.stays_pending("db-0", "1 node(s) were unschedulable");
     lab.kubectl(&format!("uncordon {home}"));
     assert_eq!(lab.runs("db-0"), home);
-    lab.kubectl("delete statefulsets,persistentvolumeclaims --all");
+    lab.kubectl("delete statefulsets --all --cascade=foreground");
+    lab.kubectl("delete persistentvolumeclaims --all");
     until("the volumes to go", || lab.items("persistentvolumes").is_empty());
 }
 

@@ -21,8 +21,8 @@ fn containers_run_and_reach_each_other() {
     lab.apply([pod("busy", busy)]);
     a_service_spans_two_nodes(&lab);
     a_volume_keeps_its_files(&lab);
-    let cores = rate(&lab, &lab.runs("busy"), &["container_cpu_usage_seconds_total", r#"pod="busy""#]);
-    assert!((0.02..0.25).contains(&cores), "{cores}");
+    let cores = || rate(&lab, &lab.runs("busy"), &["container_cpu_usage_seconds_total", r#"pod="busy""#]);
+    until("a busy pod to be held to its limit", || (0.02..0.25).contains(&cores()));
     a_node_is_held_to_its_size(&lab);
     assert_eq!(host_settings(), before);
     drop(lab);
@@ -40,7 +40,7 @@ fn a_service_spans_two_nodes(lab: &Lab) {
     let pods = lab.all_run("web", 2);
     let [first, second] = [0, 1].map(|i| name_of(&pods[i]));
     assert_ne!(node_of(&pods[0]), node_of(&pods[1]));
-    until("its log", || lab.kubectl(&format!("logs {first}")) == "serving");
+    until("its log", || attempt(&mut lab.kubectl_command(&format!("logs {first}"))).as_deref() == Ok("serving"));
 
     let from_pod = |url: &str| attempt(&mut lab.kubectl_command(&format!("exec {first} -- timeout 5 wget -qO- {url}")));
     until("a pod on the other node", || from_pod(text(&pods[1]["status"]["podIP"])).as_ref() == Ok(&second));
@@ -51,7 +51,9 @@ fn a_service_spans_two_nodes(lab: &Lab) {
         until("the Service, from the lab's network", || attempt(&mut outside).as_ref() == Ok(pod));
     }
     // Only the API server would answer plain HTTP on this port with a 400.
-    assert_contains(&from_pod("http://kubernetes.default:443").unwrap_err(), "400 Bad Request");
+    until("the API server", || {
+        from_pod("http://kubernetes.default:443").is_err_and(|it| it.contains("400 Bad Request"))
+    });
 }
 
 fn a_volume_keeps_its_files(lab: &Lab) {
@@ -62,7 +64,7 @@ fn a_volume_keeps_its_files(lab: &Lab) {
     });
     lab.apply([stateful_set("db", 1, writer)]);
     lab.runs("db-0");
-    until("the first start", || lab.kubectl("logs db-0") == "start");
+    until("the first start", || attempt(&mut lab.kubectl_command("logs db-0")).as_deref() == Ok("start"));
     // kubectl can wait for ever on a pod that is made again under its name.
     lab.kubectl("delete pod db-0 --wait=false");
     until("the second start", || attempt(&mut lab.kubectl_command("logs db-0")).as_deref() == Ok("start\nstart"));
@@ -86,7 +88,7 @@ fn a_node_is_held_to_its_size(lab: &Lab) {
     let earlier = count();
     until("the node to be throttled", || count() != earlier);
 
-    assert!(traces_of("real").contains(&"the process yes".into()));
+    until("its process", || traces_of("real").contains(&"the process yes".into()));
     lab.lab(&format!("fail-node {node}"));
     assert!(!traces_of("real").contains(&"the process yes".into()));
     lab.lab(&format!("recover-node {node}"));

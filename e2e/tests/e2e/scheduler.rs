@@ -53,7 +53,7 @@ impl Scheduler {
     /// Says whether it exited cleanly.
     pub(crate) fn terminate(&mut self) -> bool {
         signal("TERM", self.pid());
-        self.process.0.wait().unwrap().success()
+        eventually("it to exit", || self.process.0.try_wait().unwrap()).success()
     }
 
     /// A page of its own, as the lab's administrator or else with a token.

@@ -86,7 +86,7 @@ fn make_user(lab: &Lab, name: &str, resources: &str, kubeconfig: &Path) {
 /// The JSON without its timings, and stderr. A pod is Pending throughout, so the exit status is 1.
 #[track_caller]
 fn answer(kubeconfig: &Path, arguments: &str) -> (Value, String) {
-    let output = plimsoll(&format!("{arguments} -o json")).env("KUBECONFIG", kubeconfig).output().unwrap();
+    let output = output(plimsoll(&format!("{arguments} -o json")).env("KUBECONFIG", kubeconfig));
     let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
     assert_eq!(output.status.code(), Some(1), "{stderr}");
     let mut answer: Value = serde_json::from_slice(&output.stdout).unwrap();
