@@ -7,6 +7,8 @@ use serde::Deserialize;
 pub enum Error {
     #[error("cannot find the cluster: {0}")]
     Config(String),
+    #[error("{0}")]
+    Credentials(String),
     /// No answer came, so a write may or may not have happened.
     #[error("no answer from the API server: {0}")]
     Transport(String),

@@ -5,12 +5,14 @@
 
 mod backoff;
 mod client;
+mod credentials;
 mod error;
 mod pool;
 mod watch;
 
 pub use backoff::Backoff;
 pub use client::{Client, Patch, escaped};
+pub use credentials::{Credentials, Trust};
 pub use error::Error;
 pub use pool::Source;
 pub use watch::{Event, Watch};

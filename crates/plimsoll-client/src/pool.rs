@@ -21,7 +21,7 @@ pub struct Source {
 }
 
 pub(crate) struct Pool {
-    source: Source,
+    pub(crate) source: Source,
     pub(crate) server: String,
     pub(crate) namespace: String,
     /// With when it was made.
@@ -61,6 +61,11 @@ impl Pool {
 }
 
 async fn open(source: &Source) -> Result<(kube::Client, String), Error> {
+    let (config, server) = configure(source).await?;
+    Ok((kube::Client::try_from(config).map_err(|error| Error::Config(error.to_string()))?, server))
+}
+
+pub(crate) async fn configure(source: &Source) -> Result<(kube::Config, String), Error> {
     crate::install_crypto();
     let options = KubeConfigOptions { context: source.context.clone(), ..Default::default() };
     let fail = |error: &dyn std::error::Error| Error::Config(error.to_string());
@@ -84,5 +89,5 @@ async fn open(source: &Source) -> Result<(kube::Client, String), Error> {
         config.proxy_url = None;
     }
     let server = config.cluster_url.to_string().trim_end_matches('/').into();
-    Ok((kube::Client::try_from(config).map_err(|it| fail(&it))?, server))
+    Ok((config, server))
 }

@@ -1,10 +1,11 @@
-//! What is known of the cluster: each object's version, and the core that the objects are fed to.
+//! What is known of the cluster: each object's version, and the parts that the objects are fed to.
 
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use plimsoll_manifest::Stored;
+use plimsoll_metrics::Collector;
 use plimsoll_model::{Key, Object, Patience, Str};
 use plimsoll_scheduler::{Dispatcher, Profiles, Scheduler, Shadow};
 use tokio::sync::Notify;
@@ -21,6 +22,7 @@ pub(crate) struct Cache {
 
 pub(crate) struct State {
     pub(crate) core: Core,
+    collector: Option<Collector>,
     tables: [Table; Kind::ALL.len()],
     started: Instant,
     profiles: Profiles,
@@ -31,6 +33,8 @@ pub(crate) struct State {
 pub(crate) enum Core {
     Dispatcher(Box<Dispatcher>),
     Shadow(Box<Shadow>),
+    /// This process is no scheduler.
+    Absent,
 }
 
 #[derive(Default)]
@@ -38,7 +42,7 @@ struct Table {
     objects: HashMap<Key, Known>,
     n_lists: u32,
     is_listing: bool,
-    /// Its first list is complete, or the cluster does not have the kind.
+    /// Its first list is complete, or the cluster does not have the kind, or no part needs it.
     has_synced: bool,
     /// Its watch is open.
     is_current: bool,
@@ -53,16 +57,19 @@ struct Known {
 }
 
 impl Cache {
-    pub(crate) fn new(settings: &Settings) -> Self {
-        let Settings { profiles, served, patience, .. } = settings;
-        let scheduler = Scheduler::new(profiles.clone());
-        let core = if settings.shadow {
-            Core::Shadow(Shadow::new(scheduler, settings.percentage_of_nodes_to_score).into())
+    pub(crate) fn new(settings: &Settings, collector: Option<Collector>) -> Self {
+        let Settings { parts, profiles, served, patience, .. } = settings;
+        let scheduler = || Scheduler::new(profiles.clone());
+        let core = if !parts.scheduler {
+            Core::Absent
+        } else if settings.shadow {
+            Core::Shadow(Shadow::new(scheduler(), settings.percentage_of_nodes_to_score).into())
         } else {
-            Core::Dispatcher(Dispatcher::new(scheduler, served.clone(), *patience).into())
+            Core::Dispatcher(Dispatcher::new(scheduler(), served.clone(), *patience).into())
         };
+        let tables = Kind::ALL.map(|(kind, ..)| Table { has_synced: !kind.is_needed_by(*parts), ..Table::default() });
         let (profiles, served, patience) = (profiles.clone(), served.clone(), *patience);
-        let state = State { core, tables: Default::default(), started: Instant::now(), profiles, served, patience };
+        let state = State { core, collector, tables, started: Instant::now(), profiles, served, patience };
         Self { state: state.into(), changed: Notify::new(), relist_pods: Notify::new() }
     }
 
@@ -73,6 +80,13 @@ impl Cache {
     pub(crate) async fn wait_until(&self, holds: impl Fn(&State) -> bool) {
         while !holds(&self.lock()) {
             self.changed.notified().await;
+        }
+    }
+
+    /// For the parts other than the scheduler, since `changed` wakes only one waiter.
+    pub(crate) async fn wait_for_lists(&self, kinds: &[Kind]) {
+        while !kinds.iter().all(|kind| self.lock().tables[*kind as usize].has_synced) {
+            tokio::time::sleep(Duration::from_millis(50)).await;
         }
     }
 }
@@ -144,7 +158,7 @@ impl State {
     }
 
     pub(crate) fn apply(&mut self, kind: Kind, Stored { object, resource_version, problem }: Stored) {
-        let (now, table, key) = (self.now(), &mut self.tables[kind as usize], object.meta().key());
+        let (table, key) = (&mut self.tables[kind as usize], object.meta().key());
         let old = table.objects.get_mut(&key);
         if let Some(problem) = problem.as_deref().filter(|_| old.as_ref().is_none_or(|old| old.problem.is_none())) {
             tracing::warn!("{} {key} is not fully understood: {}", object.kind(), problem.escape_debug());
@@ -161,19 +175,38 @@ impl State {
         if let Some(old) = old.filter(is_same) {
             return (old.resource_version, old.list) = (resource_version, table.n_lists);
         }
-        match &mut self.core {
-            Core::Dispatcher(core) => core.handle_applied(&object, problem.as_deref().map(Into::into), now),
-            Core::Shadow(core) => core.handle_applied(object.clone(), table.is_listing, now),
-        }
-        table.objects.insert(key, Known { object, resource_version, problem, list: table.n_lists });
+        let (list, is_listed) = (table.n_lists, table.is_listing);
+        self.tell_applied(&object, problem.as_deref(), is_listed);
+        self.tables[kind as usize].objects.insert(key, Known { object, resource_version, problem, list });
     }
 
     pub(crate) fn delete(&mut self, kind: Kind, object: Object) {
-        let now = self.now();
         self.tables[kind as usize].objects.remove(&object.meta().key());
+        self.tell_deleted(object);
+    }
+
+    /// Each part hears of a new or changed object here.
+    fn tell_applied(&mut self, object: &Object, problem: Option<&str>, is_listed: bool) {
+        let now = self.now();
+        if let Some(collector) = &self.collector {
+            collector.handle_applied(object);
+        }
+        match &mut self.core {
+            Core::Dispatcher(core) => core.handle_applied(object, problem.map(Into::into), now),
+            Core::Shadow(core) => core.handle_applied(object.clone(), is_listed, now),
+            Core::Absent => {}
+        }
+    }
+
+    fn tell_deleted(&mut self, object: Object) {
+        let now = self.now();
+        if let Some(collector) = &self.collector {
+            collector.handle_deleted(&object);
+        }
         match &mut self.core {
             Core::Dispatcher(core) => core.handle_deleted(&object, now),
             Core::Shadow(core) => core.handle_deleted(object, now),
+            Core::Absent => {}
         }
     }
 

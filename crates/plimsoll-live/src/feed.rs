@@ -1,4 +1,4 @@
-//! A watch on each kind that kube-scheduler watches, but those of dynamic resource allocation.
+//! One watch on each kind that a part needs. The scheduler's are kube-scheduler's, but for dynamic resource allocation.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -10,6 +10,7 @@ use plimsoll_manifest::StoredDecoder;
 use serde_json::value::RawValue;
 use tokio::task::JoinSet;
 
+use crate::Parts;
 use crate::cache::Cache;
 
 /// One 404 may be a proxy's.
@@ -56,6 +57,14 @@ impl Kind {
         (Self::VolumeAttachment, "VolumeAttachment", "/apis/storage.k8s.io/v1/volumeattachments"),
     ];
 
+    pub(crate) fn is_needed_by(self, parts: Parts) -> bool {
+        match self {
+            Self::Pod => true,
+            Self::Node => parts.scheduler || parts.metrics,
+            _ => parts.scheduler,
+        }
+    }
+
     /// Whether to go on without the kind. One that exists and cannot be read may hold constraints, so it is awaited.
     fn is_absent(self, error: &Error) -> bool {
         match self {
@@ -67,14 +76,15 @@ impl Kind {
     }
 }
 
-pub(crate) async fn run_all(client: &Client, cache: &Arc<Cache>) -> Infallible {
-    let mut feeds: JoinSet<_> = Kind::ALL.into_iter().map(|kind| run(kind, client.clone(), cache.clone())).collect();
+pub(crate) async fn run_all(client: &Client, cache: &Arc<Cache>, parts: Parts) -> Infallible {
+    let kinds = Kind::ALL.into_iter().filter(|(kind, ..)| kind.is_needed_by(parts));
+    let mut feeds: JoinSet<_> = kinds.map(|kind| run(kind, client.clone(), cache.clone(), parts)).collect();
     loop {
         feeds.join_next().await.map(crate::joined);
     }
 }
 
-async fn run((kind, name, path): (Kind, &str, &str), client: Client, cache: Arc<Cache>) -> Infallible {
+async fn run((kind, name, path): (Kind, &str, &str), client: Client, cache: Arc<Cache>, parts: Parts) -> Infallible {
     let (mut watch, mut decoder) = (Watch::new(&client, path), StoredDecoder::default());
     // The last error, so that each is logged once however long it lasts.
     let (mut complaint, mut n_misses) = (None, 0u64);
@@ -119,9 +129,12 @@ async fn run((kind, name, path): (Kind, &str, &str), client: Client, cache: Arc<
                 tokio::time::sleep(ABSENT_RETRY).await;
             }
         } else if is_new && error.code() == Some(403) {
-            tracing::error!(
-                "cannot watch {name}: {error}; bind the roles system:kube-scheduler and system:volume-scheduler"
-            );
+            let cure = if parts.scheduler {
+                "bind the roles system:kube-scheduler and system:volume-scheduler"
+            } else {
+                "grant list and watch on them"
+            };
+            tracing::error!("cannot watch {name}: {error}; {cure}");
         } else if is_new {
             tracing::warn!("cannot watch {name}, and will try again: {error}");
         }

@@ -1,4 +1,4 @@
-//! The scheduler on a live cluster. This crate watches, writes and keeps the time; it makes no decision.
+//! Plimsoll's parts on a live cluster. This crate watches, writes and keeps the time; it makes no decision.
 //!
 //! Everything runs on one thread. Watches feed the core, one loop asks it for actions, and each action is a task.
 
@@ -16,14 +16,17 @@ mod shadow;
 mod status;
 mod writes;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use plimsoll_client::Client;
+use plimsoll_metrics::Collector;
 
-pub use settings::{Election, Listen, Settings};
+pub use settings::{Autoscaling, Election, Listen, Parts, Settings};
 
 use cache::Cache;
+use feed::Kind;
 use metrics::Metrics;
 
 /// Runs until SIGTERM or Ctrl-C.
@@ -31,6 +34,12 @@ pub fn run(settings: Settings) -> Result<()> {
     // Huge pages speed a plan up, but here they would only add a quarter to the memory.
     #[cfg(target_os = "linux")]
     let _ = nix::sys::prctl::set_thp_disable(true);
+    #[cfg(target_os = "linux")]
+    if settings.parts.metrics {
+        use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+        // A connection to each kubelet is kept open.
+        _ = getrlimit(RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(RLIMIT_NOFILE, most, most));
+    }
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve(&settings))
 }
 
@@ -38,20 +47,42 @@ async fn serve(settings: &Settings) -> Result<()> {
     let stop = Stop::on_signal()?;
     let client =
         Client::connect(&settings.source).await.map_err(|it| anyhow!("{it}; pass --kubeconfig, or set KUBECONFIG"))?;
-    let (cache, metrics) = (Arc::new(Cache::new(settings)), Arc::new(Metrics::new(settings)));
+    let collector = match settings.parts.metrics {
+        true => Some(Collector::new(&settings.scraping, &client).await?),
+        false => None,
+    };
+    let cache = Arc::new(Cache::new(settings, collector.clone()));
+    let metrics = Arc::new(Metrics::new(settings, collector.as_ref()));
     if let Some(listen) = &settings.listen {
-        tokio::spawn(status::open(listen, cache.clone(), metrics.clone()).await?);
+        tokio::spawn(status::open(listen, cache.clone(), metrics.clone(), collector.clone()).await?);
     }
     tracing::info!("reading the cluster at {}", client.server());
-    let elector = match settings.election.as_ref().filter(|_| !settings.shadow) {
-        Some(election) => Some(lease::Elector::new(election, &client).await),
+    tokio::select! {
+        never = feed::run_all(&client, &cache, settings.parts) => match never {},
+        never = collect(collector.as_ref(), &cache) => match never {},
+        () = schedule(settings, &client, &cache, &metrics, &stop) => Ok(()),
+    }
+}
+
+async fn collect(collector: Option<&Collector>, cache: &Cache) -> Infallible {
+    let Some(collector) = collector else { return std::future::pending().await };
+    cache.wait_for_lists(&[Kind::Pod, Kind::Node]).await;
+    collector.run(|_| {}).await
+}
+
+/// Ends when the process may.
+async fn schedule(settings: &Settings, client: &Client, cache: &Arc<Cache>, metrics: &Arc<Metrics>, stop: &Stop) {
+    if !settings.parts.scheduler {
+        return stop.requested().await;
+    }
+    if settings.shadow {
+        return shadow::run(cache, metrics, stop).await;
+    }
+    let elector = match &settings.election {
+        Some(election) => Some(lease::Elector::new(election, client).await),
         None => None,
     };
-    tokio::select! {
-        never = feed::run_all(&client, &cache) => match never {},
-        () = shadow::run(&cache, &metrics, &stop), if settings.shadow => Ok(()),
-        () = scheduling::run(settings, &client, &cache, &metrics, elector, &stop), if !settings.shadow => Ok(()),
-    }
+    scheduling::run(settings, client, cache, metrics, elector, stop).await;
 }
 
 /// Whether the process has been asked to end.

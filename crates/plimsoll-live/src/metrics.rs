@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use plimsoll_metrics::Collector;
 use plimsoll_model::{Pod, Str};
 use plimsoll_scheduler::{Agreement, Backlog, Report};
 use prometheus_client::metrics::counter::Counter;
@@ -58,8 +59,10 @@ pub(crate) fn word_for(agreement: Agreement) -> &'static str {
 
 impl Metrics {
     #[rustfmt::skip]
-    pub(crate) fn new(settings: &Settings) -> Self {
+    pub(crate) fn new(settings: &Settings, collector: Option<&Collector>) -> Self {
+        let schedules = settings.parts.scheduler && !settings.shadow;
         let mut registry = Registry::default();
+        collector.inspect(|collector| collector.register(&mut registry));
         let all = &mut registry;
         let metrics = Self {
             attempts: add(all, "scheduler_schedule_attempts", "Attempts to schedule a pod", Family::default()),
@@ -77,7 +80,7 @@ impl Metrics {
             leading: add(all, "leader_election_master_status", "1 while this process holds the Lease", Family::default()),
             dropped_events: add(all, "plimsoll_dropped_events", "Events that were not written", Counter::default()),
             judgements: add(all, "plimsoll_shadow_placements", "Another scheduler's placements", Family::default()),
-            lease: settings.election.as_ref().filter(|_| !settings.shadow).map(|election| election.name.clone()),
+            lease: settings.election.as_ref().filter(|_| schedules).map(|election| election.name.clone()),
             registry,
         };
         // A series that starts at zero shows its first rise.
@@ -86,7 +89,7 @@ impl Metrics {
             use Agreement::*;
             [Best, Race, Sampled, Worse, Infeasible, Unjudged].into_iter().for_each(|it| _ = metrics.judged(it));
         }
-        for profile in settings.served.iter().filter(|_| !settings.shadow) {
+        for profile in settings.served.iter().filter(|_| schedules) {
             for result in ["scheduled", "unschedulable", "error"] {
                 metrics.attempts.get_or_create(&attempt_labels(profile, result)).inc_by(0);
             }

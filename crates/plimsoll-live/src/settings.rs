@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use plimsoll_client::Source;
+use plimsoll_metrics::Scraping;
 use plimsoll_model::{LeaderElection, Patience, Str};
 use plimsoll_scheduler::Profiles;
 
 pub struct Settings {
     pub source: Source,
+    pub parts: Parts,
     pub profiles: Profiles,
     /// The profiles whose pods it schedules.
     pub served: Vec<Str>,
@@ -21,6 +23,28 @@ pub struct Settings {
     pub rate_limit: Option<(Duration, u32)>,
     pub election: Option<Election>,
     pub listen: Option<Listen>,
+    pub scraping: Scraping,
+    pub autoscaling: Autoscaling,
+}
+
+/// Which parts run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parts {
+    pub scheduler: bool,
+    pub metrics: bool,
+    pub autoscaler: bool,
+}
+
+/// But for the first, these are kube-controller-manager's settings.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Autoscaling {
+    /// Run HorizontalPodAutoscalers as well as Autoscalers.
+    pub manage_hpa: bool,
+    pub sync_period: Duration,
+    pub downscale_stabilization: Duration,
+    pub tolerance: f64,
+    pub cpu_initialization_period: Duration,
+    pub initial_readiness_delay: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,13 +83,15 @@ impl Election {
     }
 }
 
-/// Where health and metrics are served.
+/// Where health, `/metrics` and the metrics API are served.
 pub struct Listen {
     pub address: SocketAddr,
     /// The files of a certificate and its key. Without them it makes its own.
     pub identity: Option<(PathBuf, PathBuf)>,
-    /// Through which cluster callers of `/metrics` are checked. With `None` anyone may read it.
-    pub reviewer: Option<Source>,
+    /// Through which cluster callers are checked.
+    pub reviewer: Source,
+    /// Callers of `/metrics` are checked too, and not only those of the metrics API.
+    pub guards_metrics: bool,
     /// The authority of callers' certificates. Without it the cluster's is used.
     pub client_ca: Option<PathBuf>,
 }

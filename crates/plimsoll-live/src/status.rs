@@ -1,15 +1,13 @@
-//! `/livez`, `/readyz`, `/healthz` and `/metrics`, as kube-scheduler serves them.
+//! `/livez`, `/readyz`, `/healthz` and `/metrics`, as kube-scheduler serves them, and the port of the metrics API.
 
 use std::convert::Infallible;
-use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use http::StatusCode;
 use plimsoll_client::Client;
+use plimsoll_metrics::Collector;
 use plimsoll_serve::{Access, Reply, Request, Subject, Tls};
-use serde_json::Value;
 use tokio::net::TcpListener;
 
 use crate::Listen;
@@ -19,7 +17,9 @@ use crate::metrics::Metrics;
 struct Site {
     cache: Arc<Cache>,
     metrics: Arc<Metrics>,
-    access: Option<Access>,
+    collector: Option<Collector>,
+    access: Access,
+    guards_metrics: bool,
 }
 
 /// Opens the port, and returns the work of serving it.
@@ -27,69 +27,38 @@ pub(crate) async fn open(
     listen: &Listen,
     cache: Arc<Cache>,
     metrics: Arc<Metrics>,
+    collector: Option<Collector>,
 ) -> Result<impl Future<Output = Infallible> + use<>> {
-    let read = |path: &Path| std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
-    let (certificate, key) = match &listen.identity {
-        Some((certificate, key)) => (read(certificate)?, read(key)?),
+    let tls = match &listen.identity {
+        Some((certificate, key)) => Tls::from_files(certificate, key)?,
         None => {
             let made = rcgen::generate_simple_self_signed(["localhost".into(), listen.address.ip().to_string()])?;
-            (made.cert.pem(), made.signing_key.serialize_pem())
+            Tls::new(&made.cert.pem(), &made.signing_key.serialize_pem(), "")?
         }
     };
-    let reviewer = match &listen.reviewer {
-        Some(source) => Some(Client::connect(source).await?),
-        None => None,
-    };
-    let client_ca = match (&listen.client_ca, &reviewer) {
-        (Some(path), _) => Some(read(path)?),
-        (None, Some(client)) => client_ca_of_cluster(client)
-            .await
-            .inspect_err(|error| {
-                tracing::warn!(
-                    "callers of /metrics need a token until the cluster's client authority can be read: {error}"
-                );
-            })
-            .ok(),
-        (None, None) => Some(String::new()),
-    };
-    let tls = Tls::new(&certificate, &key, client_ca.as_deref().unwrap_or_default());
-    let mut tls = tls.context("cannot use the certificate and key to serve with")?;
+    let reviewer = Client::connect(&listen.reviewer).await?;
+    if listen.guards_metrics || collector.is_some() {
+        tokio::spawn(tls.follow_authorities(&reviewer, listen.client_ca.clone(), collector.is_some()).await?);
+    }
+    if let Some((certificate, key)) = listen.identity.clone() {
+        tokio::spawn(tls.clone().follow_files(certificate, key));
+    }
     let listener = TcpListener::bind(listen.address).await;
     let listener =
         listener.with_context(|| format!("cannot listen on {}; pick another with --listen", listen.address))?;
     tracing::info!("listening on https://{}", listener.local_addr()?);
-    let site = Arc::new(Site { cache, metrics, access: reviewer.as_ref().map(Access::new) });
-    let answer = move |request| site.clone().answer(request);
-    Ok(async move {
-        // A static pod starts beside the API server, and must answer its probes meanwhile.
-        if let (None, Some(client)) = (client_ca, reviewer) {
-            let with_client_ca = async {
-                loop {
-                    tokio::time::sleep(Duration::from_secs(10)).await;
-                    if let Some(tls) =
-                        client_ca_of_cluster(&client).await.ok().and_then(|ca| Tls::new(&certificate, &key, &ca).ok())
-                    {
-                        return tls;
-                    }
-                }
-            };
-            tls = tokio::select! {
-                never = tls.serve(&listener, answer.clone()) => match never {},
-                tls = with_client_ca => tls,
-            };
-        }
-        tls.serve(&listener, answer).await
-    })
-}
-
-async fn client_ca_of_cluster(client: &Client) -> Result<String, plimsoll_client::Error> {
-    let path = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication";
-    let config: Value = client.with_timeout(Duration::from_secs(3)).read(path).await?;
-    Ok(config["data"]["client-ca-file"].as_str().unwrap_or_default().into())
+    let (access, guards_metrics) = (Access::new(&reviewer), listen.guards_metrics);
+    let site = Arc::new(Site { cache, metrics, collector, access, guards_metrics });
+    Ok(async move { tls.serve(&listener, move |request| site.clone().answer(request)).await })
 }
 
 impl Site {
     async fn answer(self: Arc<Self>, request: Request) -> Reply {
+        if let Some(collector) = &self.collector
+            && let Some(reply) = collector.answer(&request, &self.access).await
+        {
+            return reply;
+        }
         match request.head.uri.path() {
             "/readyz" if !self.cache.lock().has_synced() => Reply::text(
                 StatusCode::INTERNAL_SERVER_ERROR,
@@ -98,8 +67,8 @@ impl Site {
             // This is answered by the thread that schedules, so it fails if that is stuck.
             "/livez" | "/healthz" | "/readyz" => Reply::text(StatusCode::OK, "ok"),
             "/metrics" => {
-                if let Some(access) = &self.access
-                    && let Err(refusal) = access.check(&request, &[Subject::Path("/metrics".into())]).await
+                if self.guards_metrics
+                    && let Err(refusal) = self.access.check(&request, &[Subject::Path("/metrics".into())]).await
                 {
                     return refusal;
                 }

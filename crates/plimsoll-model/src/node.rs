@@ -17,6 +17,9 @@ pub struct Node {
     pub allocatable: ResourceList,
     /// Each name of each image on the node, with the image's size in bytes.
     pub images: Vec<(Str, i64)>,
+    /// Each with its type, such as `InternalIP`.
+    pub addresses: Vec<(Str, Str)>,
+    pub kubelet_port: Option<u16>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

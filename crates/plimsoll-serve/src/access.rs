@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use http::header::AUTHORIZATION;
 use http::{Method, StatusCode};
 use plimsoll_client::{Client, Error};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
@@ -22,18 +22,10 @@ const NO_LIFETIME: Duration = Duration::from_secs(2);
 #[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub(crate) struct User {
-    username: String,
-    uid: String,
-    groups: Vec<String>,
-    extra: std::collections::BTreeMap<String, Vec<String>>,
-}
-
-impl User {
-    pub(crate) fn of_certificate(der: &[u8]) -> Option<Self> {
-        let (username, mut groups) = crate::subject::read(der)?;
-        groups.push("system:authenticated".into());
-        Some(Self { username, groups, ..Self::default() })
-    }
+    pub(crate) username: String,
+    pub(crate) uid: String,
+    pub(crate) groups: Vec<String>,
+    pub(crate) extra: std::collections::BTreeMap<String, Vec<String>>,
 }
 
 /// What a request is about, in RBAC's terms.
@@ -45,6 +37,34 @@ pub enum Subject {
         subresource: &'static str,
         name: String,
     },
+    Resource(Resource),
+}
+
+/// An empty namespace or name means all of them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Resource {
+    pub verb: &'static str,
+    pub group: &'static str,
+    pub version: &'static str,
+    pub resource: &'static str,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Resource {
+    /// In the API server's words.
+    fn refusal(&self, user: &str) -> String {
+        let Self { verb, group, resource, namespace, name, .. } = self;
+        let name = if name.is_empty() { String::new() } else { format!(" {name:?}") };
+        let scope = if namespace.is_empty() {
+            "at the cluster scope".into()
+        } else {
+            format!("in the namespace {namespace:?}")
+        };
+        format!(
+            "{resource}.{group}{name} is forbidden: User {user:?} cannot {verb} resource {resource:?} in API group {group:?} {scope}"
+        )
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -86,11 +106,15 @@ impl Access {
                 return Ok(());
             }
         }
-        let subject = subjects.first().map(|subject| match subject {
-            Subject::Path(path) => format!("path={path}"),
-            Subject::Node { subresource, .. } => format!("resource=nodes, subresource(s)=[{subresource}]"),
-        });
-        let text = format!("Forbidden (user={}, verb={verb}, {})", user.username, subject.unwrap_or_default());
+        let forbidden = |what: String| format!("Forbidden (user={}, verb={verb}, {what})", user.username);
+        let text = match subjects.first() {
+            Some(Subject::Path(path)) => forbidden(format!("path={path}")),
+            Some(Subject::Node { subresource, .. }) => {
+                forbidden(format!("resource=nodes, subresource(s)=[{subresource}]"))
+            }
+            Some(Subject::Resource(resource)) => resource.refusal(&user.username),
+            None => "Forbidden".into(),
+        };
         Err(Reply::text(StatusCode::FORBIDDEN, text))
     }
 
@@ -113,6 +137,7 @@ impl Access {
                 Subject::Node { subresource, name } => {
                     spec["resourceAttributes"] = json!({"verb": verb, "version": "v1", "resource": "nodes", "subresource": subresource, "name": name});
                 }
+                Subject::Resource(resource) => spec["resourceAttributes"] = json!(resource),
             }
             let is_allowed =
                 self.review("authorization.k8s.io/v1/subjectaccessreviews", spec).await?["allowed"] == true;

@@ -3,8 +3,12 @@
 #![allow(clippy::disallowed_methods, reason = "a server runs on the real clock")]
 
 mod access;
+mod authorities;
+mod rotation;
 mod server;
 mod subject;
+mod tls;
 
-pub use access::{Access, Subject};
-pub use server::{Reply, Request, Tls};
+pub use access::{Access, Resource, Subject};
+pub use server::{Reply, Request};
+pub use tls::Tls;

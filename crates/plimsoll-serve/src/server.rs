@@ -2,7 +2,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
@@ -10,14 +9,12 @@ use http::{HeaderValue, Response, StatusCode};
 use http_body_util::Full;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::WebPkiClientVerifier;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
-use tokio_rustls::TlsAcceptor;
 
+use crate::Tls;
 use crate::access::User;
+use crate::authorities::Peer;
 
 /// For each port.
 const MAX_CONNECTIONS: usize = 256;
@@ -27,7 +24,7 @@ const MAX_IDLE: Duration = Duration::from_secs(90);
 
 pub struct Request {
     pub head: Parts,
-    /// Whom the connection's verified certificate names.
+    /// Whom the connection's certificate names, or the front proxy speaks for.
     pub(crate) user: Option<Arc<User>>,
 }
 
@@ -43,32 +40,7 @@ impl Reply {
     }
 }
 
-/// A server's identity, which many ports can share.
-#[derive(Clone)]
-pub struct Tls(TlsAcceptor);
-
 impl Tls {
-    /// All in PEM. Callers may show a certificate from `client_ca`, which may be empty.
-    pub fn new(certificate: &str, key: &str, client_ca: &str) -> Result<Self> {
-        let provider = plimsoll_client::install_crypto();
-        let certificates = |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
-        let verifier = if client_ca.is_empty() {
-            WebPkiClientVerifier::no_client_auth()
-        } else {
-            let mut roots = rustls::RootCertStore::empty();
-            roots.add_parsable_certificates(certificates(client_ca)?);
-            // A caller without a certificate may have a token.
-            let verifier =
-                WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).allow_unauthenticated();
-            verifier.build().context("cannot use the clients' authority")?
-        };
-        let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).context("the key is not in PEM")?;
-        let config = rustls::ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
-            .with_client_cert_verifier(verifier);
-        Ok(Self(Arc::new(config.with_single_cert(certificates(certificate)?, key)?).into()))
-    }
-
     /// Dropping this closes every connection.
     pub async fn serve<F>(
         &self,
@@ -95,11 +67,11 @@ impl Tls {
 
     async fn converse<F: Future<Output = Reply>>(self, stream: TcpStream, answer: impl Fn(Request) -> F) {
         _ = stream.set_nodelay(true);
-        let Ok(Ok(stream)) = tokio::time::timeout(MAX_HANDSHAKE, self.0.accept(stream)).await else { return };
-        let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-        let user = certificate.and_then(|der| User::of_certificate(der)).map(Arc::new);
+        let Ok(Ok(stream)) = tokio::time::timeout(MAX_HANDSHAKE, self.acceptor.accept(stream)).await else { return };
+        let peer = Peer::new(stream.get_ref().1.peer_certificates().unwrap_or_default());
         let service = hyper::service::service_fn(move |request: http::Request<_>| {
-            let reply = answer(Request { head: request.into_parts().0, user: user.clone() });
+            let head = request.into_parts().0;
+            let reply = answer(Request { user: peer.user(&self.authorities(), &head.headers), head });
             async move {
                 let Reply { status, media, body } = reply.await;
                 let mut response = Response::new(Full::new(Bytes::from(body)));

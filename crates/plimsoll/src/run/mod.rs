@@ -1,16 +1,19 @@
 //! `plimsoll run`: its flags, and how they combine with a KubeSchedulerConfiguration.
 
+mod parts;
+
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, ValueEnum, ValueHint};
+use clap::{Args, ValueHint};
 use plimsoll_client::Source;
 use plimsoll_live::{Election, Listen, Settings};
 use plimsoll_manifest::{Diagnostic, Input, Options};
 use plimsoll_model::{ClientConnection, DEFAULT_SCHEDULER, LeaderElection, SchedulerConfiguration, Str};
 use plimsoll_scheduler::{Plugin, Profiles};
 
+use self::parts::{AutoscalerArgs, MetricsArgs, Part};
 use crate::args::duration;
 use crate::{Stop, render};
 
@@ -25,13 +28,13 @@ pub(crate) struct RunArgs {
     /// Write nothing, and judge each placement that another scheduler makes
     #[arg(long)]
     shadow: bool,
-    /// The parts to run
+    /// The parts to run [default: all, or the scheduler with --shadow or --replace-kube-scheduler]
     #[arg(long, value_enum, value_delimiter = ',', value_name = "PARTS")]
     only: Vec<Part>,
     /// A KubeSchedulerConfiguration, whose profiles to serve [default: the profile plimsoll]
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     config: Option<PathBuf>,
-    /// Serve health and /metrics over TLS here, such as 127.0.0.1:10259; port 0 picks one
+    /// Serve health, /metrics and the metrics API over TLS here, such as 127.0.0.1:10259; port 0 picks one
     #[arg(long, value_name = "ADDRESS", value_parser = address, conflicts_with_all = ["bind_address", "secure_port"])]
     listen: Option<SocketAddr>,
     /// [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
@@ -45,11 +48,10 @@ pub(crate) struct RunArgs {
     verbosity: u8,
     #[command(flatten)]
     theirs: KubeSchedulerArgs,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Part {
-    Scheduler,
+    #[command(flatten)]
+    metrics: MetricsArgs,
+    #[command(flatten)]
+    autoscaler: AutoscalerArgs,
 }
 
 #[derive(Args)]
@@ -69,7 +71,7 @@ struct KubeSchedulerArgs {
     /// The authority of callers' certificates [default: the cluster's]
     #[arg(long, value_name = "FILE")]
     client_ca_file: Option<PathBuf>,
-    /// Check callers of /metrics through this cluster
+    /// Check callers, also those of /metrics, through this cluster
     #[arg(long, value_name = "FILE")]
     authentication_kubeconfig: Option<PathBuf>,
     /// The same
@@ -163,6 +165,9 @@ fn settings(args: &RunArgs, config: Option<SchedulerConfiguration>) -> anyhow::R
     let source = Source { kubeconfig, context: args.context.clone() };
     let interval = theirs.kube_api_qps.map_or(connection.interval, ClientConnection::interval_at);
     Ok(Settings {
+        parts: parts::chosen(args)?,
+        scraping: args.metrics.scraping(),
+        autoscaling: args.autoscaler.autoscaling(),
         profiles: Profiles::new(&config)?,
         shadow: args.shadow,
         percentage_of_nodes_to_score: config.percentage_of_nodes_to_score,
@@ -181,16 +186,15 @@ fn listen(args: &RunArgs, source: &Source) -> Option<Listen> {
     let port = theirs.secure_port.or(usual).filter(|port| *port != 0);
     let address = port.map(|port| SocketAddr::new(theirs.bind_address.unwrap_or(Ipv4Addr::UNSPECIFIED.into()), port));
     let delegate = theirs.authorization_kubeconfig.as_ref().or(theirs.authentication_kubeconfig.as_ref());
-    let reviewer = match delegate {
-        Some(path) => Some(Source { kubeconfig: Some(path.clone()), context: None }),
-        None => (args.replace_kube_scheduler || theirs.client_ca_file.is_some()).then(|| source.clone()),
-    };
+    let is_guarded = delegate.is_some() || args.replace_kube_scheduler || theirs.client_ca_file.is_some();
     let opens =
         |path: &String| path.strip_suffix('*').map_or(path == "/metrics", |start| "/metrics".starts_with(start));
     Some(Listen {
         address: args.listen.or(address)?,
         identity: theirs.tls_cert_file.clone().zip(theirs.tls_private_key_file.clone()),
-        reviewer: reviewer.filter(|_| !theirs.authorization_always_allow_paths.iter().any(opens)),
+        reviewer: delegate
+            .map_or_else(|| source.clone(), |path| Source { kubeconfig: Some(path.clone()), context: None }),
+        guards_metrics: is_guarded && !theirs.authorization_always_allow_paths.iter().any(opens),
         client_ca: theirs.client_ca_file.clone(),
     })
 }
@@ -202,7 +206,7 @@ mod tests {
     use super::*;
     use crate::args::{Cli, Command};
 
-    fn resolved(flags: &str, config: Option<&str>) -> anyhow::Result<Settings> {
+    pub(super) fn resolved(flags: &str, config: Option<&str>) -> anyhow::Result<Settings> {
         let Command::Run(args) = Cli::parse_from(format!("plimsoll run {flags}").split_whitespace()).command else {
             panic!()
         };
@@ -229,7 +233,7 @@ mod tests {
                      --bind-address=127.0.0.1 --kubeconfig=/s.conf --leader-elect=true --v=2";
         let Settings { served, election, listen: Some(listen), .. } = resolved(flags, None).unwrap() else { panic!() };
         assert_eq!((served, election), (vec!["plimsoll".into(), DEFAULT_SCHEDULER.into()], lease("kube-scheduler")));
-        assert_eq!((listen.address.to_string().as_str(), listen.reviewer.is_some()), ("127.0.0.1:10259", true));
+        assert_eq!((listen.address.to_string().as_str(), listen.guards_metrics), ("127.0.0.1:10259", true));
     }
 
     #[test]
