@@ -14,7 +14,7 @@ mod source;
 mod syntax;
 
 pub use admission::{Admission, Admitted};
-pub use decode::{SNAPSHOT_FORMAT, Stored, StoredDecoder};
+pub use decode::{SNAPSHOT_FORMAT, Stored, StoredDecoder, go_duration};
 pub use diagnostic::{Diagnostic, Excerpt, Origin, Severity, some_of};
 pub use input::{Input, Options, Uncounted};
 pub use nodes::kind::{KindCluster, KindMount, KindNetworking, KindNode, KindPortMapping};

@@ -3,6 +3,9 @@
 use std::fmt;
 use std::sync::LazyLock;
 
+use schemars::JsonSchema;
+use serde::Serialize;
+
 use crate::{Shared, Str};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
@@ -78,21 +81,25 @@ pub(crate) fn sorted_last_wins<T>(mut pairs: Vec<(Str, T)>) -> Vec<(Str, T)> {
     pairs
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 pub enum Operator {
     In,
     NotIn,
     Exists,
     DoesNotExist,
+    // Only a node selector has these.
+    #[schemars(skip)]
     Gt,
+    #[schemars(skip)]
     Lt,
 }
 
 /// One condition on one label.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 pub struct Requirement {
     pub key: Str,
     pub operator: Operator,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<Str>,
 }
 

@@ -3,6 +3,7 @@
 //! This crate knows neither files nor the network. Names follow the Kubernetes API.
 
 mod affinity;
+mod autoscaler;
 mod config;
 mod hash;
 mod labels;
@@ -21,6 +22,7 @@ mod usage;
 mod workload;
 
 pub use affinity::*;
+pub use autoscaler::*;
 pub use config::*;
 pub use hash::stable_hash;
 pub use labels::*;

@@ -180,12 +180,31 @@ pub struct PodStatus {
     pub unschedulable_message: Option<Str>,
     /// Its `PodScheduled` condition is `False`, for any reason.
     pub unscheduled: bool,
-    /// Its `Ready` condition is `False`.
-    pub unready: bool,
+    /// Its `Ready` condition.
+    pub readiness: Option<Readiness>,
     /// A scheduler has marked it as a preemption victim.
     pub preempted: bool,
     /// Present only where the kubelet's figures differ from the spec.
     pub resize: Option<Box<Resize>>,
+}
+
+impl PodStatus {
+    pub fn is_ready(&self) -> bool {
+        self.readiness.is_some_and(|it| it.status == Some(true))
+    }
+
+    /// A pod that has no `Ready` condition is neither this nor ready.
+    pub fn is_unready(&self) -> bool {
+        self.readiness.is_some_and(|it| it.status == Some(false))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Readiness {
+    /// `None` for `Unknown`.
+    pub status: Option<bool>,
+    /// Seconds since the Unix epoch.
+    pub since: i64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -136,6 +136,24 @@ impl fmt::Display for Quantity {
     }
 }
 
+impl serde::Serialize for Quantity {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
+}
+
+impl schemars::JsonSchema for Quantity {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Quantity".into()
+    }
+
+    /// It has no type, because `x-kubernetes-int-or-string` would refuse the bare 0.5 that built-in kinds take.
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let pattern = r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$";
+        schemars::json_schema!({"x-kubernetes-preserve-unknown-fields": true, "pattern": pattern})
+    }
+}
+
 impl Add for Quantity {
     type Output = Self;
 

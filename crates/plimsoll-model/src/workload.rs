@@ -78,15 +78,6 @@ pub struct PodTemplate {
     pub node_name: Option<Str>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HorizontalPodAutoscaler {
-    pub meta: Meta,
-    pub target_kind: Str,
-    pub target_name: Str,
-    pub min_replicas: u32,
-    pub max_replicas: u32,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Service {
     pub meta: Meta,

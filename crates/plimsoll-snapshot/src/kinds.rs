@@ -22,6 +22,11 @@ impl Kind {
         self.api_version.split_once('/').map_or(self.plural.into(), |(group, _)| format!("{}.{group}", self.plural))
     }
 
+    /// Many clusters lack it, and no placement depends on it.
+    pub(crate) fn is_optional(&self) -> bool {
+        matches!(self.name, "Autoscaler" | "PodMetrics")
+    }
+
     /// No plan means anything without it.
     pub(crate) fn is_essential(&self) -> bool {
         matches!(self.name, "Node" | "Pod")
@@ -35,7 +40,7 @@ macro_rules! kind {
 }
 
 /// In the order of the file.
-pub(crate) static KINDS: [Kind; 24] = [
+pub(crate) static KINDS: [Kind; 26] = [
     kind!("v1" "Namespace" "namespaces" {}),
     kind!("v1" "Node" "nodes" {
         "spec": fields!("unschedulable", "taints"),
@@ -69,8 +74,10 @@ pub(crate) static KINDS: [Kind; 24] = [
         "status": fields!("disruptionsAllowed", "disruptedPods", "currentHealthy", "desiredHealthy", "expectedPods"),
     }),
     kind!("autoscaling/v2" "HorizontalPodAutoscaler" "horizontalpodautoscalers" {
-        "spec": fields!("scaleTargetRef", "minReplicas", "maxReplicas", "metrics", "behavior"),
+        "spec": AUTOSCALER_SPEC,
+        "status": AUTOSCALER_STATUS,
     }),
+    kind!("plimsoll.dev/v1alpha1" "Autoscaler" "autoscalers" { "spec": AUTOSCALER_SPEC, "status": AUTOSCALER_STATUS }),
     kind!("apps/v1" "DaemonSet" "daemonsets" { "spec": WORKLOAD_SPEC }),
     kind!("apps/v1" "Deployment" "deployments" { "spec": WORKLOAD_SPEC }),
     kind!("apps/v1" "ReplicaSet" "replicasets" { "spec": WORKLOAD_SPEC }),
@@ -89,6 +96,7 @@ pub(crate) static KINDS: [Kind; 24] = [
         "status": fields!("succeeded", "conditions": Keep::Conditions),
     }),
     kind!("v1" "Pod" "pods" { "spec": POD_SPEC, "status": POD_STATUS }),
+    kind!("metrics.k8s.io/v1beta1" "PodMetrics" "pods" { "timestamp", "window", "containers": fields!("name", "usage") }),
 ];
 
 /// Without `resourceVersion`, which changes with fields that are not kept.
@@ -105,6 +113,11 @@ const METADATA: Keep = fields!(
         "volume.kubernetes.io/selected-node",
     ),
 );
+
+const AUTOSCALER_SPEC: Keep = fields!("scaleTargetRef", "minReplicas", "maxReplicas", "metrics", "behavior", "dryRun");
+
+const AUTOSCALER_STATUS: Keep =
+    fields!("currentReplicas", "desiredReplicas", "lastScaleTime", "conditions": Keep::Conditions);
 
 const WORKLOAD_SPEC: Keep = fields!(
     "replicas", "selector", "strategy", "updateStrategy", "minReadySeconds", "progressDeadlineSeconds", "paused",

@@ -61,7 +61,7 @@ impl Snapshot {
         let lists = try_join_all(KINDS.iter().map(|kind| list_if_allowed(client, kind))).await?;
         let lacking = || KINDS.iter().zip(&lists).filter_map(|(kind, list)| Some((kind, list.as_ref().err()?)));
         require_essentials(lacking().filter(|(kind, _)| kind.is_essential()).collect(), server)?;
-        let missing = lacking().map(|(kind, error)| Missing {
+        let missing = lacking().filter(|(kind, _)| !kind.is_optional()).map(|(kind, error)| Missing {
             kind: kind.name,
             resource: kind.resource(),
             reason: if error.is_not_found() { "NotFound" } else { "Forbidden" },
@@ -116,7 +116,7 @@ fn is_withheld(error: &Error) -> bool {
 /// The inner error is a refusal that a snapshot can live with.
 async fn list_if_allowed(client: &Client, kind: &Kind) -> Result<Result<Vec<Line>, Error>, Box<Diagnostic>> {
     match list(client, kind).await {
-        Err(error) if !is_withheld(&error) => {
+        Err(error) if !is_withheld(&error) && !kind.is_optional() => {
             Err(failure(format!("cannot list {} at {}: {error}", kind.resource(), client.server()), &error))
         }
         outcome => Ok(outcome),

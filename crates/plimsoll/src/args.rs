@@ -151,7 +151,5 @@ pub(crate) fn kind_and_name(text: &str) -> Result<(Str, Str), String> {
 
 /// As Go writes it, up to a day.
 pub(crate) fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
-    let parsed = if text == "0" { Some(jiff::SignedDuration::ZERO) } else { text.parse().ok() };
-    let parsed = parsed.filter(|it| it.as_hours() < 24).and_then(|it| it.try_into().ok());
-    parsed.ok_or("write a duration of under a day, such as 500ms, 10s or 1m30s")
+    plimsoll_manifest::go_duration(text).ok_or("write a duration of under a day, such as 500ms, 10s or 1m30s")
 }

@@ -49,10 +49,12 @@ fn requirement(value: Value<'_>, operators: &[(&str, Operator)]) -> Requirement 
 pub(super) fn selector(value: Value<'_>) -> Option<Selector> {
     let value = value.present()?.only(&fields::SELECTOR);
     let mut selector = Selector::from(&value.get("matchLabels").labels());
-    selector
-        .0
-        .extend(value.get("matchExpressions").list_of_at_most(MAX_TERMS).map(|it| requirement(it, &OPERATORS[..4])));
+    selector.0.extend(match_expressions(value));
     Some(selector)
+}
+
+pub(super) fn match_expressions(selector: Value<'_>) -> impl Iterator<Item = Requirement> {
+    selector.get("matchExpressions").list_of_at_most(MAX_TERMS).map(|it| requirement(it, &OPERATORS[..4]))
 }
 
 fn node_term(value: Value<'_>) -> NodeSelectorTerm {

@@ -25,7 +25,7 @@ const OLD_APPS: &[&str] = &["extensions/v1beta1", "apps/v1beta1", "apps/v1beta2"
 const OLD_STORAGE: &[&str] = &["storage.k8s.io/v1beta1", "storage.k8s.io/v1alpha1"];
 
 /// The kinds that are decoded: current version, removed versions, and whether it is namespaced.
-const BUILT_IN: [(&str, &str, &[&str], bool); 24] = [
+const BUILT_IN: [(&str, &str, &[&str], bool); 26] = [
     ("Pod", "v1", &[], true),
     ("Node", "v1", &[], false),
     ("Deployment", "apps/v1", OLD_APPS, true),
@@ -43,6 +43,8 @@ const BUILT_IN: [(&str, &str, &[&str], bool); 24] = [
         &["autoscaling/v2beta1", "autoscaling/v2beta2", "extensions/v1beta1"],
         true,
     ),
+    ("Autoscaler", "plimsoll.dev/v1alpha1", &[], true),
+    ("PodMetrics", "metrics.k8s.io/v1beta1", &[], true),
     ("PodDisruptionBudget", "policy/v1", &["policy/v1beta1"], true),
     ("PriorityClass", "scheduling.k8s.io/v1", &["scheduling.k8s.io/v1beta1", "scheduling.k8s.io/v1alpha1"], false),
     ("RuntimeClass", "node.k8s.io/v1", &["node.k8s.io/v1beta1"], false),
@@ -157,7 +159,9 @@ fn has_template(object: Value<'_>) -> bool {
 pub(super) fn recognise(object: Value<'_>, api_version: &str, kind: &str) -> Option<Recognised> {
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
     let is_kubernetes = !group.contains('.') || group.ends_with(".k8s.io");
-    if is_kubernetes && let Some((_, current, removed, _)) = BUILT_IN.iter().find(|entry| entry.0 == kind) {
+    if (is_kubernetes || group == "plimsoll.dev")
+        && let Some((_, current, removed, _)) = BUILT_IN.iter().find(|entry| entry.0 == kind)
+    {
         let (field, help) = (object.peek("apiVersion"), || format!("write `apiVersion: {current}`"));
         if removed.contains(&api_version) && object.tree.strict.get() {
             let message = format!("{api_version} has been removed, so a current API server would refuse this {kind}");

@@ -1,6 +1,7 @@
 //! From a tree to the model's types. Each decoder reports what is wrong and carries on with a default.
 
 mod affinity;
+mod autoscaler;
 mod catalog;
 mod config;
 mod fields;
@@ -18,10 +19,11 @@ mod workload;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::{HashMap, HashSet};
-use plimsoll_model::{Key, Labels, Object, PodSpec, SchedulerConfiguration, Shared, Str};
+use plimsoll_model::{AutoscalerKind, Key, Labels, Object, PodSpec, SchedulerConfiguration, Shared, Str};
 
 pub(crate) use fields::Fields;
 pub(crate) use node::taints;
+pub use read::go_duration;
 pub(crate) use read::{closest, label_problem};
 pub use snapshot::SNAPSHOT_FORMAT;
 pub use stored::{Stored, StoredDecoder};
@@ -316,7 +318,10 @@ impl<'t> Decoder<'t> {
             "Node" => Object::Node(Arc::new(node::node(value, meta))),
             "Namespace" => Object::Namespace(Arc::new(meta)),
             "Service" => Object::Service(Arc::new(workload::service(value, meta))),
-            "HorizontalPodAutoscaler" => Object::HorizontalPodAutoscaler(Arc::new(workload::autoscaler(value, meta))),
+            "HorizontalPodAutoscaler" | "Autoscaler" => {
+                Object::Autoscaler(Arc::new(autoscaler::autoscaler(value, AutoscalerKind::from_name(kind)?, meta)))
+            }
+            "PodMetrics" => Object::PodMetrics(Arc::new(autoscaler::pod_metrics(value, meta))),
             "PodDisruptionBudget" => Object::PodDisruptionBudget(Arc::new(policy::budget(value, meta))),
             "PriorityClass" => Object::PriorityClass(Arc::new(policy::priority_class(value, meta))),
             "RuntimeClass" => Object::RuntimeClass(Arc::new(policy::runtime_class(value, meta))),

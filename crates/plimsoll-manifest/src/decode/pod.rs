@@ -1,6 +1,6 @@
 use plimsoll_model::{
     CPU, Container, DEFAULT_SCHEDULER, EPHEMERAL_STORAGE, MEMORY, Meta, Phase, Pod, PodSpec, PodStatus, Port, Protocol,
-    Resize, ResourceList, Resources, Shared, is_scalar,
+    Readiness, Resize, ResourceList, Resources, Shared, is_scalar,
 };
 
 use super::{Decoder, affinity, closest, fields, memoised, node, policy, storage};
@@ -136,7 +136,10 @@ fn status(value: Value<'_>, spec: &PodSpec) -> PodStatus {
             .filter(|it| it.peek("reason").text() == "Unschedulable")
             .map(|it| it.peek("message").text().into()),
         unscheduled: unmet("PodScheduled").is_some(),
-        unready: unmet("Ready").is_some(),
+        readiness: value.get("conditions").items().find(|it| it.peek("type").text() == "Ready").map(|it| Readiness {
+            status: Some(it.peek("status").text()).filter(|status| *status != "Unknown").map(|status| status == "True"),
+            since: it.peek("lastTransitionTime").time().unwrap_or_default(),
+        }),
         preempted: condition("DisruptionTarget", "PreemptionByScheduler"),
         resize: resized
             .then(|| Box::new(Resize { allocated, infeasible: condition("PodResizePending", "Infeasible") })),

@@ -1,5 +1,7 @@
 //! Reads a [`Value`] as the type that the API wants there, and says how to fix it where it is something else.
 
+use std::time::Duration;
+
 use plimsoll_model::{CPU, Labels, Quantity, QuantityError, ResourceList, Str, is_bytes};
 
 use super::fields::Fields;
@@ -231,11 +233,20 @@ impl<'a> Value<'a> {
 
     /// Seconds since the Unix epoch.
     pub(crate) fn time(self) -> Option<i64> {
-        let parsed = self.present()?.str().parse::<jiff::Timestamp>();
+        self.timestamp().map(|it| it.as_second())
+    }
+
+    pub(crate) fn timestamp(self) -> Option<jiff::Timestamp> {
+        let parsed = self.present()?.str().parse();
+        parsed.inspect_err(|_| self.fail("this is not a time", "write it as 2025-01-31T12:00:00Z")).ok()
+    }
+
+    pub(crate) fn duration(self) -> Option<Duration> {
+        let parsed = go_duration(self.present()?.text());
+        if parsed.is_none() {
+            self.fail("this is not a duration of under a day", "write it as in 15s or 1m30s");
+        }
         parsed
-            .inspect_err(|_| self.fail("this is not a time", "write it as 2025-01-31T12:00:00Z"))
-            .ok()
-            .map(|it| it.as_second())
     }
 
     pub(crate) fn quantity(self, resource: &str) -> Quantity {
@@ -272,6 +283,12 @@ impl<'a> Value<'a> {
     pub(crate) fn resource_list(self) -> ResourceList {
         self.map().map(|(name, amount)| (name.name(), amount.quantity(name.text()))).collect()
     }
+}
+
+/// As Go writes it, and under a day.
+pub fn go_duration(text: &str) -> Option<Duration> {
+    let parsed = if text == "0" { jiff::SignedDuration::ZERO } else { text.parse().ok()? };
+    Duration::try_from(parsed).ok().filter(|_| parsed.as_hours() < 24)
 }
 
 /// The start of a text that may be of any length.

@@ -57,11 +57,5 @@ pub(super) fn leader_election(value: Value<'_>) -> LeaderElection {
 
 /// Zero means the default, as in kube-scheduler.
 fn duration(value: Value<'_>) -> Option<Duration> {
-    let parsed =
-        value.present()?.text().parse::<jiff::SignedDuration>().ok().and_then(|it| Duration::try_from(it).ok());
-    let parsed = parsed.filter(|duration| duration.as_secs() < A_DAY.into());
-    if parsed.is_none() {
-        value.fail("this is not a duration of under a day", "write it as in 15s or 1m30s");
-    }
-    parsed.filter(|duration| !duration.is_zero())
+    value.duration().filter(|duration| !duration.is_zero())
 }

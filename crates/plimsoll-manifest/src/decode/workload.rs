@@ -1,6 +1,6 @@
-//! Workloads, and the Services and autoscalers that point at them.
+//! Workloads, and the Services that point at them.
 
-use plimsoll_model::{HorizontalPodAutoscaler, Meta, PodTemplate, Selector, Service, Workload, WorkloadKind};
+use plimsoll_model::{Meta, PodTemplate, Selector, Service, Workload, WorkloadKind};
 
 use super::{Decoder, affinity, fields, storage};
 use crate::Severity;
@@ -83,17 +83,4 @@ fn left_to_run(spec: Value<'_>, status: Value<'_>) -> u32 {
 
 pub(super) fn service(object: Value<'_>, meta: Meta) -> Service {
     Service { meta, selector: object.get("spec").get("selector").labels() }
-}
-
-pub(super) fn autoscaler(object: Value<'_>, meta: Meta) -> HorizontalPodAutoscaler {
-    let spec = object.get("spec");
-    let target = spec.get("scaleTargetRef");
-    let min_replicas = spec.get("minReplicas").int(0..=MAX_PODS).unwrap_or(1);
-    HorizontalPodAutoscaler {
-        meta,
-        target_kind: target.get("kind").name(),
-        target_name: target.get("name").str().into(),
-        min_replicas,
-        max_replicas: spec.get("maxReplicas").int(min_replicas..=u32::MAX).unwrap_or(u32::MAX),
-    }
 }

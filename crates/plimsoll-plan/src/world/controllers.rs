@@ -103,14 +103,15 @@ impl Controller {
     }
 
     /// Keeps the replicas within an autoscaler's bounds, as it would.
-    pub(super) fn bound_by(&mut self, autoscaler: &HorizontalPodAutoscaler) -> Option<Diagnostic> {
-        let bounded = self.replicas.max(autoscaler.min_replicas).min(autoscaler.max_replicas);
+    pub(super) fn bound_by(&mut self, autoscaler: &Autoscaler) -> Option<Diagnostic> {
+        let bounded = self.replicas.max(autoscaler.spec.min_replicas).min(autoscaler.spec.max_replicas);
         let before = self.replicas;
         (before != 0 && bounded != before).then(|| {
             self.replicas = bounded;
             Diagnostic::note(format!(
-                "{} is planned with {bounded} replicas, not {before}, as its HorizontalPodAutoscaler would see to",
-                self.id
+                "{} is planned with {bounded} replicas, not {before}, as its {} would see to",
+                self.id,
+                autoscaler.kind.as_str()
             ))
         })
     }
@@ -204,7 +205,7 @@ impl Controller {
 const REVISION_LABEL: &str = "controller-revision-hash";
 
 fn is_unstarted(pod: &Pod) -> bool {
-    pod.node_name.is_none() || pod.status.unready
+    pod.node_name.is_none() || pod.status.is_unready()
 }
 
 fn ordinal_of(name: &str) -> Option<u32> {

@@ -89,8 +89,9 @@ impl<'a> World<'a> {
         }
         for (position, object) in objects.iter().enumerate() {
             match object {
-                Object::HorizontalPodAutoscaler(autoscaler) => {
-                    if let Some(i) = ids.get(&id(&autoscaler.target_kind, &autoscaler.meta, &autoscaler.target_name)) {
+                Object::Autoscaler(autoscaler) if !autoscaler.spec.dry_run => {
+                    let target = &autoscaler.spec.scale_target_ref;
+                    if let Some(i) = ids.get(&id(&target.kind, &autoscaler.meta, &target.name)) {
                         self.remarks.notes.extend(self.workloads[*i].bound_by(autoscaler));
                     }
                 }

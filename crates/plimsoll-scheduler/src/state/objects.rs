@@ -85,7 +85,8 @@ impl Cluster {
             }
             Object::VolumeAttachment(attachment) => self.set_attachment(key, present.then_some(attachment)),
             Object::Pod(_)
-            | Object::HorizontalPodAutoscaler(_)
+            | Object::Autoscaler(_)
+            | Object::PodMetrics(_)
             | Object::PriorityClass(_)
             | Object::RuntimeClass(_)
             | Object::LimitRange(_)

@@ -85,7 +85,7 @@
     nominatedNodeName: a
     conditions:
     - {type: PodScheduled, status: "False", reason: Unschedulable, message: "no \"room\"\n"}
-    - {type: Ready, status: "False", message: SECRET}
+    - {type: Ready, status: "False", lastTransitionTime: "2026-01-01T00:00:00Z", message: SECRET}
     - {type: DisruptionTarget, status: "True", reason: PreemptionByScheduler}
     - {type: PodResizePending, status: "True", reason: Infeasible}
     containerStatuses: &statuses
@@ -126,6 +126,26 @@
   kind: HorizontalPodAutoscaler
   metadata: *meta
   spec: {scaleTargetRef: {kind: Deployment, name: x}, minReplicas: 2, maxReplicas: 7}
+- apiVersion: plimsoll.dev/v1alpha1
+  kind: Autoscaler
+  metadata: *meta
+  spec:
+    scaleTargetRef: {kind: Deployment, name: x}
+    maxReplicas: 7
+    metrics: [{type: Pods, pods: {metric: {name: rps}, target: {type: AverageValue, averageValue: "5"}}}]
+    behavior: {scaleDown: {selectPolicy: Disabled}}
+    dryRun: true
+  status:
+    currentReplicas: 2
+    desiredReplicas: 3
+    lastScaleTime: "2026-01-01T00:00:00Z"
+    conditions: [{type: AbleToScale, status: "True", reason: DryRun}]
+- apiVersion: metrics.k8s.io/v1beta1
+  kind: PodMetrics
+  metadata: *meta
+  timestamp: "2026-01-01T00:00:00Z"
+  window: 15.2s
+  containers: [{name: a, usage: {cpu: 5n}}]
 - apiVersion: policy/v1
   kind: PodDisruptionBudget
   metadata: *meta

@@ -103,7 +103,8 @@ impl History<'_> {
             6 => pod.spec = pod.spec.with(|spec| spec.tolerations.push(Toleration::default())),
             7 | 8 => pod.meta.labels = self.dice.pod_labels(),
             _ => {
-                pod.status.unready ^= true;
+                pod.status.readiness =
+                    Some(plimsoll_model::Readiness { status: Some(pod.status.is_unready()), since: 0 });
                 return self.server.put(object(pod));
             }
         }

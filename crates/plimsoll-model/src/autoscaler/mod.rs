@@ -1,0 +1,179 @@
+//! HorizontalPodAutoscalers, and our own `Autoscaler`, which has the same spec and status.
+//!
+//! `crds/autoscalers.yaml` is generated from these types, so their comments are what `kubectl explain` shows.
+
+mod metric;
+mod status;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use metric::*;
+pub use status::*;
+
+use crate::{Meta, Quantity, Str};
+
+pub const MAX_METRICS: usize = 100;
+pub const MAX_POLICIES: usize = 100;
+pub const MAX_WINDOW_SECONDS: u32 = 3600;
+pub const MAX_PERIOD_SECONDS: u32 = 1800;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Autoscaler {
+    pub meta: Meta,
+    pub kind: AutoscalerKind,
+    pub generation: Option<i64>,
+    pub spec: AutoscalerSpec,
+    pub status: AutoscalerStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum AutoscalerKind {
+    HorizontalPodAutoscaler,
+    Autoscaler,
+}
+
+impl AutoscalerKind {
+    pub fn as_str(self) -> &'static str {
+        self.names().0
+    }
+
+    pub fn api_version(self) -> &'static str {
+        self.names().1
+    }
+
+    pub fn plural(self) -> &'static str {
+        self.names().2
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        [Self::HorizontalPodAutoscaler, Self::Autoscaler].into_iter().find(|kind| kind.as_str() == name)
+    }
+
+    fn names(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::HorizontalPodAutoscaler => ("HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers"),
+            Self::Autoscaler => ("Autoscaler", "plimsoll.dev/v1alpha1", "autoscalers"),
+        }
+    }
+}
+
+/// What to scale, between which sizes, and by which metrics. It takes the spec of an autoscaling/v2
+/// HorizontalPodAutoscaler as it is.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "self.minReplicas <= self.maxReplicas", "message": "maxReplicas must be at least minReplicas"},
+    {
+        "rule": "self.minReplicas > 0 || has(self.metrics) && self.metrics.exists(m, m.type in ['Object', 'External'])",
+        "message": "minReplicas can be 0 only with an Object or External metric",
+    },
+]))]
+pub struct AutoscalerSpec {
+    /// The object to scale, in this namespace. It must have a scale subresource.
+    pub scale_target_ref: ObjectReference,
+    /// The fewest replicas. It can be 0 only with an Object or External metric.
+    #[serde(default = "one")]
+    pub min_replicas: u32,
+    /// The most replicas.
+    #[schemars(range(min = 1))]
+    pub max_replicas: u32,
+    /// Each metric proposes a size, and the largest wins. With none, the target is 80% of the requested CPU.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_METRICS))]
+    pub metrics: Vec<MetricSpec>,
+    /// How fast the size may change. Without it the size at most doubles, or reaches 4, in 15 s, and falls only to the
+    /// highest proposal of the last 5 minutes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub behavior: Option<Behavior>,
+    /// Change nothing, and record in the status and in events what would be done.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
+}
+
+fn one() -> u32 {
+    1
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectReference {
+    /// Such as apps/v1.
+    #[serde(default, skip_serializing_if = "Str::is_empty")]
+    pub api_version: Str,
+    /// Such as Deployment.
+    #[schemars(length(min = 1))]
+    pub kind: Str,
+    /// The object's name.
+    #[schemars(length(min = 1))]
+    pub name: Str,
+}
+
+impl ObjectReference {
+    /// Empty for the core group.
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Behavior {
+    /// By default: no window, and 4 pods or 100% in 15 s, whichever is more.
+    #[serde(default, skip_serializing_if = "ScalingRules::is_unset")]
+    pub scale_up: ScalingRules,
+    /// By default: a window of 5 minutes, and no limit.
+    #[serde(default, skip_serializing_if = "ScalingRules::is_unset")]
+    pub scale_down: ScalingRules,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ScalingRules {
+    /// The size moves only as far as every proposal of this many seconds agrees.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = MAX_WINDOW_SECONDS))]
+    pub stabilization_window_seconds: Option<u32>,
+    /// Max, the default, takes the policy that allows the most change, Min the least, and Disabled allows none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub select_policy: Option<SelectPolicy>,
+    /// Limits on the change in a period.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_POLICIES))]
+    pub policies: Vec<ScalingPolicy>,
+    /// The share by which a metric must miss its target before the size changes. The default is 0.1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tolerance: Option<Quantity>,
+}
+
+impl ScalingRules {
+    fn is_unset(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub enum SelectPolicy {
+    Max,
+    Min,
+    Disabled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ScalingPolicy {
+    /// Whether the value is a number of pods, or a percentage of the size at the start of the period.
+    pub r#type: PolicyType,
+    /// The change that is allowed.
+    #[schemars(range(min = 1))]
+    pub value: u32,
+    /// The period.
+    #[schemars(range(min = 1, max = MAX_PERIOD_SECONDS))]
+    pub period_seconds: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub enum PolicyType {
+    Pods,
+    Percent,
+}

@@ -1,0 +1,111 @@
+//! What an autoscaler last saw and did.
+
+use schemars::JsonSchema;
+use serde::{Serialize, Serializer};
+
+use crate::{MetricIdentifier, ObjectReference, Quantity, Str};
+
+/// What the autoscaler last saw and did.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AutoscalerStatus {
+    /// The generation of the spec that this status is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// When it last changed the size.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_scale_time: Option<Time>,
+    /// The size that it found.
+    pub current_replicas: u32,
+    /// The size that it set, or in a dry run would have set.
+    pub desired_replicas: u32,
+    /// The last value of each metric, in the order of the spec. One that could not be read has an empty type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub current_metrics: Option<Vec<MetricStatus>>,
+    /// AbleToScale, ScalingActive and ScalingLimited as a HorizontalPodAutoscaler has them, and ContainersLeftOut.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    /// What the condition is about.
+    pub r#type: Str,
+    /// True or False.
+    #[serde(serialize_with = "as_word")]
+    #[schemars(with = "String")]
+    pub status: bool,
+    /// When the status last flipped.
+    pub last_transition_time: Time,
+    /// Why, in one word.
+    pub reason: Str,
+    /// Why, for people.
+    pub message: Str,
+}
+
+fn as_word<S: Serializer>(holds: &bool, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(if *holds { "True" } else { "False" })
+}
+
+// Seconds since the Unix epoch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, JsonSchema)]
+#[schemars(with = "String", extend("format" = "date-time"))]
+pub struct Time(pub i64);
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(&jiff::Timestamp::from_second(self.0).map_err(serde::ser::Error::custom)?)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(tag = "type", rename_all_fields = "camelCase")]
+pub enum MetricStatus {
+    Resource {
+        resource: ResourceMetricStatus,
+    },
+    ContainerResource {
+        container_resource: ResourceMetricStatus,
+    },
+    Pods {
+        pods: NamedMetricStatus,
+    },
+    Object {
+        object: NamedMetricStatus,
+    },
+    External {
+        external: NamedMetricStatus,
+    },
+    #[serde(rename = "")]
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct ResourceMetricStatus {
+    pub name: Str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<Str>,
+    pub current: MetricValue,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NamedMetricStatus {
+    pub metric: MetricIdentifier,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub described_object: Option<ObjectReference>,
+    pub current: MetricValue,
+}
+
+/// The last value, in the terms of the target.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MetricValue {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<Quantity>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub average_value: Option<Quantity>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub average_utilization: Option<i32>,
+}
