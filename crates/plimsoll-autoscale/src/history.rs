@@ -1,0 +1,119 @@
+//! What an autoscaler remembers from one decision to the next.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use foldhash::HashSet;
+use plimsoll_model::{Autoscaler, MAX_PERIOD_SECONDS};
+
+use crate::limits::Rules;
+use crate::pods::{SampleId, unix};
+use crate::{Decision, Now, Observation, Verdict};
+
+/// Times in objects are cut to this.
+const TICK: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug)]
+pub struct History {
+    highs: Extremes,
+    lows: Extremes,
+    /// Each with the change in size.
+    rescales: VecDeque<(Duration, i64)>,
+    /// The samples that caused the last rescale.
+    spent: HashSet<u64>,
+    /// The last rescale, since the Unix epoch.
+    rescaled: Option<Duration>,
+    inherited: Option<Inherited>,
+}
+
+/// A rescale from before this history began, of which the status tells only the time.
+#[derive(Clone, Copy, Debug)]
+struct Inherited {
+    at: Duration,
+    learnt: Now,
+}
+
+impl History {
+    /// The present size counts as a proposal, so after a restart a scale-down waits for a whole window.
+    pub fn new(autoscaler: &Autoscaler, replicas: u32, now: Now) -> Self {
+        let rescaled = autoscaler.status.last_scale_time.map(|it| unix(it.0).min(now.unix));
+        let first = Extremes([(now.steady, replicas)].into());
+        Self {
+            highs: first.clone(),
+            lows: first,
+            rescales: VecDeque::new(),
+            spent: HashSet::default(),
+            rescaled,
+            inherited: rescaled.map(|at| Inherited { at, learnt: now }),
+        }
+    }
+
+    /// `has_rescaled` says that the target was given the decision's size, or may have been.
+    pub fn record(&mut self, seen: &Observation<'_>, decision: &Decision, has_rescaled: bool) {
+        let now = seen.now.steady;
+        if let Verdict::Sized(sizing) = &decision.verdict {
+            // Caution must not restart a window, and an overshoot must not linger in one.
+            let Rules { up, down } = Rules::of(seen);
+            self.highs.add(now, sizing.proposal.min(sizing.incautious), down.window, |old, new| old <= new);
+            self.lows.add(now, sizing.incautious, up.window, |old, new| old >= new);
+        }
+        let Some(size) = decision.rescale().filter(|_| has_rescaled) else { return };
+        let kept = Duration::from_secs(MAX_PERIOD_SECONDS.into());
+        while self.rescales.pop_front_if(|(at, _)| *at + kept <= now).is_some() {}
+        self.rescales.push_back((now, i64::from(size) - i64::from(seen.scale.replicas)));
+        self.rescaled = Some(seen.now.unix);
+        if let Verdict::Sized(_) = decision.verdict {
+            let proposals = decision.metrics.iter().filter_map(|it| it.outcome.as_ref().ok());
+            self.spent = proposals.flat_map(|it| &it.fingerprints).copied().collect();
+        }
+    }
+
+    pub(crate) fn highest(&self, window: Duration, now: Now) -> Option<u32> {
+        self.highs.within(window, now.steady)
+    }
+
+    pub(crate) fn lowest(&self, window: Duration, now: Now) -> Option<u32> {
+        self.lows.within(window, now.steady)
+    }
+
+    /// The net change in size.
+    pub(crate) fn change_within(&self, period: Duration, now: Now) -> i64 {
+        self.rescales.iter().rev().take_while(|(at, _)| *at + period > now.steady).map(|(_, change)| change).sum()
+    }
+
+    /// Whether the period holds a change of unknown size.
+    pub(crate) fn inherited_within(&self, period: Duration, now: Now) -> bool {
+        self.inherited
+            .is_some_and(|it| it.learnt.unix - it.at + now.steady.saturating_sub(it.learnt.steady) < period + TICK)
+    }
+
+    pub(crate) fn has_rescaled(&self) -> bool {
+        self.rescaled.is_some()
+    }
+
+    pub(crate) fn has_spent(&self, sample: SampleId) -> bool {
+        let predates = |it: Inherited| !sample.ends.is_zero() && sample.ends < it.at + TICK;
+        self.spent.contains(&sample.fingerprint) || self.inherited.is_some_and(predates)
+    }
+
+    /// Whether a pod that became ready then may have taken load from a sample that began at `oldest`.
+    pub(crate) fn overlaps(&self, ready_since: Duration, oldest: Duration) -> bool {
+        self.has_rescaled() && !oldest.is_zero() && ready_since + TICK > oldest
+    }
+}
+
+/// The proposals that are still the extreme of some window, oldest first, so that deciding often costs no memory.
+#[derive(Clone, Debug)]
+struct Extremes(VecDeque<(Duration, u32)>);
+
+impl Extremes {
+    fn add(&mut self, now: Duration, replicas: u32, window: Duration, is_beaten: impl Fn(u32, u32) -> bool) {
+        while self.0.pop_front_if(|(at, _)| *at + window <= now).is_some() {}
+        while self.0.pop_back_if(|(_, old)| is_beaten(*old, replicas)).is_some() {}
+        self.0.push_back((now, replicas));
+    }
+
+    fn within(&self, window: Duration, now: Duration) -> Option<u32> {
+        self.0.iter().find(|(at, _)| *at + window > now).map(|(_, replicas)| *replicas)
+    }
+}
