@@ -9,14 +9,16 @@ use crate::definition::Definition;
 use crate::files::{create_private_directory, write_private};
 use crate::folder::Folder;
 use crate::pki::{self, Authority, Identity, MASTERS};
-use crate::{kubeconfig, real, tunnel};
+use crate::{addons, kubeconfig, real, tunnel};
 
 pub(crate) const ETCD: &str = "etcd";
 pub(crate) const API_SERVER: &str = "kube-apiserver";
 pub(crate) const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 pub(crate) const KUBE_SCHEDULER: &str = "kube-scheduler";
-/// `plimsoll run`, which takes kube-scheduler's place.
+/// `plimsoll run`.
 pub(crate) const PLIMSOLL: &str = "plimsoll";
+/// Its older name, which every version knows.
+pub(crate) const HPA_CONTROLLER: &str = "horizontalpodautoscaling";
 
 const CA_NAME: &str = "kubernetes";
 const FRONT_PROXY_CLIENT: &str = "front-proxy-client";
@@ -50,6 +52,7 @@ pub(crate) fn prepare(folder: &Folder, lab: &Definition) -> Result<()> {
     let hosts = [&["localhost", "127.0.0.1", &service, &advertised], &names[..]].concat();
     save("apiserver", &ca.issue(API_SERVER, None, &hosts)?)?;
     save("apiserver-kubelet-client", &ca.issue("kube-apiserver-kubelet-client", Some(MASTERS), &[])?)?;
+    save("metrics", &ca.issue(addons::METRICS_HOST, None, &[addons::METRICS_HOST, "localhost", &advertised])?)?;
     let (private, public) = pki::signing_keys()?;
     write_private(&folder.join("pki/sa.key"), private)?;
     write_private(&folder.join("pki/sa.pub"), public)?;
@@ -59,6 +62,7 @@ pub(crate) fn prepare(folder: &Folder, lab: &Definition) -> Result<()> {
         // A token for each controller, as kubeadm has it, would add seconds to every start.
         ("pki/controller-manager.conf", "system:kube-controller-manager", Some(MASTERS)),
         ("pki/scheduler.conf", "system:kube-scheduler", None),
+        ("pki/plimsoll.conf", addons::USER, None),
     ] {
         let identity = ca.issue(user, group, &[])?;
         let text = kubeconfig::render(&lab.context(), &lab.server(), &ca.identity.certificate, &identity)?;
@@ -88,7 +92,7 @@ pub(crate) fn arguments(program: &str, lab: &Definition) -> Vec<String> {
         ETCD => return etcd(),
         API_SERVER => api_server(lab),
         CONTROLLER_MANAGER => controller_manager(lab),
-        PLIMSOLL => strings(&["run", "--replace-kube-scheduler", "--kubeconfig=pki/scheduler.conf", "--secure-port=0"]),
+        PLIMSOLL => plimsoll(lab),
         _ => strings(&[
             "--kubeconfig=pki/scheduler.conf",
             "--secure-port=0",
@@ -96,7 +100,7 @@ pub(crate) fn arguments(program: &str, lab: &Definition) -> Vec<String> {
             "--kube-api-burst=1000",
         ]),
     };
-    if !lab.feature_gates.is_empty() {
+    if !lab.feature_gates.is_empty() && (program != PLIMSOLL || !lab.stock) {
         let gates: Vec<_> = lab.feature_gates.iter().map(|(gate, is_on)| format!("{gate}={is_on}")).collect();
         arguments.push(format!("--feature-gates={}", gates.join(",")));
     }
@@ -168,8 +172,27 @@ fn api_server(lab: &Definition) -> Vec<String> {
     arguments
 }
 
+fn plimsoll(lab: &Definition) -> Vec<String> {
+    let parts = [("scheduler", !lab.stock), ("metrics", lab.metrics), ("autoscaler", true)];
+    let parts: Vec<_> = parts.into_iter().filter_map(|(part, is_on)| is_on.then_some(part)).collect();
+    let mut arguments = strings(&["run", "--kubeconfig=pki/plimsoll.conf", &format!("--only={}", parts.join(","))]);
+    if !lab.stock {
+        arguments.extend(strings(&["--replace-kube-scheduler", "--manage-hpa"]));
+    }
+    arguments.extend(match addons::metrics_address(lab) {
+        Some(address) => strings(&[
+            &format!("--listen={address}"),
+            "--tls-cert-file=pki/metrics.crt",
+            "--tls-private-key-file=pki/metrics.key",
+        ]),
+        None => strings(&["--secure-port=0"]),
+    });
+    arguments
+}
+
 fn controller_manager(lab: &Definition) -> Vec<String> {
     strings(&[
+        &if lab.stock { "--controllers=*".into() } else { format!("--controllers=*,-{HPA_CONTROLLER}") },
         "--kubeconfig=pki/controller-manager.conf",
         "--secure-port=0",
         "--leader-elect=false",

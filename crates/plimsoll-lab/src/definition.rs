@@ -22,9 +22,12 @@ pub(crate) struct Definition {
     pub(crate) id: u32,
     /// The nodes have real kubelets.
     pub(crate) real: bool,
-    /// The scheduler is kube-scheduler.
+    /// The scheduler and the HPA controller are Kubernetes' own.
     pub(crate) stock: bool,
     pub(crate) metrics: bool,
+    /// Where `plimsoll run` serves the metrics API.
+    #[serde(default)]
+    pub(crate) metrics_port: Option<u16>,
     pub(crate) programs: Programs,
     pub(crate) api_server_port: u16,
     pub(crate) pod_subnet: Subnet,
@@ -57,6 +60,10 @@ impl Definition {
     pub(crate) fn newer_format(text: &[u8]) -> Option<u64> {
         let format = serde_json::from_slice::<serde_json::Value>(text).ok()?["format"].as_u64()?;
         (format > FORMAT.into()).then_some(format)
+    }
+
+    pub(crate) fn runs_plimsoll(&self) -> bool {
+        !self.stock || self.metrics
     }
 
     pub(crate) fn server(&self) -> String {

@@ -6,10 +6,12 @@
 #![cfg(unix)]
 #![allow(clippy::disallowed_methods, reason = "a lab runs on the real clock")]
 
+mod addons;
 mod control;
 mod control_plane;
 mod definition;
 mod exec;
+mod extra_args;
 mod files;
 mod folder;
 mod image;
@@ -27,6 +29,7 @@ mod supervisor;
 mod tunnel;
 mod up;
 mod virtual_nodes;
+mod wait;
 
 pub use lab::{Lab, State, Summary};
 pub use nodes::NewNodes;

@@ -9,18 +9,19 @@ use anyhow::{Context, Result, bail};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use plimsoll_client::Client;
-use tokio::net::UnixListener;
+use tokio::net::{TcpStream, UnixListener};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{JoinHandle, JoinSet};
 
 use crate::control::{self, Request};
-use crate::control_plane::{self, API_SERVER, CONTROLLER_MANAGER, ETCD, PLIMSOLL};
+use crate::control_plane::{self, API_SERVER, CONTROLLER_MANAGER, ETCD, KUBE_SCHEDULER, PLIMSOLL};
 use crate::definition::Definition;
 use crate::folder::Folder;
 use crate::process::{Process, tie_to_parent};
 use crate::real::{self, Machines, Network};
 use crate::virtual_nodes::{self, STAND_IN_ADDRESS};
-use crate::{storage, tunnel};
+use crate::wait::until;
+use crate::{addons, storage, tunnel};
 
 /// The program must hand `lab INTERNAL_COMMAND ROLE FOLDER` to [`run_internal`].
 pub const INTERNAL_COMMAND: &str = "internal";
@@ -98,11 +99,22 @@ impl Supervisor {
         self.wait_for_api_server().await;
         tracing::info!("the API server is ready after {:.2} s", started.elapsed().as_secs_f64());
         self.start(CONTROLLER_MANAGER)?;
-        self.start(control_plane::scheduler(self.lab.stock))?;
+        if self.lab.stock {
+            self.start(KUBE_SCHEDULER)?;
+        }
+        addons::install(&self.client, &self.lab).await?;
+        if self.lab.runs_plimsoll() {
+            self.start(PLIMSOLL)?;
+        }
         storage::install(&self.client).await?;
         services.spawn(storage::run(self.client.clone(), self.folder.clone()));
         if !self.lab.real {
             services.spawn(virtual_nodes::run(self.client.clone(), self.kubelet_settings()?));
+        }
+        if let Some(address) = addons::metrics_address(&self.lab) {
+            self.wait_for_metrics_port().await?;
+            let ca = control_plane::authority(&self.folder)?.identity.certificate;
+            addons::register_metrics_api(&self.client, address, &ca).await?;
         }
         loop {
             tokio::select! {
@@ -119,6 +131,11 @@ impl Supervisor {
         while client.get("/readyz").await.is_err() {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
+    }
+
+    async fn wait_for_metrics_port(&self) -> Result<()> {
+        let Some(address) = addons::metrics_address(&self.lab) else { return Ok(()) };
+        until("Plimsoll to listen", async || TcpStream::connect(address).await.is_ok()).await
     }
 
     fn kubelet_settings(&self) -> Result<virtual_nodes::Settings> {
@@ -163,7 +180,7 @@ impl Supervisor {
     }
 
     async fn restart(&mut self, component: &str) -> Result<()> {
-        if component == control_plane::scheduler(self.lab.stock) {
+        if [KUBE_SCHEDULER, PLIMSOLL].contains(&component) {
             // So that it releases its Lease, which the next one would have to wait out.
             let (process, _) = &self.components[component];
             process.signal(Signal::SIGTERM);
@@ -174,10 +191,14 @@ impl Supervisor {
         // A program that cannot start says so at once.
         let ready = async {
             tokio::time::sleep(Duration::from_millis(500)).await;
-            tokio::time::timeout(Duration::from_secs(60), self.wait_for_api_server()).await
+            if component == PLIMSOLL {
+                self.wait_for_metrics_port().await?;
+            }
+            let ready = tokio::time::timeout(Duration::from_secs(60), self.wait_for_api_server()).await;
+            ready.context("the API server is not ready; see `plimsoll lab list`")
         };
         tokio::select! {
-            ready = ready => ready.context("the API server is not ready; see `plimsoll lab list`"),
+            ready = ready => ready,
             () = self.components[component].0.ended() => bail!("it stopped again: {}", self.folder.last_words(component)),
         }
     }

@@ -1,15 +1,13 @@
 //! Making a lab.
 
-use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, TcpListener};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use plimsoll_client::Client;
 use plimsoll_manifest::KindCluster;
-use plimsoll_model::Str;
 use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -22,15 +20,19 @@ use crate::lab::block_on;
 use crate::programs::Programs;
 use crate::removal::Removal;
 use crate::supervisor::{INTERNAL_COMMAND, SUPERVISOR};
-use crate::{Lab, Pace, Progress, kubeconfig, nodes, real};
+use crate::wait::until;
+use crate::{Lab, Pace, Progress, addons, extra_args, kubeconfig, nodes, real};
 
+/// Below the ports that the system hands out itself, one of which could be taken before ours is in use.
+const PORTS: Range<u16> = 20_000..30_000;
+const METRICS_PORTS: Range<u16> = 11_000..PORTS.start;
 const BROUGHT_DOWN: &str = "the lab was brought down before it was ready";
 
 pub struct Options {
     pub cluster: KindCluster,
     /// Real kubelets, instead of virtual nodes.
     pub real: bool,
-    /// Kubernetes' own scheduler.
+    /// Kubernetes' own scheduler and HPA controller.
     pub stock: bool,
     pub metrics: bool,
     pub kubernetes: Option<String>,
@@ -98,6 +100,12 @@ impl Lab {
         nodes::add(self, &client, &options.cluster.nodes).await?;
         until("the controllers", async || have_controllers_started(&client).await).await?;
         until("the scheduler", async || has_scheduler_started(&client, lab).await).await?;
+        if lab.metrics {
+            // A rate takes two samples, which is too long to wait where they are slow to come.
+            let is_quick = !lab.real && lab.pace.sample_interval <= Pace::default().sample_interval;
+            let is_ready = async || addons::is_metrics_api_ready(&client, if is_quick { n_nodes } else { 0 }).await;
+            until("the metrics API, which --no-metrics leaves out", is_ready).await?;
+        }
 
         if let Some(path) = &options.kubeconfig {
             let merged = kubeconfig::merge(path, &std::fs::read_to_string(folder.kubeconfig())?)?;
@@ -121,7 +129,7 @@ fn define(options: &Options, report: &mut dyn FnMut(Progress<'_>)) -> Result<Def
         needed.extend(["kubelet", "kube-proxy"]);
         for (node, entry) in (0..).zip(&cluster.nodes) {
             for mapping in &entry.extra_port_mappings {
-                let host_port = free_port(Some(mapping.host_port), "hostPort")?;
+                let host_port = free_port(Some(mapping.host_port), "hostPort", PORTS)?;
                 port_mappings.push(PortMapping { host_port, node, node_port: mapping.container_port });
             }
         }
@@ -129,18 +137,9 @@ fn define(options: &Options, report: &mut dyn FnMut(Progress<'_>)) -> Result<Def
         report(Progress::Warning("extraMounts and extraPortMappings have no effect on virtual nodes; pass --real"));
     }
 
-    let flags =
-        |pairs: &[(Str, Str)]| pairs.iter().map(|(name, value)| format!("--{name}={value}")).collect::<Vec<_>>();
-    let runtime_config = cluster.runtime_config.iter().map(|(api, value)| format!("--runtime-config={api}={value}"));
-    let mut api_server_args = cluster.api_server_args.clone();
-    if !options.real && api_server_args.extract_if(.., |(name, _)| name == "enable-aggregator-routing").count() > 0 {
-        report(Progress::Warning("enable-aggregator-routing is left out, as virtual pods have no address to route to"));
-    }
-    let extra_args = BTreeMap::from([
-        (API_SERVER.into(), runtime_config.chain(flags(&api_server_args)).collect()),
-        (CONTROLLER_MANAGER.into(), flags(&cluster.controller_manager_args)),
-        (control_plane::scheduler(options.stock).into(), flags(&cluster.scheduler_args)),
-    ]);
+    let extra = extra_args::sort(options, report);
+    let metrics_port =
+        options.metrics.then(|| free_port(extra.metrics_port, "secure-port", METRICS_PORTS)).transpose()?;
     Ok(Definition {
         format: FORMAT,
         name: cluster.name.to_string(),
@@ -148,24 +147,24 @@ fn define(options: &Options, report: &mut dyn FnMut(Progress<'_>)) -> Result<Def
         real: options.real,
         stock: options.stock,
         metrics: options.metrics,
+        metrics_port,
         programs: Programs::find(&needed, options.kubernetes.as_deref(), report)?,
-        api_server_port: free_port(networking.api_server_port, "apiServerPort")?,
+        api_server_port: free_port(networking.api_server_port, "apiServerPort", PORTS)?,
         pod_subnet,
         service_subnet,
         kube_proxy_mode: networking.kube_proxy_mode.to_string(),
         feature_gates: cluster.feature_gates.iter().map(|(gate, is_on)| (gate.to_string(), *is_on)).collect(),
-        extra_args,
+        extra_args: extra.by_program,
         port_mappings,
         pace: options.pace.clone(),
     })
 }
 
-fn free_port(wanted: Option<u16>, field: &str) -> Result<u16> {
+fn free_port(wanted: Option<u16>, field: &str, usual: Range<u16>) -> Result<u16> {
     let try_port = |port: u16| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map(|_| port);
     match wanted.filter(|port| *port != 0) {
         Some(port) => try_port(port).with_context(|| format!("cannot use port {port}; change `{field}` in the config")),
-        // Below the ports that the system hands out itself, one of which could be taken before ours is in use.
-        None => (0..100).find_map(|_| try_port(fastrand::u16(20_000..30_000)).ok()).context("found no free port"),
+        None => (0..100).find_map(|_| try_port(fastrand::u16(usual.clone())).ok()).context("found no free port"),
     }
 }
 
@@ -179,16 +178,6 @@ fn interruption() -> Result<impl Future<Output = ()>> {
             _ = hangup.recv() => {}
         }
     })
-}
-
-async fn until(what: &str, mut is_ready: impl AsyncFnMut() -> bool) -> Result<()> {
-    const PATIENCE: Duration = Duration::from_secs(180);
-    let poll = async {
-        while !is_ready().await {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-    };
-    tokio::time::timeout(PATIENCE, poll).await.map_err(|_| anyhow!("waited {} s for {what}", PATIENCE.as_secs()))
 }
 
 /// Until these exist, a pod is refused or cannot start.

@@ -40,7 +40,7 @@ fn mixed_pod(number: usize) -> Value {
 #[test]
 fn a_shadow_agrees_with_kube_scheduler_and_only_reads() {
     const N_PODS: usize = 200;
-    let lab = Lab::up("shadow", "--stock");
+    let lab = Lab::up("shadow", "--stock --no-metrics");
     let api = Api::of(&lab, "");
     for number in 0..45 {
         let labels = json!({ZONE: format!("z{}", number % 3)});
@@ -55,7 +55,7 @@ fn a_shadow_agrees_with_kube_scheduler_and_only_reads() {
     lab.kubectl(&format!("create clusterrole reader {}", role.replace("\\\n", "")));
     lab.kubectl("create clusterrolebinding reader --clusterrole reader --user reader");
 
-    until("the role to take effect", || attempt(&mut lab.kubectl_command("auth can-i watch pods --as reader")).is_ok());
+    until("the role to take effect", || lab.can_i("watch pods --as reader"));
 
     let (reader, methods) = (Api::of(&lab, "--as reader"), Arc::new(Mutex::new(std::collections::BTreeSet::new())));
     let (proxy, seen) = (Proxy::to(&reader.address), methods.clone());
@@ -99,7 +99,7 @@ fn a_shadow_agrees_with_kube_scheduler_and_only_reads() {
 
 #[test]
 fn a_second_scheduler_counts_the_pods_of_the_first_and_then_takes_its_place() {
-    let lab = Lab::up("handover", "--stock");
+    let lab = Lab::up("handover", "--stock --no-metrics");
     as_a_second_scheduler(&lab);
     lab.kubectl("delete pods --all --force");
 

@@ -23,7 +23,7 @@ struct Trial {
 
 #[test]
 fn no_fault_loses_a_pod_or_overfills_a_node() {
-    let lab = Lab::up("faults", "--stock");
+    let lab = Lab::up("faults", "--stock --no-metrics");
     let api = Api::of(&lab, "");
     let proxy = Proxy::to(&api.address);
     let scheduler = Scheduler::through(&proxy.address, QUICK_ELECTION);

@@ -160,6 +160,25 @@ impl Lab {
         self.get(what)["items"].as_array().cloned().unwrap_or_default()
     }
 
+    /// The rows that kubectl prints, with one space between cells. None if it fails.
+    pub(crate) fn table(&self, arguments: &str) -> Vec<String> {
+        let table = attempt(&mut self.kubectl_command(&format!("{arguments} --no-headers"))).unwrap_or_default();
+        table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+    }
+
+    #[track_caller]
+    pub(crate) fn can_i(&self, question: &str) -> bool {
+        let output = output(&mut self.kubectl_command(&format!("auth can-i {question}")));
+        assert!(!output.stdout.is_empty(), "{}", String::from_utf8_lossy(&output.stderr));
+        output.stdout.starts_with(b"yes")
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_plimsoll_met_no_refusal(&self) {
+        let log = self.lab("logs plimsoll");
+        assert!(!log.to_lowercase().contains("forbidden"), "{log}");
+    }
+
     #[track_caller]
     pub(crate) fn apply(&self, objects: impl IntoIterator<Item = Value>) {
         let list = json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(objects)});

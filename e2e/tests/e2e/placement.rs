@@ -9,6 +9,7 @@ fn under_plimsoll() {
     let lab = Lab::up("multi-node-cluster", KIND_CONFIG);
     assert!(listed(&lab.name)["processes"]["kube-scheduler"].is_null());
     course(&lab);
+    lab.assert_plimsoll_met_no_refusal();
 }
 
 #[test]
@@ -19,6 +20,7 @@ fn under_kube_scheduler() {
 #[test]
 fn under_plimsoll_on_1_29() {
     let lab = Lab::up("old", &format!("{KIND_CONFIG} --kubernetes 1.29"));
+    assert_eq!(lab.table("top nodes").len(), 3);
     assert_contains(&lab.kubectl("get --raw /version"), r#""minor": "29"#);
     course(&lab);
     assert_contains(&lab.lab("logs plimsoll"), "doing without VolumeAttachment");

@@ -14,6 +14,7 @@ fn they_act_as_kubelets_do() {
     }
     lab.apply([pod("after-restart", json!({}))]);
     lab.runs("after-restart");
+    until("metrics again", || lab.table("top pod after-restart") == ["after-restart 1m 1Mi"]);
     let at_once =
         std::thread::scope(|scope| [(); 3].map(|()| scope.spawn(|| lab.lab("add-node"))).map(|it| it.join().unwrap()));
     assert_eq!(std::collections::BTreeSet::from(at_once).len(), 3);
