@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 /// Debian's packages, each with a file that it provides.
-const PACKAGES: [(&str, &str); 7] = [
+const PACKAGES: [(&str, &str); 10] = [
     ("containerd", "/usr/bin/containerd"),
     ("runc", "/usr/sbin/runc"),
     ("containernetworking-plugins", "/usr/lib/cni/ptp"),
@@ -15,6 +15,9 @@ const PACKAGES: [(&str, &str); 7] = [
     ("iptables", "/usr/sbin/iptables"),
     ("procps", "/bin/kill"),
     ("busybox-static", "/usr/share/doc/busybox-static"),
+    ("apache2-utils", "/usr/bin/ab"),
+    ("curl", "/usr/bin/curl"),
+    ("openssl", "/usr/bin/openssl"),
 ];
 
 #[derive(Args)]

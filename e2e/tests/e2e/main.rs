@@ -5,9 +5,12 @@
 mod adoption;
 mod api;
 mod checker;
+mod example;
 mod faults;
 mod harness;
 mod lifecycle;
+mod metrics;
+mod metrics_access;
 mod placement;
 mod proxy;
 mod real_nodes;

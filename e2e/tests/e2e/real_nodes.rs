@@ -23,7 +23,9 @@ fn containers_run_and_reach_each_other() {
     a_volume_keeps_its_files(&lab);
     let cores = || rate(&lab, &lab.runs("busy"), &["container_cpu_usage_seconds_total", r#"pod="busy""#]);
     until("a busy pod to be held to its limit", || (0.02..0.25).contains(&cores()));
+    top_shows_real_usage(&lab);
     a_node_is_held_to_its_size(&lab);
+    lab.assert_plimsoll_met_no_refusal();
     assert_eq!(host_settings(), before);
     drop(lab);
     assert_eq!(traces_of("real"), [""; 0]);
@@ -68,6 +70,17 @@ fn a_volume_keeps_its_files(lab: &Lab) {
     // kubectl can wait for ever on a pod that is made again under its name.
     lab.kubectl("delete pod db-0 --wait=false");
     until("the second start", || attempt(&mut lab.kubectl_command("logs db-0")).as_deref() == Ok("start\nstart"));
+}
+
+fn top_shows_real_usage(lab: &Lab) {
+    let millis = |row: &str| row.split(' ').find_map(|cell| cell.strip_suffix('m')?.parse::<u32>().ok());
+    for (what, start) in [("pods", "busy "), ("pods --containers", "busy main ")] {
+        let is_busy = |row: &String| row.starts_with(start) && millis(row).is_some_and(|it| (20..250).contains(&it));
+        until(&format!("`top {what}` to show the busy pod"), || lab.table(&format!("top {what}")).iter().any(is_busy));
+    }
+    until("`top nodes` to show each", || {
+        lab.table("top nodes").iter().filter(|row| millis(row) > Some(0) && row.contains("Mi ")).count() == 3
+    });
 }
 
 fn a_node_is_held_to_its_size(lab: &Lab) {
