@@ -11,8 +11,8 @@ use crate::definition::Definition;
 use crate::real;
 use crate::wait::until;
 
-/// The user that `plimsoll run` is.
-pub(crate) const USER: &str = "plimsoll";
+/// Who `plimsoll run` is. Under this name the API server gives its requests the priority of kube-scheduler's.
+pub(crate) const USER: &str = "system:serviceaccount:kube-system:plimsoll";
 /// The name under which the API server verifies its certificate.
 pub(crate) const METRICS_HOST: &str = "plimsoll.kube-system.svc";
 const SERVICE: &str = "plimsoll";
@@ -139,8 +139,13 @@ pub(crate) fn metrics_address(lab: &Definition) -> Option<SocketAddr> {
     Some((if lab.real { real::GATEWAY } else { Ipv4Addr::LOCALHOST }, lab.metrics_port?).into())
 }
 
-/// The server should listen already, as the API server waits ever longer after each try that fails.
+pub(crate) async fn wait_for_listener(address: SocketAddr) -> Result<()> {
+    until("Plimsoll to listen", move || async move { tokio::net::TcpStream::connect(address).await.is_ok() }).await
+}
+
 pub(crate) async fn register_metrics_api(client: &Client, address: SocketAddr, ca: &str) -> Result<()> {
+    // The API server would wait ever longer after each try that failed.
+    wait_for_listener(address).await?;
     let in_system = |api: &str, resource: &str| format!("{api}/namespaces/{SYSTEM}/{resource}");
     let (ip, port) = (address.ip(), address.port());
     let service = |spec| (in_system("/api/v1", "services"), json!({"metadata": {"name": SERVICE}, "spec": spec}));

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use plimsoll_client::Client;
-use tokio::net::{TcpStream, UnixListener};
+use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{JoinHandle, JoinSet};
 
@@ -20,7 +20,6 @@ use crate::folder::Folder;
 use crate::process::{Process, tie_to_parent};
 use crate::real::{self, Machines, Network};
 use crate::virtual_nodes::{self, STAND_IN_ADDRESS};
-use crate::wait::until;
 use crate::{addons, storage, tunnel};
 
 /// The program must hand `lab INTERNAL_COMMAND ROLE FOLDER` to [`run_internal`].
@@ -98,23 +97,22 @@ impl Supervisor {
         self.start(API_SERVER)?;
         self.wait_for_api_server().await;
         tracing::info!("the API server is ready after {:.2} s", started.elapsed().as_secs_f64());
-        self.start(CONTROLLER_MANAGER)?;
-        if self.lab.stock {
-            self.start(KUBE_SCHEDULER)?;
-        }
+        // This is quicker while the controllers are not yet starting.
         addons::install(&self.client, &self.lab).await?;
-        if self.lab.runs_plimsoll() {
-            self.start(PLIMSOLL)?;
-        }
+        let others =
+            [(PLIMSOLL, self.lab.runs_plimsoll()), (CONTROLLER_MANAGER, true), (KUBE_SCHEDULER, self.lab.stock)];
+        others.into_iter().filter(|(_, is_wanted)| *is_wanted).try_for_each(|(component, _)| self.start(component))?;
         storage::install(&self.client).await?;
         services.spawn(storage::run(self.client.clone(), self.folder.clone()));
         if !self.lab.real {
             services.spawn(virtual_nodes::run(self.client.clone(), self.kubelet_settings()?));
         }
         if let Some(address) = addons::metrics_address(&self.lab) {
-            self.wait_for_metrics_port().await?;
-            let ca = control_plane::authority(&self.folder)?.identity.certificate;
-            addons::register_metrics_api(&self.client, address, &ca).await?;
+            let (client, ca) = (self.client.clone(), control_plane::authority(&self.folder)?.identity.certificate);
+            services.spawn(async move {
+                addons::register_metrics_api(&client, address, &ca).await?;
+                std::future::pending().await
+            });
         }
         loop {
             tokio::select! {
@@ -131,11 +129,6 @@ impl Supervisor {
         while client.get("/readyz").await.is_err() {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
-    }
-
-    async fn wait_for_metrics_port(&self) -> Result<()> {
-        let Some(address) = addons::metrics_address(&self.lab) else { return Ok(()) };
-        until("Plimsoll to listen", async || TcpStream::connect(address).await.is_ok()).await
     }
 
     fn kubelet_settings(&self) -> Result<virtual_nodes::Settings> {
@@ -191,8 +184,8 @@ impl Supervisor {
         // A program that cannot start says so at once.
         let ready = async {
             tokio::time::sleep(Duration::from_millis(500)).await;
-            if component == PLIMSOLL {
-                self.wait_for_metrics_port().await?;
+            if let Some(address) = addons::metrics_address(&self.lab).filter(|_| component == PLIMSOLL) {
+                addons::wait_for_listener(address).await?;
             }
             let ready = tokio::time::timeout(Duration::from_secs(60), self.wait_for_api_server()).await;
             ready.context("the API server is not ready; see `plimsoll lab list`")

@@ -94,18 +94,22 @@ fn get_has_tables_and_selectors(lab: &Lab) {
 
 fn plimsoll_has_only_the_rights_that_it_needs(lab: &Lab) {
     for (question, is_allowed) in [
-        ("--as plimsoll get nodes --subresource metrics", true),
-        ("--as plimsoll update deployments --subresource scale", true),
-        ("--as plimsoll update deployments", false),
-        ("--as plimsoll get nodes --subresource proxy", false),
-        ("--as plimsoll list secrets", false),
+        ("get nodes --subresource metrics", true),
+        ("update deployments --subresource scale", true),
+        ("update deployments", false),
+        ("get nodes --subresource proxy", false),
+        ("list secrets", false),
         // Those are for Kubernetes' own programs here.
-        ("--as plimsoll create pods --subresource binding", false),
-        ("--as plimsoll patch horizontalpodautoscalers --subresource status", false),
-        ("--as system:kube-scheduler get nodes --subresource metrics", false),
+        ("create pods --subresource binding", false),
+        ("patch horizontalpodautoscalers --subresource status", false),
     ] {
-        assert_eq!(lab.can_i(question), is_allowed, "{question}");
+        assert_eq!(
+            lab.can_i(&format!("{question} --as system:serviceaccount:kube-system:plimsoll")),
+            is_allowed,
+            "{question}"
+        );
     }
+    assert!(!lab.can_i("get nodes --subresource metrics --as system:kube-scheduler"));
     for role in ["view", "edit", "admin"] {
         lab.kubectl(&format!("create rolebinding {role} --clusterrole {role} --user {role}"));
         for resource in ["autoscalers.plimsoll.dev", "pods.metrics.k8s.io"] {
