@@ -65,6 +65,13 @@ pub struct Arithmetic {
     pub replicas: u32,
 }
 
+impl Arithmetic {
+    pub(crate) fn with_more_pods(&self, n_more: i64) -> u32 {
+        let last = self.second.unwrap_or(self.first);
+        round_up(last.ratio * (i64::from(last.n_pods) + n_more) as f64)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Calculator {
     pub(crate) basis: Basis,

@@ -45,11 +45,6 @@ pub enum Obstacle {
 }
 
 impl Decision {
-    /// For when there is no scale to decide from.
-    pub fn stopped(obstacle: Obstacle, current: u32) -> Self {
-        Self { current, metrics: Vec::new(), verdict: Verdict::Stopped(obstacle), is_dry_run: false }
-    }
-
     /// The size that the target should have. `None` if that cannot be told.
     pub fn desired(&self) -> Option<u32> {
         match &self.verdict {
@@ -70,7 +65,9 @@ pub fn decide(seen: &Observation<'_>, history: &History) -> Decision {
     let (spec, current) = (&seen.autoscaler.spec, seen.scale.replicas);
     let mut metrics = Vec::new();
     let verdict = match seen.obstacle {
-        Some(it @ (Obstacle::InvalidSpec(_) | Obstacle::StandingAside(_))) => Verdict::Stopped(it.clone()),
+        Some(it @ (Obstacle::NoScale(_) | Obstacle::InvalidSpec(_) | Obstacle::StandingAside(_))) => {
+            Verdict::Stopped(it.clone())
+        }
         _ if current == 0 && spec.min_replicas > 0 => Verdict::Disabled,
         _ if current > spec.max_replicas => Verdict::OutOfBounds(spec.max_replicas),
         _ if current < spec.min_replicas => Verdict::OutOfBounds(spec.min_replicas),

@@ -48,6 +48,17 @@ impl History {
         }
     }
 
+    /// A guess from the status. Where that names a limit, the window in that direction has been passed already.
+    pub(crate) fn inferred(autoscaler: &Autoscaler, replicas: u32, now: Now) -> Self {
+        let says = |reasons: [&str; 2]| autoscaler.status.conditions.iter().any(|it| reasons.contains(&&*it.reason));
+        let mut history = Self::new(autoscaler, replicas, now);
+        if !says(["ScaleUpStabilized", "ScaleDownStabilized"]) {
+            history.highs.0.retain(|_| !says(["ScaleDownLimit", "TooFewReplicas"]));
+            history.lows.0.retain(|_| !says(["ScaleUpLimit", "TooManyReplicas"]));
+        }
+        history
+    }
+
     /// `has_rescaled` says that the target was given the decision's size, or may have been.
     pub fn record(&mut self, seen: &Observation<'_>, decision: &Decision, has_rescaled: bool) {
         let now = seen.now.steady;

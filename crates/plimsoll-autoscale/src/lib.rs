@@ -18,6 +18,7 @@ mod observation;
 mod pods;
 mod report;
 mod roster;
+mod situation;
 mod wording;
 
 pub use arithmetic::{Arithmetic, Basis, Ratio, Rule, Tolerance};
@@ -29,4 +30,5 @@ pub use observation::{Now, Observation, Reading, Samples, Scale, Settings};
 pub use pods::{Row, Standing};
 pub use report::{Event, report};
 pub use roster::{Id, Roster};
+pub use situation::{Explanation, Situation};
 pub use wording::{describe, describe_failure};

@@ -29,13 +29,15 @@ pub struct Proposal {
     pub(crate) fingerprints: Vec<u64>,
 }
 
-/// Samples that come from before the last rescale describe a size that is gone. Neither rule applies until then.
+/// Samples that come from before the last rescale describe a size that is gone. None of these applies before a first one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Caution {
     /// A sample that has caused a rescale is missing from then on.
     Spent,
     /// A new pod's share of the load is also in the older samples of the others, so it is unready until they catch up.
     Overlap,
+    /// Pods that have been removed since a sample began bore part of the load, so they are multiplied in too.
+    Diluted,
 }
 
 /// Why a metric proposes nothing.
@@ -192,8 +194,15 @@ impl Metric<'_> {
             () if is_fresh => again(&overlaps).map_or(current, |it| it.replicas),
             () => current,
         };
-        let replicas = replicas.clamp(current.min(plain), current.max(plain));
-        let caution = (replicas != plain).then_some(if n_spent > 0 { Caution::Spent } else { Caution::Overlap });
+        let n_removed = -self.history.change_within(self.seen.now.unix.saturating_sub(oldest), self.seen.now);
+        let is_diluted = plain < current && n_removed > 0 && arithmetic.basis != Basis::Share;
+        let undiluted = if is_diluted { arithmetic.with_more_pods(n_removed) } else { 0 };
+        let replicas = replicas.max(undiluted).clamp(current.min(plain), current.max(plain));
+        let caution = (replicas != plain).then_some(match () {
+            () if n_spent > 0 => Caution::Spent,
+            () if is_diluted => Caution::Diluted,
+            () => Caution::Overlap,
+        });
         let fingerprints = samples.iter().map(|it| it.fingerprint).collect();
         Proposal { arithmetic, replicas, caution, is_fresh, fingerprints }
     }

@@ -2,6 +2,7 @@
 //!
 //! This crate does no IO and reads no clock.
 
+mod autoscaler;
 mod explain;
 mod fixes;
 mod plan;
@@ -11,6 +12,7 @@ mod world;
 use plimsoll_model::Str;
 use plimsoll_scheduler::Profiles;
 
+pub use autoscaler::{find_autoscaler, situation};
 pub use explain::{Answer, Eviction, Outcome, Target, explain};
 pub use fixes::{Edit, Fix};
 pub use plan::{NodeLoad, Plan, PlannedPod, Preempted, Refusal, Settled, WorkloadId, WorkloadPlan, settle};

@@ -33,11 +33,14 @@ impl Subject {
         settings: &Settings,
         target: &Target,
     ) -> Result<(Self, Option<Str>), Box<Diagnostic>> {
-        let of_kind = || input.objects.iter().enumerate().filter(|(_, object)| object.kind() == target.kind);
-        let given = of_kind().filter(|(_, object)| object.meta().name == target.name);
+        let given = input
+            .objects
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.kind() == target.kind && it.meta().name == target.name);
         let is_pod = target.kind == "Pod";
         let mut found: Vec<_> = given
-            .map(|(position, it)| (it.meta().namespace.clone(), Self { position, is_workload: !is_pod }, None))
+            .map(|(position, it)| (it.meta().namespace.clone(), (Self { position, is_workload: !is_pod }, None)))
             .collect();
         if found.is_empty() {
             let mut world = World::new(input, settings)?;
@@ -50,26 +53,13 @@ impl Subject {
                 } else {
                     (&id.kind, &id.key.name) == (&target.kind, &target.name)
                 };
-                if is_target && !found.iter().any(|(namespace, ..)| *namespace == meta.namespace) {
+                if is_target && !found.iter().any(|(namespace, _)| *namespace == meta.namespace) {
                     let subject = Self { position: tracked.position as usize, is_workload: true };
-                    found.push((meta.namespace.clone(), subject, is_pod.then(|| target.name.clone())));
+                    found.push((meta.namespace.clone(), (subject, is_pod.then(|| target.name.clone()))));
                 }
             }
         }
-        let wanted = target.namespace.as_deref().unwrap_or("default");
-        let only = found.first().filter(|_| found.len() == 1 && target.namespace.is_none());
-        if let Some((_, subject, pod_name)) = found.iter().find(|(namespace, ..)| namespace == wanted).or(only) {
-            return Ok((*subject, pod_name.clone()));
-        }
-        let help = match of_kind().next() {
-            _ if !found.is_empty() => {
-                format!("add -n; it is in the namespaces {}", some_of(found.iter().map(|it| &it.0), 8))
-            }
-            Some(_) => format!("the input has {}", some_of(of_kind().map(|(_, it)| &it.meta().name), 8)),
-            None => "`plimsoll plan` lists the workloads, and with -o wide the pods".into(),
-        };
-        let message = format!("the input has no {}/{} in the namespace {wanted}", target.kind, target.name);
-        Err(Box::new(Diagnostic::error(message).help(help)))
+        pick(input, target, found)
     }
 
     pub(crate) fn try_on(
@@ -181,6 +171,26 @@ impl Subject {
             n_preempted: world.preempted.len(),
         })
     }
+}
+
+/// Of the namesakes in several namespaces, the one that is meant.
+pub(crate) fn pick<T>(input: &Input, target: &Target, mut found: Vec<(Str, T)>) -> Result<T, Box<Diagnostic>> {
+    let wanted = target.namespace.as_deref().unwrap_or("default");
+    let only = (found.len() == 1 && target.namespace.is_none()).then_some(0);
+    if let Some(i) = found.iter().position(|(namespace, _)| namespace == wanted).or(only) {
+        return Ok(found.swap_remove(i).1);
+    }
+    let of_kind = || input.objects.iter().filter(|object| object.kind() == target.kind);
+    let help = match of_kind().next() {
+        _ if !found.is_empty() => {
+            format!("add -n; it is in the namespaces {}", some_of(found.iter().map(|it| &it.0), 8))
+        }
+        Some(_) => format!("the input has {}", some_of(of_kind().map(|it| &it.meta().name), 8)),
+        None if target.kind.ends_with("Autoscaler") => "add it with -f, or use --live".into(),
+        None => "`plimsoll plan` lists the workloads, and with -o wide the pods".into(),
+    };
+    let message = format!("the input has no {}/{} in the namespace {wanted}", target.kind, target.name);
+    Err(Box::new(Diagnostic::error(message).help(help)))
 }
 
 /// Explains a pod against the world as it is now. One that is on a node is first taken off it.

@@ -7,7 +7,7 @@ use plimsoll_model::{Str, WorkloadKind};
 use crate::snapshot::{SnapshotArgs, SourceArgs};
 
 const EXIT_STATUS: &str =
-    "Exit status: 0 if all is well, 1 if a pod stays Pending or cannot be created, 2 on bad input.";
+    "Exit status: 0 if all is well, 1 if a pod cannot run or an autoscaler cannot scale, 2 on bad input.";
 
 /// Decides where Kubernetes pods run, as kube-scheduler does, and says why.
 #[derive(Parser)]
@@ -28,11 +28,12 @@ pub(crate) enum Command {
 
 {EXIT_STATUS}"))]
     Plan(PlanArgs),
-    /// Show why one pod fits or does not, node by node, and what would fix it
+    /// Show why one pod fits or does not, node by node, and what would fix it; or how an autoscaler gets its size
     #[command(after_help = format!("Examples:
   plimsoll explain deployment/web -f examples/three-nodes
   plimsoll explain pod/db-0 -n shop -f cluster.json
   plimsoll explain pod/db-0 --live
+  plimsoll explain hpa/web --live
 
 {EXIT_STATUS}"))]
     Explain(ExplainArgs),
@@ -67,7 +68,7 @@ pub(crate) struct PlanArgs {
 
 #[derive(Args)]
 pub(crate) struct ExplainArgs {
-    /// A pod or a workload, such as pod/db-0 or deployment/web
+    /// A pod, a workload or an autoscaler, such as pod/db-0, deployment/web or hpa/web
     #[arg(value_name = "KIND/NAME", value_parser = kind_and_name)]
     pub(crate) target: (Str, Str),
     #[command(flatten)]
@@ -129,7 +130,8 @@ pub(crate) struct InputArgs {
 
 /// Takes the spellings that kubectl takes: any case, singular or plural, short, and with an API group.
 pub(crate) fn kind_and_name(text: &str) -> Result<(Str, Str), String> {
-    const SHORT: [(&str, &str); 7] = [
+    const SHORT: [(&str, &str); 8] = [
+        ("hpa", "HorizontalPodAutoscaler"),
         ("po", "Pod"),
         ("deploy", "Deployment"),
         ("rs", "ReplicaSet"),
@@ -141,11 +143,12 @@ pub(crate) fn kind_and_name(text: &str) -> Result<(Str, Str), String> {
     let (kind, name) =
         text.split_once('/').filter(|(_, name)| !name.is_empty()).ok_or("write KIND/NAME, such as deployment/web")?;
     let kind = kind.split('.').next().unwrap_or_default().to_ascii_lowercase();
-    let mut kinds = WorkloadKind::ALL.into_iter().map(WorkloadKind::as_str).chain(["Pod"]);
+    let mut kinds =
+        WorkloadKind::ALL.into_iter().map(WorkloadKind::as_str).chain(["Pod", "HorizontalPodAutoscaler", "Autoscaler"]);
     let short = SHORT.iter().find(|(short, _)| *short == kind).map(|(_, full)| *full);
     let found = short.or_else(|| kinds.find(|full| full.eq_ignore_ascii_case(kind.strip_suffix('s').unwrap_or(&kind))));
-    let expected =
-        "the kind must be pod, deployment, statefulset, daemonset, replicaset, replicationcontroller, job or cronjob";
+    let expected = "the kind must be pod, deployment, statefulset, daemonset, replicaset, replicationcontroller, job, cronjob, \
+        hpa or autoscaler";
     Ok((found.ok_or(expected)?.into(), name.into()))
 }
 

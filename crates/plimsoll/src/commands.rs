@@ -4,9 +4,10 @@ use std::io::{self, BufWriter, Write};
 use std::mem::ManuallyDrop;
 
 use plimsoll_manifest::{Diagnostic, Input, Options, some_of};
-use plimsoll_model::Str;
+use plimsoll_model::{AutoscalerKind, Str};
 use plimsoll_plan::{Outcome, Settings, Target};
 use plimsoll_scheduler::{Plugin, Profiles};
+use plimsoll_snapshot::Snapshot;
 
 use crate::args::{ExplainArgs, Format, InputArgs, PlanArgs};
 use crate::progress::{self, Meter};
@@ -30,6 +31,9 @@ pub(crate) fn plan(args: &PlanArgs) -> Result<bool, Stop> {
 }
 
 pub(crate) fn explain(args: &ExplainArgs) -> Result<bool, Stop> {
+    if let Some(kind) = AutoscalerKind::from_name(&args.target.0) {
+        return crate::autoscaler::explain(args, kind);
+    }
     let (input, settings, namespace) = load(&args.input)?;
     let (kind, name) = args.target.clone();
     let (target, mut meter) = (Target { kind, name, namespace }, Meter::new("trying fixes"));
@@ -43,11 +47,16 @@ pub(crate) fn explain(args: &ExplainArgs) -> Result<bool, Stop> {
     Ok(answer.n_stuck == 0 && matches!(answer.outcome, Outcome::Fits(_)))
 }
 
-/// Also gives the namespace that `-n` or the live context names.
+/// With the namespace that `-n` or the live context names.
 ///
 /// The input is never freed: the process is about to end, and freeing a large one takes a tenth of the run.
-fn load(args: &InputArgs) -> Result<(ManuallyDrop<Input>, Settings, Option<Str>), Stop> {
-    let live = args.live.then(|| snapshot::take(&args.source)).transpose()?;
+type Loaded = (ManuallyDrop<Input>, Settings, Option<Str>);
+
+fn load(args: &InputArgs) -> Result<Loaded, Stop> {
+    read(args, args.live.then(|| snapshot::take(&args.source)).transpose()?)
+}
+
+pub(crate) fn read(args: &InputArgs, live: Option<Snapshot>) -> Result<Loaded, Stop> {
     let namespace = args.namespace.clone().or_else(|| live.as_ref().map(|it| it.namespace.as_str().into()));
     let options = Options {
         namespace: namespace.clone().unwrap_or(Options::default().namespace),

@@ -1,6 +1,7 @@
 //! The command line. It reads the input, asks the core, and renders the answer; it decides nothing.
 
 mod args;
+mod autoscaler;
 mod commands;
 #[cfg(unix)]
 mod lab;

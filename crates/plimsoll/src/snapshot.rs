@@ -30,9 +30,14 @@ pub(crate) struct SourceArgs {
     context: Option<String>,
 }
 
+impl SourceArgs {
+    pub(crate) fn source(&self) -> Source {
+        Source { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+    }
+}
+
 pub(crate) fn take(args: &SourceArgs) -> Result<Snapshot, Stop> {
-    let source = Source { kubeconfig: args.kubeconfig.clone(), context: args.context.clone() };
-    Ok(progress::spin("reading the cluster", || Snapshot::take(&source, jiff::Timestamp::now()))?)
+    Ok(progress::spin("reading the cluster", || Snapshot::take(&args.source(), jiff::Timestamp::now()))?)
 }
 
 pub(crate) fn run(args: &SnapshotArgs) -> Result<(), Stop> {

@@ -5,12 +5,15 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 
+use plimsoll_autoscale::{Evaluation, Explanation, Limit, Row, Situation, describe};
 use plimsoll_manifest::Input;
+use plimsoll_model::Quantity;
 use plimsoll_plan::{Answer, Outcome, Plan, WorkloadId};
 use plimsoll_scheduler::{Failure, NodeReport, Verdict};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
+use super::autoscaler::{self, MetricView};
 use super::words;
 
 pub(crate) struct Timing {
@@ -177,4 +180,46 @@ pub(crate) fn answer(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     let fixes = answer.fixes.iter().map(|fix| json!({"summary": words::fix(fix)})).collect();
     let (pod, bound_to) = (answer.pod.meta.key().to_string(), answer.bound_to.as_deref());
     write(out, &AnswerOutput { pod, node, message, bound_to, nodes: nodes.collect(), preemption, fixes })
+}
+
+pub(crate) fn autoscaler(out: &mut dyn Write, situation: &Situation, explanation: &Explanation) -> io::Result<()> {
+    let (it, Explanation { decision, status, .. }) = (&situation.autoscaler, explanation);
+    let pod = |row: &Row| {
+        let [value, request] = [row.value, row.request].map(|milli| milli.map(Quantity::from_milli));
+        let counts_as = autoscaler::standing(row.standing);
+        json!({"name": row.pod, "countsAs": counts_as, "value": value, "request": request, "containersWithoutRequest": row.left_out})
+    };
+    let metric = |(spec, metric): (_, &Evaluation)| {
+        let proposal = metric.outcome.as_ref().ok();
+        json!({
+            "name": describe(spec),
+            "ratio": proposal.map(|it| it.arithmetic.first.ratio),
+            "proposal": proposal.map(|it| it.replicas),
+            "steps": MetricView { situation, spec, metric }.lines(),
+            "pods": Value::from_iter(metric.rows.iter().map(pod)),
+        })
+    };
+    let sizing = if let plimsoll_autoscale::Verdict::Sized(sizing) = &decision.verdict { Some(sizing) } else { None };
+    let limit = sizing.and_then(|it| it.limit).map(|limit| match limit {
+        Limit::MaxReplicas => "maxReplicas",
+        Limit::MinReplicas => "minReplicas",
+        Limit::Doubling => "doubling",
+        Limit::Policy(_) | Limit::Disabled => "policy",
+        Limit::NoNewSample => "noNewSample",
+    });
+    let answer = json!({
+        "autoscaler": it.meta.key().to_string(),
+        "kind": it.kind.as_str(),
+        "target": format!("{}/{}", it.spec.scale_target_ref.kind, it.spec.scale_target_ref.name),
+        "message": autoscaler::headline(situation, decision),
+        "currentReplicas": decision.current,
+        "desiredReplicas": decision.desired(),
+        "metrics": Value::from_iter(it.spec.metrics.iter().zip(&decision.metrics).map(metric)),
+        "proposal": sizing.map(|it| it.proposal),
+        "stabilized": sizing.map(|it| it.stabilized),
+        "limit": limit,
+        "steps": autoscaler::steps(situation, decision),
+        "conditions": status.conditions,
+    });
+    write(out, &answer)
 }

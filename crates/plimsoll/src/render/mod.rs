@@ -1,5 +1,6 @@
 //! Answers as text. Whatever comes from the input passes through [`plain`] on its way to a terminal.
 
+pub(crate) mod autoscaler;
 mod diagnostic;
 pub(crate) mod explain;
 pub(crate) mod json;

@@ -1,0 +1,300 @@
+//! Many decisions in a row, against a model of a workload whose pods share a load and are sampled out of step.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_autoscale::*;
+use plimsoll_manifest::{Input, Options};
+use plimsoll_model::*;
+
+const TICKS_PER_SECOND: u32 = 2;
+const EPOCH: u32 = 1_000_000;
+/// 100m for each pod.
+const CPU_TARGET: &str =
+    "metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 50}}}]";
+
+struct Replica {
+    pod: Arc<Pod>,
+    ready_at: u32,
+    phase: u32,
+    /// Millicores, summed over the ticks of the sample that is being taken.
+    used: i64,
+}
+
+struct World {
+    autoscaler: Autoscaler,
+    replicas: Vec<Replica>,
+    samples: Samples,
+    history: History,
+    tick: u32,
+    /// In ticks.
+    sample_period: u32,
+    startup: u32,
+    /// Each with its second.
+    rescales: Vec<(u32, u32)>,
+    events: Vec<Event>,
+    rng: fastrand::Rng,
+}
+
+fn time(tick: u32) -> Duration {
+    Duration::from_secs(EPOCH.into()) + Duration::from_secs(tick.into()) / TICKS_PER_SECOND
+}
+
+fn cpu(milli: i64) -> ResourceList {
+    [(CPU, Quantity::from_milli(milli))].into_iter().collect()
+}
+
+fn now(tick: u32) -> Now {
+    Now { unix: time(tick), steady: time(tick) }
+}
+
+impl World {
+    fn new(kind: AutoscalerKind, spec: &str, size: u32) -> Self {
+        let (version, kind) = (kind.api_version(), kind.as_str());
+        let text = format!(
+            "{{apiVersion: {version}, kind: {kind}, metadata: {{name: a}}, spec: {{maxReplicas: 500, {spec}}}}}"
+        );
+        let input = Input::parse("spec", &text, &Options::default());
+        let (Object::Autoscaler(autoscaler), []) = (&input.objects[0], &input.diagnostics[..]) else {
+            panic!("{input:?}", input = input.diagnostics)
+        };
+        let mut world = Self {
+            history: History::new(autoscaler, size, now(0)),
+            autoscaler: Autoscaler::clone(autoscaler),
+            replicas: Vec::new(),
+            samples: Samples::default(),
+            tick: 0,
+            sample_period: TICKS_PER_SECOND,
+            startup: 0,
+            rescales: Vec::new(),
+            events: Vec::new(),
+            rng: fastrand::Rng::with_seed(1),
+        };
+        world.resize(size);
+        world
+    }
+
+    fn hpa(behavior: &str, size: u32) -> Self {
+        Self::new(AutoscalerKind::HorizontalPodAutoscaler, &format!("{CPU_TARGET}, {behavior}"), size)
+    }
+
+    fn resize(&mut self, size: u32) {
+        self.replicas.truncate(size as usize);
+        while self.replicas.len() < size as usize {
+            let resources = Resources { requests: cpu(200), ..Resources::default() };
+            let pod = Pod {
+                meta: Meta::named("default", format!("web-{}-{}", self.tick, self.replicas.len())),
+                spec: PodSpec {
+                    containers: vec![Container { resources, ..Container::default() }],
+                    ..PodSpec::default()
+                }
+                .into(),
+                status: PodStatus { phase: Some(Phase::Pending), ..PodStatus::default() },
+                node_name: None,
+            };
+            let ready_at = if self.tick == 0 { 0 } else { self.tick + 1 + self.rng.u32(..=self.startup) };
+            self.replicas.push(Replica { pod: pod.into(), ready_at, phase: self.rng.u32(..1000), used: 0 });
+        }
+    }
+
+    fn run(&mut self, seconds: u32, demand: i64) -> &mut Self {
+        for _ in 0..seconds * TICKS_PER_SECOND {
+            self.serve(demand);
+            self.decide(self.replicas.len() as u32);
+        }
+        self
+    }
+
+    fn serve(&mut self, demand: i64) {
+        let (tick, period) = (self.tick, self.sample_period);
+        let n_ready = self.replicas.iter().filter(|it| it.ready_at <= tick).count() as i64;
+        for replica in self.replicas.iter_mut().filter(|it| it.ready_at <= tick) {
+            if replica.ready_at == tick {
+                let (status, since) = (&mut Arc::make_mut(&mut replica.pod).status, time(tick).as_secs() as i64);
+                (status.phase, status.start_time) = (Some(Phase::Running), Some(since));
+                status.readiness = Some(Readiness { status: Some(true), since });
+            }
+            replica.used += demand / n_ready;
+            if (tick + replica.phase) % period == 0 {
+                let containers = vec![(Str::default(), cpu(std::mem::take(&mut replica.used) / i64::from(period)))];
+                let usage = PodUsage { timestamp: time(tick + 1), window: time(period) - time(0), containers };
+                self.samples.usage.as_mut().unwrap().insert(replica.pod.meta.name.clone(), usage);
+            }
+        }
+        self.tick += 1;
+    }
+
+    fn decide(&mut self, replicas: u32) -> Decision {
+        let pods = Vec::from_iter(self.replicas.iter().map(|it| it.pod.clone()));
+        let seen = Observation {
+            autoscaler: &self.autoscaler,
+            scale: &Scale { replicas, status_replicas: pods.len() as u32, selector: "a".into() },
+            pods: &pods,
+            samples: &self.samples,
+            obstacle: None,
+            settings: &Settings::default(),
+            now: now(self.tick),
+        };
+        let decision = decide(&seen, &self.history);
+        self.history.record(&seen, &decision, true);
+        (self.autoscaler.status, self.events) = report(&seen, &decision, None, &self.autoscaler.status);
+        if let Some(size) = decision.rescale() {
+            self.rescales.push((self.tick / TICKS_PER_SECOND, size));
+            self.resize(size);
+        }
+        decision
+    }
+
+    fn restart(&mut self) -> &mut Self {
+        self.history = History::new(&self.autoscaler, self.replicas.len() as u32, now(self.tick));
+        self
+    }
+
+    /// The size at each of these seconds.
+    fn sizes<const N: usize>(&self, first: u32, seconds: [u32; N]) -> [u32; N] {
+        seconds.map(|second| self.rescales.iter().rfind(|(at, _)| *at <= second).map_or(first, |(_, size)| *size))
+    }
+
+    fn condition(&self, r#type: &str) -> &str {
+        self.autoscaler.status.conditions.iter().find(|it| it.r#type == r#type).map_or("", |it| &it.reason)
+    }
+}
+
+#[test]
+fn a_step_in_load_is_met_and_never_overshot() {
+    for seed in 0..40 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (size, behavior) =
+            (rng.u32(1..6), ["", "behavior: {}", "behavior: {scaleDown: {stabilizationWindowSeconds: 0}}"]);
+        let mut world = World::hpa(behavior[rng.usize(..3)], size);
+        (world.sample_period, world.startup) = ([2, 6, 30][rng.usize(..3)], [0, 4, 40][rng.usize(..3)]);
+        let needed = size + rng.u32(1..12);
+        world.rng = rng;
+        world.run(31, i64::from(size) * 100).run(200, i64::from(needed) * 100 - 20);
+        let sizes = Vec::from_iter(world.rescales.iter().map(|(_, size)| *size));
+        assert!(sizes.is_sorted() && sizes.last() <= Some(&needed), "seed {seed}: {sizes:?} for {needed}");
+        assert!(world.replicas.len() as f64 * 1.12 >= f64::from(needed) - 0.2, "seed {seed}: {sizes:?} for {needed}");
+    }
+}
+
+#[test]
+fn a_fall_in_load_is_never_undershot_even_with_no_window() {
+    for seed in 0..20 {
+        let mut world = World::hpa("behavior: {scaleDown: {stabilizationWindowSeconds: 0}}", 20);
+        (world.sample_period, world.rng) = (30, fastrand::Rng::with_seed(seed));
+        world.resize(0);
+        world.resize(20);
+        world.run(31, 2000).run(120, 480);
+        assert_eq!(world.rescales.iter().map(|(_, size)| *size).min(), Some(5), "seed {seed}");
+    }
+}
+
+#[test]
+fn without_behavior_the_size_doubles_once_in_15_seconds() {
+    assert_eq!(World::hpa("", 1).run(70, 4000).sizes(1, [5, 14, 20, 29, 35, 50, 69]), [4, 4, 8, 8, 16, 32, 40]);
+}
+
+#[test]
+fn a_window_is_passed_once_and_then_the_policy_sets_the_pace() {
+    let rules = "{stabilizationWindowSeconds: 60, policies: [{type: Pods, value: 1, periodSeconds: 20}]}";
+    let mut world = World::hpa(&format!("behavior: {{scaleUp: {rules}, scaleDown: {rules}}}"), 6);
+    assert_eq!(world.run(50, 1500).condition("AbleToScale"), "ScaleUpStabilized");
+    assert_eq!(world.run(25, 1500).condition("ScalingLimited"), "ScaleUpLimit");
+    world.run(40, 1500).run(150, 300);
+    assert_eq!(world.sizes(6, [59, 70, 90, 110, 170, 185, 205, 225]), [6, 7, 8, 9, 9, 8, 7, 6]);
+}
+
+#[test]
+fn no_policy_is_broken_however_the_load_moves() {
+    for seed in 0..15 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let [(up, up_period), (down, down_period)] = [(); 2].map(|()| (rng.u32(1..4), rng.u32(5..40)));
+        let rules = |pods, period| {
+            format!(
+                "{{stabilizationWindowSeconds: 0, policies: [{{type: Pods, value: {pods}, periodSeconds: {period}}}]}}"
+            )
+        };
+        let mut world = World::hpa(
+            &format!("behavior: {{scaleUp: {}, scaleDown: {}}}", rules(up, up_period), rules(down, down_period)),
+            8,
+        );
+        (0..12).for_each(|_| _ = world.run(rng.u32(1..40), rng.i64(50..2000)));
+        assert!(world.rescales.len() > 3);
+        for &(at, size) in &world.rescales {
+            // Seconds are rounded down here, so the period began in one of two.
+            let starts = |period| world.sizes(8, [at.saturating_sub(period), at.saturating_sub(period + 1)]);
+            let rose = world.rescales.iter().rfind(|(then, _)| *then < at).map_or(8, |it| it.1) < size;
+            let is_kept = if rose {
+                starts(up_period).iter().any(|it| size <= it + up)
+            } else {
+                starts(down_period).iter().any(|it| size + down >= *it)
+            };
+            assert!(is_kept, "seed {seed}: {size} at {at} in {:?}", world.rescales);
+        }
+    }
+}
+
+#[test]
+fn a_restart_begins_the_window_again_and_does_not_renew_a_policy() {
+    assert_eq!(World::hpa("", 8).run(200, 100).restart().run(310, 100).sizes(8, [499, 502]), [8, 1]);
+    let behavior = "behavior: {scaleDown: {stabilizationWindowSeconds: 0, policies: [{type: Pods, value: 2, periodSeconds: 100}]}}";
+    assert_eq!(World::hpa(behavior, 8).run(10, 100).restart().run(100, 100).sizes(8, [9, 99, 109]), [6, 6, 4]);
+}
+
+#[test]
+fn a_value_is_acted_on_once_however_often_it_is_served() {
+    let spec = "metrics: [{type: External, external: {metric: {name: queue}, target: {type: Value, value: 10}}}]";
+    let mut world = World::new(AutoscalerKind::HorizontalPodAutoscaler, spec, 2);
+    let serve = |world: &mut World| {
+        let reading = Reading { milli: 15_000, timestamp: time(world.tick), ..Reading::default() };
+        world.samples.readings.insert(0, Ok(vec![reading]));
+        world.run(100, 0).replicas.len()
+    };
+    assert_eq!([serve(&mut world), world.restart().run(100, 0).replicas.len(), serve(&mut world)], [3, 3, 5]);
+}
+
+#[test]
+fn only_an_autoscaler_keeps_its_size_through_a_surge() {
+    let size = |kind, demand| {
+        let mut world = World::new(kind, CPU_TARGET, 4);
+        world.resize(6);
+        (0..8).for_each(|_| world.serve(demand));
+        world.decide(4).desired().unwrap()
+    };
+    assert_eq!([size(AutoscalerKind::HorizontalPodAutoscaler, 480), size(AutoscalerKind::Autoscaler, 480)], [5, 4]);
+    assert_eq!([size(AutoscalerKind::HorizontalPodAutoscaler, 720), size(AutoscalerKind::Autoscaler, 720)], [8, 5]);
+}
+
+#[test]
+fn only_an_autoscaler_leaves_out_a_sidecar_without_requests() {
+    let decide = |kind| {
+        let mut world = World::new(kind, CPU_TARGET, 2);
+        (0..8).for_each(|_| world.serve(300));
+        for replica in &mut world.replicas {
+            let pod = Arc::make_mut(&mut replica.pod);
+            pod.spec =
+                pod.spec.with(|spec| spec.containers.push(Container { name: "proxy".into(), ..Container::default() }));
+            world
+                .samples
+                .usage
+                .as_mut()
+                .unwrap()
+                .get_mut(&pod.meta.name)
+                .unwrap()
+                .containers
+                .push(("proxy".into(), cpu(900)));
+        }
+        (world.decide(2).desired(), world.condition("ContainersLeftOut").to_owned())
+    };
+    assert_eq!(decide(AutoscalerKind::HorizontalPodAutoscaler), (None, String::new()));
+    assert_eq!(decide(AutoscalerKind::Autoscaler), (Some(3), "MissingRequests".into()));
+}
+
+#[test]
+fn a_dry_run_only_says_what_it_would_do() {
+    let mut world = World::new(AutoscalerKind::Autoscaler, &format!("{CPU_TARGET}, dryRun: true"), 2);
+    world.run(30, 300);
+    let status = &world.autoscaler.status;
+    assert_eq!((world.replicas.len(), status.desired_replicas, status.last_scale_time), (2, 3, None));
+    assert_eq!((world.condition("AbleToScale"), world.events[0].reason), ("DryRun", "DryRun"));
+}
