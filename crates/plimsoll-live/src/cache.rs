@@ -1,6 +1,6 @@
 //! What is known of the cluster: each object's version, and the parts that the objects are fed to.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -11,6 +11,7 @@ use plimsoll_scheduler::{Dispatcher, Profiles, Scheduler, Shadow};
 use tokio::sync::Notify;
 
 use crate::Settings;
+use crate::autoscaling::Autoscalers;
 use crate::feed::Kind;
 
 pub(crate) struct Cache {
@@ -23,6 +24,7 @@ pub(crate) struct Cache {
 pub(crate) struct State {
     pub(crate) core: Core,
     collector: Option<Collector>,
+    autoscalers: Option<Arc<Autoscalers>>,
     tables: [Table; Kind::ALL.len()],
     started: Instant,
     profiles: Profiles,
@@ -35,6 +37,25 @@ pub(crate) enum Core {
     Shadow(Box<Shadow>),
     /// This process is no scheduler.
     Absent,
+}
+
+impl Core {
+    fn handle_deleted(&mut self, object: Object, now: Duration) {
+        match self {
+            _ if matches!(object, Object::Autoscaler(_)) => {}
+            Self::Dispatcher(core) => core.handle_deleted(&object, now),
+            Self::Shadow(core) => core.handle_deleted(object, now),
+            Self::Absent => {}
+        }
+    }
+}
+
+/// To a scheduler, a pod that has finished is gone.
+fn bears_on_scheduling(object: &Object) -> bool {
+    match object {
+        Object::Pod(pod) => !pod.is_finished(),
+        object => !matches!(object, Object::Autoscaler(_)),
+    }
 }
 
 #[derive(Default)]
@@ -57,7 +78,11 @@ struct Known {
 }
 
 impl Cache {
-    pub(crate) fn new(settings: &Settings, collector: Option<Collector>) -> Self {
+    pub(crate) fn new(
+        settings: &Settings,
+        collector: Option<Collector>,
+        autoscalers: Option<Arc<Autoscalers>>,
+    ) -> Self {
         let Settings { parts, profiles, served, patience, .. } = settings;
         let scheduler = || Scheduler::new(profiles.clone());
         let core = if !parts.scheduler {
@@ -69,7 +94,7 @@ impl Cache {
         };
         let tables = Kind::ALL.map(|(kind, ..)| Table { has_synced: !kind.is_needed_by(*parts), ..Table::default() });
         let (profiles, served, patience) = (profiles.clone(), served.clone(), *patience);
-        let state = State { core, collector, tables, started: Instant::now(), profiles, served, patience };
+        let state = State { core, collector, autoscalers, tables, started: Instant::now(), profiles, served, patience };
         Self { state: state.into(), changed: Notify::new(), relist_pods: Notify::new() }
     }
 
@@ -83,10 +108,10 @@ impl Cache {
         }
     }
 
-    /// For the parts other than the scheduler, since `changed` wakes only one waiter.
-    pub(crate) async fn wait_for_lists(&self, kinds: &[Kind]) {
-        while !kinds.iter().all(|kind| self.lock().tables[*kind as usize].has_synced) {
-            tokio::time::sleep(Duration::from_millis(50)).await;
+    /// For all but the scheduling loop, since `changed` wakes only one waiter.
+    pub(crate) async fn poll_until(&self, holds: impl Fn(&State) -> bool) {
+        while !holds(&self.lock()) {
+            tokio::time::sleep(Duration::from_millis(20)).await;
         }
     }
 }
@@ -105,8 +130,21 @@ impl State {
         if let Core::Dispatcher(dispatcher) = &mut self.core { Some(dispatcher) } else { None }
     }
 
+    pub(crate) fn has_listed(&self, kind: Kind) -> bool {
+        self.tables[kind as usize].has_synced
+    }
+
+    /// A scheduler does not wait for what only the autoscaler needs.
     pub(crate) fn has_synced(&self) -> bool {
-        self.tables.iter().all(|table| table.has_synced)
+        let schedules = !matches!(self.core, Core::Absent);
+        Kind::ALL.iter().all(|(kind, ..)| self.has_listed(*kind) || schedules && kind.is_autoscaler())
+    }
+
+    /// While HorizontalPodAutoscalers cannot be watched, one of them may have taken a target over.
+    pub(crate) fn can_autoscale(&self) -> bool {
+        let [pods, theirs, ours] =
+            [Kind::Pod, Kind::HorizontalPodAutoscaler, Kind::Autoscaler].map(|it| &self.tables[it as usize]);
+        pods.is_current && theirs.is_current && (ours.is_current || ours.has_synced && ours.objects.is_empty())
     }
 
     /// While pods or nodes cannot be watched, another scheduler may be filling a node that looks free.
@@ -138,7 +176,7 @@ impl State {
     /// Their UIDs.
     pub(crate) fn unbound_pods(&self) -> impl Iterator<Item = Str> {
         self.tables[Kind::Pod as usize].objects.values().filter_map(|known| match &known.object {
-            Object::Pod(pod) if pod.node_name.is_none() => Some(pod.meta.uid.clone()),
+            Object::Pod(pod) if pod.node_name.is_none() && !pod.is_finished() => Some(pod.meta.uid.clone()),
             _ => None,
         })
     }
@@ -191,7 +229,11 @@ impl State {
         if let Some(collector) = &self.collector {
             collector.handle_applied(object);
         }
+        if let Some(autoscalers) = &self.autoscalers {
+            autoscalers.handle_applied(object, problem);
+        }
         match &mut self.core {
+            core if !bears_on_scheduling(object) => core.handle_deleted(object.clone(), now),
             Core::Dispatcher(core) => core.handle_applied(object, problem.map(Into::into), now),
             Core::Shadow(core) => core.handle_applied(object.clone(), is_listed, now),
             Core::Absent => {}
@@ -203,17 +245,18 @@ impl State {
         if let Some(collector) = &self.collector {
             collector.handle_deleted(&object);
         }
-        match &mut self.core {
-            Core::Dispatcher(core) => core.handle_deleted(&object, now),
-            Core::Shadow(core) => core.handle_deleted(object, now),
-            Core::Absent => {}
+        if let Some(autoscalers) = &self.autoscalers {
+            autoscalers.handle_deleted(&object);
         }
+        self.core.handle_deleted(object, now);
     }
 
     /// Forgets all that was assumed, as if the process had just started and read the cluster.
     pub(crate) fn reset_dispatcher(&mut self) {
         let mut core = Dispatcher::new(Scheduler::new(self.profiles.clone()), self.served.clone(), self.patience);
-        for known in self.tables.iter().flat_map(|table| table.objects.values()) {
+        for known in
+            self.tables.iter().flat_map(|table| table.objects.values()).filter(|it| bears_on_scheduling(&it.object))
+        {
             core.handle_applied(&known.object, known.problem.as_deref().map(Into::into), self.now());
         }
         self.core = Core::Dispatcher(core.into());

@@ -194,19 +194,25 @@ fn reference(pod: &Pod) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "namespace": *pod.meta.namespace, "name": *pod.meta.name, "uid": *pod.meta.uid})
 }
 
+pub(crate) fn event_name(subject: &str, first: Timestamp) -> String {
+    format!("{}.{:x}", subject[..subject.floor_char_boundary(230)].trim_end_matches(['.', '-']), first.as_nanosecond())
+}
+
+pub(crate) fn shortened(mut note: String) -> String {
+    if note.len() > MAX_NOTE_LEN {
+        note.replace_range(note.floor_char_boundary(MAX_NOTE_LEN - 4).., " ...");
+    }
+    note
+}
+
 impl Event {
     fn name(&self) -> String {
-        let name = &self.pod.meta.name;
-        format!(
-            "{}.{:x}",
-            name[..name.floor_char_boundary(230)].trim_end_matches(['.', '-']),
-            self.first.as_nanosecond()
-        )
+        event_name(&self.pod.meta.name, self.first)
     }
 
     fn body(&self, host: &str) -> Value {
         let (mut profile, mut related) = (self.pod.spec.scheduler_name(), None);
-        let (kind, reason, action, mut note) = match &self.note {
+        let (kind, reason, action, note) = match &self.note {
             Note::Scheduled(node) => {
                 ("Normal", "Scheduled", "Binding", format!("Successfully assigned {} to {node}", self.pod.meta.key()))
             }
@@ -218,9 +224,6 @@ impl Event {
                 ("Normal", "Preempted", "Preempting", format!("Preempted by pod {} on node {node}", by.meta.uid))
             }
         };
-        if note.len() > MAX_NOTE_LEN {
-            note.replace_range(note.floor_char_boundary(MAX_NOTE_LEN - 4).., " ...");
-        }
         json!({
             "metadata": {"name": self.name()},
             "eventTime": format!("{:.6}", self.first),
@@ -230,7 +233,7 @@ impl Event {
             "type": kind,
             "reason": reason,
             "action": action,
-            "note": note,
+            "note": shortened(note),
             "regarding": reference(&self.pod),
             "related": related.map(|pod| reference(pod)),
         })

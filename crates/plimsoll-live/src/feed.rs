@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use crate::Parts;
 use crate::cache::Cache;
 
+const UNFINISHED: &str = "?fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed";
 /// One 404 may be a proxy's.
 const MISSES_UNTIL_ABSENT: u64 = 3;
 /// How often a kind that the cluster lacks is asked for again.
@@ -35,12 +36,14 @@ pub(crate) enum Kind {
     CsiDriver,
     CsiStorageCapacity,
     VolumeAttachment,
+    HorizontalPodAutoscaler,
+    Autoscaler,
 }
 
 impl Kind {
     /// In the order of the variants, each with its name in the API and its path.
-    pub(crate) const ALL: [(Self, &str, &str); 15] = [
-        (Self::Pod, "Pod", "/api/v1/pods?fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed"),
+    pub(crate) const ALL: [(Self, &str, &str); 17] = [
+        (Self::Pod, "Pod", "/api/v1/pods"),
         (Self::Node, "Node", "/api/v1/nodes"),
         (Self::Namespace, "Namespace", "/api/v1/namespaces"),
         (Self::Service, "Service", "/api/v1/services"),
@@ -55,20 +58,29 @@ impl Kind {
         (Self::CsiDriver, "CSIDriver", "/apis/storage.k8s.io/v1/csidrivers"),
         (Self::CsiStorageCapacity, "CSIStorageCapacity", "/apis/storage.k8s.io/v1/csistoragecapacities"),
         (Self::VolumeAttachment, "VolumeAttachment", "/apis/storage.k8s.io/v1/volumeattachments"),
+        (Self::HorizontalPodAutoscaler, "HorizontalPodAutoscaler", "/apis/autoscaling/v2/horizontalpodautoscalers"),
+        (Self::Autoscaler, "Autoscaler", "/apis/plimsoll.dev/v1alpha1/autoscalers"),
     ];
 
     pub(crate) fn is_needed_by(self, parts: Parts) -> bool {
         match self {
             Self::Pod => true,
             Self::Node => parts.scheduler || parts.metrics,
+            _ if self.is_autoscaler() => parts.autoscaler,
             _ => parts.scheduler,
         }
+    }
+
+    pub(crate) fn is_autoscaler(self) -> bool {
+        matches!(self, Self::HorizontalPodAutoscaler | Self::Autoscaler)
     }
 
     /// Whether to go on without the kind. One that exists and cannot be read may hold constraints, so it is awaited.
     fn is_absent(self, error: &Error) -> bool {
         match self {
-            Self::Pod | Self::Node => false,
+            Self::Pod | Self::Node | Self::HorizontalPodAutoscaler => false,
+            // One who runs only HorizontalPodAutoscalers needs neither the definition nor the right.
+            Self::Autoscaler => matches!(error.code(), Some(403 | 404)),
             // Before 1.32 kube-scheduler did not read these, and its role does not allow it.
             Self::VolumeAttachment => matches!(error.code(), Some(403 | 404)),
             _ => error.is_not_found(),
@@ -85,6 +97,8 @@ pub(crate) async fn run_all(client: &Client, cache: &Arc<Cache>, parts: Parts) -
 }
 
 async fn run((kind, name, path): (Kind, &str, &str), client: Client, cache: Arc<Cache>, parts: Parts) -> Infallible {
+    // Only an autoscaler looks at pods that have finished.
+    let path = &format!("{path}{}", if kind == Kind::Pod && !parts.autoscaler { UNFINISHED } else { "" });
     let (mut watch, mut decoder) = (Watch::new(&client, path), StoredDecoder::default());
     // The last error, so that each is logged once however long it lasts.
     let (mut complaint, mut n_misses) = (None, 0u64);
@@ -125,11 +139,14 @@ async fn run((kind, name, path): (Kind, &str, &str), client: Client, cache: Arc<
                 cache.lock().end_list(kind);
                 cache.changed.notify_one();
             }
-            if n_misses > 2 * MISSES_UNTIL_ABSENT {
+            // A definition that is missing may be installed at any moment.
+            if n_misses > 2 * MISSES_UNTIL_ABSENT && !(kind == Kind::Autoscaler && error.is_not_found()) {
                 tokio::time::sleep(ABSENT_RETRY).await;
             }
         } else if is_new && error.code() == Some(403) {
-            let cure = if parts.scheduler {
+            let cure = if kind.is_autoscaler() {
+                "nothing is autoscaled until list and watch are granted; --only leaves the autoscaler out"
+            } else if parts.scheduler {
                 "bind the roles system:kube-scheduler and system:volume-scheduler"
             } else {
                 "grant list and watch on them"

@@ -69,6 +69,10 @@ impl Elector {
         elector
     }
 
+    pub(crate) fn name(&self) -> &plimsoll_model::Str {
+        &self.election.name
+    }
+
     fn collection(&self) -> String {
         format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", escaped(&self.election.namespace))
     }

@@ -4,9 +4,11 @@
 
 #![allow(clippy::disallowed_methods, reason = "this is the driver that reads the clock")]
 
+mod autoscaling;
 mod cache;
 mod events;
 mod feed;
+mod leading;
 mod lease;
 mod limiter;
 mod metrics;
@@ -20,11 +22,13 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use plimsoll_client::Client;
+use plimsoll_client::{Client, Source};
 use plimsoll_metrics::Collector;
 
+pub use autoscaling::inspect;
 pub use settings::{Autoscaling, Election, Listen, Parts, Settings};
 
+use autoscaling::Autoscalers;
 use cache::Cache;
 use feed::Kind;
 use metrics::Metrics;
@@ -45,29 +49,39 @@ pub fn run(settings: Settings) -> Result<()> {
 
 async fn serve(settings: &Settings) -> Result<()> {
     let stop = Stop::on_signal()?;
-    let client =
-        Client::connect(&settings.source).await.map_err(|it| anyhow!("{it}; pass --kubeconfig, or set KUBECONFIG"))?;
+    let client = connect(&settings.source).await?;
     let collector = match settings.parts.metrics {
         true => Some(Collector::new(&settings.scraping, &client).await?),
         false => None,
     };
-    let cache = Arc::new(Cache::new(settings, collector.clone()));
+    let autoscalers = settings.parts.autoscaler.then(|| Arc::new(Autoscalers::new(settings, collector.clone())));
+    let cache = Arc::new(Cache::new(settings, collector.clone(), autoscalers.clone()));
     let metrics = Arc::new(Metrics::new(settings, collector.as_ref()));
     if let Some(listen) = &settings.listen {
         tokio::spawn(status::open(listen, cache.clone(), metrics.clone(), collector.clone()).await?);
     }
     tracing::info!("reading the cluster at {}", client.server());
+    let autoscale = async {
+        if let Some(autoscalers) = &autoscalers {
+            autoscaling::run(settings, &client, autoscalers, &cache, &metrics, &stop).await;
+        }
+    };
+    let write = futures_util::future::join(schedule(settings, &client, &cache, &metrics, &stop), autoscale);
     tokio::select! {
         never = feed::run_all(&client, &cache, settings.parts) => match never {},
-        never = collect(collector.as_ref(), &cache) => match never {},
-        () = schedule(settings, &client, &cache, &metrics, &stop) => Ok(()),
+        never = collect(collector.as_ref(), &cache, autoscalers.clone()) => match never {},
+        _ = write => Ok(()),
     }
 }
 
-async fn collect(collector: Option<&Collector>, cache: &Cache) -> Infallible {
+async fn connect(source: &Source) -> Result<Client> {
+    Client::connect(source).await.map_err(|error| anyhow!("{error}; pass --kubeconfig, or set KUBECONFIG"))
+}
+
+async fn collect(collector: Option<&Collector>, cache: &Cache, autoscalers: Option<Arc<Autoscalers>>) -> Infallible {
     let Some(collector) = collector else { return std::future::pending().await };
-    cache.wait_for_lists(&[Kind::Pod, Kind::Node]).await;
-    collector.run(|_| {}).await
+    cache.poll_until(|state| state.has_listed(Kind::Pod) && state.has_listed(Kind::Node)).await;
+    collector.run(move |pods| autoscalers.iter().for_each(|it| it.handle_news(pods))).await
 }
 
 /// Ends when the process may.
@@ -86,6 +100,7 @@ async fn schedule(settings: &Settings, client: &Client, cache: &Arc<Cache>, metr
 }
 
 /// Whether the process has been asked to end.
+#[derive(Clone)]
 struct Stop(tokio::sync::watch::Receiver<()>);
 
 impl Stop {

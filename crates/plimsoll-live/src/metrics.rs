@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use plimsoll_metrics::Collector;
-use plimsoll_model::{Pod, Str};
+use plimsoll_model::Pod;
 use plimsoll_scheduler::{Agreement, Backlog, Report};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -28,7 +28,8 @@ pub(crate) struct Metrics {
     preemptions: Counter,
     victims: Histogram,
     leading: Family<Labels<1>, Gauge>,
-    lease: Option<Str>,
+    decisions: Counter,
+    rescales: Family<Labels<1>, Counter>,
     dropped_events: Counter,
     judgements: Family<Labels<1>, Counter>,
 }
@@ -80,11 +81,14 @@ impl Metrics {
             leading: add(all, "leader_election_master_status", "1 while this process holds the Lease", Family::default()),
             dropped_events: add(all, "plimsoll_dropped_events", "Events that were not written", Counter::default()),
             judgements: add(all, "plimsoll_shadow_placements", "Another scheduler's placements", Family::default()),
-            lease: settings.election.as_ref().filter(|_| schedules).map(|election| election.name.clone()),
+            decisions: add(all, "plimsoll_autoscaler_decisions", "Times that an autoscaler was worked out", Counter::default()),
+            rescales: add(all, "plimsoll_autoscaler_rescales", "Writes to a target's scale", Family::default()),
             registry,
         };
         // A series that starts at zero shows its first rise.
-        metrics.set_leading(false);
+        for result in ["success", "error"].into_iter().filter(|_| settings.parts.autoscaler) {
+            metrics.rescales.get_or_create(&[("result", result.into())]).inc_by(0);
+        }
         if settings.shadow {
             use Agreement::*;
             [Best, Race, Sampled, Worse, Infeasible, Unjudged].into_iter().for_each(|it| _ = metrics.judged(it));
@@ -109,10 +113,16 @@ impl Metrics {
         text
     }
 
-    pub(crate) fn set_leading(&self, is_leading: bool) {
-        if let Some(name) = &self.lease {
-            self.leading.get_or_create(&[("name", name.escape_default().to_string())]).set(is_leading.into());
-        }
+    pub(crate) fn set_leading(&self, lease: &str, is_leading: bool) {
+        self.leading.get_or_create(&[("name", lease.escape_default().to_string())]).set(is_leading.into());
+    }
+
+    pub(crate) fn count_decision(&self) {
+        self.decisions.inc();
+    }
+
+    pub(crate) fn count_rescale(&self, is_ok: bool) {
+        self.rescales.get_or_create(&[("result", if is_ok { "success" } else { "error" }.into())]).inc();
     }
 
     pub(crate) fn observe_decision(&self, took: Duration) {

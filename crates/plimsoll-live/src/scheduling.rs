@@ -11,7 +11,8 @@ use tokio::task::JoinSet;
 use crate::cache::{Cache, State};
 use crate::events::Recorder;
 use crate::feed::Kind;
-use crate::lease::{Elector, Mandate};
+use crate::leading::{Candidate, Ending, MAX_FINISHING};
+use crate::lease::Elector;
 use crate::limiter::Limiter;
 use crate::metrics::Metrics;
 use crate::writes::Writer;
@@ -25,17 +26,13 @@ const SLOW: Duration = Duration::from_secs(1);
 const MAX_WRITES: usize = 256;
 /// Watches and the Lease get a turn this often.
 const MAX_STINT: Duration = Duration::from_millis(5);
-/// Longer than it takes to list the pods of the largest cluster.
-const MAX_BLIND_SECONDS: u32 = 180;
-/// Within the 30 s that a pod has to stop.
-const MAX_FINISHING: Duration = Duration::from_secs(15);
 
 pub(crate) async fn run(
     settings: &Settings,
     client: &Client,
     cache: &Arc<Cache>,
     metrics: &Arc<Metrics>,
-    mut elector: Option<Elector>,
+    elector: Option<Elector>,
     stop: &Stop,
 ) {
     tokio::select! {
@@ -45,70 +42,25 @@ pub(crate) async fn run(
     let [n_nodes, n_pods] = [Kind::Node, Kind::Pod].map(|kind| cache.lock().len(kind));
     tracing::info!("read {n_nodes} nodes and {n_pods} pods; serving {}", settings.served.join(", "));
     let recorder = Arc::new(Recorder::new(client, settings.rate_limit, metrics));
-    let lead = async {
-        loop {
-            let (mandate, had_rival) = match &mut elector {
-                Some(elector) => tokio::select! {
-                    biased;
-                    // The write that took it may have been on its way.
-                    () = stop.requested() => return elector.release().await,
-                    won = campaign(cache, elector) => won,
-                },
-                None => (Mandate::UNENDING, false),
-            };
-            let writer = Arc::new(Writer {
-                client: client.with_timeout(Duration::from_secs(10)),
-                limiter: Limiter::new(settings.rate_limit),
-                mandate: mandate.clone(),
-                recorder: recorder.clone(),
-                metrics: metrics.clone(),
-                inherited: Default::default(),
-                n_slow: AtomicUsize::new(0),
-            });
-            let lost = async {
-                match &mut elector {
-                    Some(elector) => tokio::select! {
-                        () = elector.keep(&mandate) => tracing::warn!("lost the Lease, and stopped scheduling"),
-                        () = blindness(cache) => tracing::warn!("cannot watch pods and nodes, so the Lease is left to a standby"),
-                    },
-                    None => std::future::pending().await,
-                }
-            };
-            metrics.set_leading(true);
-            let has_finished = tokio::select! {
-                has_finished = serve_term(cache, writer, had_rival, stop) => Some(has_finished),
-                () = lost => None,
-            };
-            metrics.set_leading(false);
-            match (has_finished, &mut elector) {
-                (Some(true), Some(elector)) => return elector.release().await,
-                (Some(true), None) => return,
-                (Some(false), _) => {
-                    return tracing::warn!("stopping with writes unanswered, so any Lease is left to expire");
-                }
-                (None, _) => cache.lock().reset_dispatcher(),
-            }
-        }
+    let serve = async |mandate, had_rival| {
+        let writer = Writer {
+            client: client.with_timeout(Duration::from_secs(10)),
+            limiter: Limiter::new(settings.rate_limit),
+            mandate,
+            recorder: recorder.clone(),
+            metrics: metrics.clone(),
+            inherited: Default::default(),
+            n_slow: AtomicUsize::new(0),
+        };
+        serve_term(cache, Arc::new(writer), had_rival, stop).await
     };
     let sender = tokio::spawn(recorder.clone().send_all());
-    lead.await;
+    let mut candidate = Candidate { elector, cache, can_see: State::is_current, metrics, stop };
+    while candidate.lead(serve).await == Ending::Deposed {
+        cache.lock().reset_dispatcher();
+    }
     _ = tokio::time::timeout(Duration::from_secs(3), recorder.flushed()).await;
     sender.abort();
-}
-
-/// A replica that cannot watch the cluster does not seek the Lease.
-async fn campaign(cache: &Cache, elector: &mut Elector) -> (Mandate, bool) {
-    cache.wait_until(State::is_current).await;
-    elector.acquire().await
-}
-
-/// Ends once the cache has been out of date for so long that another replica would likely do better.
-async fn blindness(cache: &Cache) {
-    let mut n_seconds = 0;
-    while n_seconds < MAX_BLIND_SECONDS {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        n_seconds = if cache.lock().is_current() { 0 } else { n_seconds + 1 };
-    }
 }
 
 /// Schedules until told to stop, and then says whether every write was answered. Dropping it abandons them.

@@ -41,10 +41,7 @@ pub struct Autoscaling {
     /// Run HorizontalPodAutoscalers as well as Autoscalers.
     pub manage_hpa: bool,
     pub sync_period: Duration,
-    pub downscale_stabilization: Duration,
-    pub tolerance: f64,
-    pub cpu_initialization_period: Duration,
-    pub initial_readiness_delay: Duration,
+    pub rules: plimsoll_autoscale::Settings,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -80,6 +77,11 @@ impl Election {
              they are {retry_period:?}, {renew_deadline:?} and {lease_duration:?}"
         );
         Ok(Some(election))
+    }
+
+    /// Its own Lease, since the scheduler's may be held by kube-scheduler, or by a process that is only a scheduler.
+    pub(crate) fn for_autoscaler(&self) -> Self {
+        Self { name: "plimsoll-autoscaler".into(), ..self.clone() }
     }
 }
 

@@ -41,7 +41,7 @@ pub(crate) fn write(
         writeln!(out, "\n{}", styled(BOLD, "What its controller last said"))?;
         let mut table = Table::new(["CONDITION", "STATUS", "REASON", "MESSAGE"]);
         for it in &autoscaler.status.conditions {
-            table.push([&it.r#type, if it.status { "True" } else { "False" }, &it.reason, &it.message]);
+            table.push([it.r#type.as_str(), if it.status { "True" } else { "False" }, &it.reason, &it.message]);
         }
         table.write(out)?;
     }

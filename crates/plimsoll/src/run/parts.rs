@@ -28,11 +28,7 @@ pub(super) fn chosen(args: &RunArgs) -> anyhow::Result<Parts> {
         |part| if args.only.is_empty() { part == Part::Scheduler || !is_scheduler } else { args.only.contains(&part) };
     let parts =
         Parts { scheduler: has(Part::Scheduler), metrics: has(Part::Metrics), autoscaler: has(Part::Autoscaler) };
-    ensure!(
-        parts.scheduler || !is_scheduler,
-        "--shadow and --replace-kube-scheduler are about the scheduler; add `scheduler` to --only"
-    );
-    ensure!(!(args.shadow && parts.autoscaler), "--shadow writes nothing; take `autoscaler` out of --only");
+    ensure!(parts.scheduler || !args.replace_kube_scheduler, "--replace-kube-scheduler needs `scheduler` in --only");
     ensure!(parts.autoscaler || !args.autoscaler.manage_hpa, "--manage-hpa needs the autoscaler; name it in --only");
     Ok(parts)
 }
@@ -123,10 +119,12 @@ impl AutoscalerArgs {
         Autoscaling {
             manage_hpa: self.manage_hpa,
             sync_period: self.sync_period,
-            downscale_stabilization: self.downscale_stabilization,
-            tolerance: self.tolerance,
-            cpu_initialization_period: self.cpu_initialization_period,
-            initial_readiness_delay: self.initial_readiness_delay,
+            rules: plimsoll_autoscale::Settings {
+                downscale_stabilization: self.downscale_stabilization,
+                tolerance: self.tolerance,
+                cpu_initialization_period: self.cpu_initialization_period,
+                initial_readiness_delay: self.initial_readiness_delay,
+            },
         }
     }
 }
@@ -154,9 +152,7 @@ mod tests {
         assert_eq!([parts("--shadow"), parts("--replace-kube-scheduler")], [Some([true, false, false]); 2]);
         assert_eq!(parts("--replace-kube-scheduler --only scheduler,metrics"), Some([true, true, false]));
         assert_eq!(parts("--only metrics"), Some([false, true, false]));
-        let contradictions =
-            ["--shadow --only metrics", "--shadow --only scheduler,autoscaler", "--only metrics --manage-hpa"];
-        assert_eq!(contradictions.map(parts), [None; 3]);
+        assert_eq!(["--replace-kube-scheduler --only metrics", "--only metrics --manage-hpa"].map(parts), [None; 2]);
     }
 
     #[test]

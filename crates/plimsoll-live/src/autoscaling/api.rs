@@ -1,0 +1,237 @@
+//! The requests that an autoscaler makes: for its target's scale, and to the three metrics APIs.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use plimsoll_autoscale::{Reading, Scale};
+use plimsoll_client::{Client, Error, escaped};
+use plimsoll_manifest::StoredDecoder;
+use plimsoll_model::{
+    MetricIdentifier, MetricSpec, Object, ObjectReference, PodUsage, Quantity, Selector, Str, format_str,
+};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::sync::Semaphore;
+
+use super::discovery::{Discovery, root};
+
+const CUSTOM: &str = "custom.metrics.k8s.io";
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// With the wait for a turn.
+const MAX_FETCH: Duration = Duration::from_secs(30);
+const MAX_REQUESTS: usize = 16;
+
+pub(super) struct Api {
+    pub(super) client: Client,
+    discovery: Discovery,
+    /// For reading and writing scales. Each kind of request has its own turns, so that a slow adapter or a flood of
+    /// status holds up no rescale.
+    scales: Semaphore,
+    pub(super) reports: Semaphore,
+    resource: Semaphore,
+    custom: Semaphore,
+    external: Semaphore,
+}
+
+/// A scale, with what is needed to write it back unless it has changed.
+pub(super) struct StoredScale {
+    pub(super) scale: Scale,
+    path: String,
+    object: Value,
+}
+
+impl StoredScale {
+    fn new(path: String, object: Value) -> Self {
+        let count = |part: &str| object[part]["replicas"].as_u64().and_then(|it| it.try_into().ok()).unwrap_or(0);
+        let selector = object["status"]["selector"].as_str().unwrap_or_default().into();
+        Self { scale: Scale { replicas: count("spec"), status_replicas: count("status"), selector }, path, object }
+    }
+}
+
+#[derive(Deserialize)]
+struct List<T> {
+    items: Option<Vec<T>>,
+}
+
+/// An item of the custom or the external metrics API.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct MetricValue {
+    #[serde(default)]
+    described_object: Value,
+    timestamp: Option<Str>,
+    #[serde(alias = "windowSeconds")]
+    window: Option<u32>,
+    value: Value,
+}
+
+fn text(error: Error) -> Str {
+    format_str!("{error}")
+}
+
+/// A name as one segment of a path, from which it cannot climb.
+fn segment(name: &str) -> Result<String, Str> {
+    if matches!(name, "" | "." | "..") { Err(format_str!("{name:?} is not a valid name")) } else { Ok(escaped(name)) }
+}
+
+fn query(selectors: &[(&str, Option<Selector>)]) -> String {
+    let parameter = |(name, selector): &(&str, Option<Selector>)| {
+        let mut selector = selector.clone().filter(|it| !it.is_empty())?;
+        selector.0.sort_by(|a, b| a.key.cmp(&b.key));
+        selector.0.iter_mut().for_each(|it| it.values.sort());
+        Some(format!("{name}={}", escaped(&selector.to_string())))
+    };
+    let parameters = Vec::from_iter(selectors.iter().filter_map(parameter));
+    if parameters.is_empty() { String::new() } else { format!("?{}", parameters.join("&")) }
+}
+
+impl Api {
+    pub(super) fn new(client: &Client) -> Self {
+        let [scales, reports, resource, custom, external] = [MAX_REQUESTS; 5].map(Semaphore::new);
+        let (client, discovery) = (client.with_timeout(TIMEOUT), Discovery::default());
+        Self { client, discovery, scales, reports, resource, custom, external }
+    }
+
+    pub(super) async fn scale(&self, namespace: &str, target: &ObjectReference) -> Result<StoredScale, Str> {
+        let found = self.discovery.find(&self.client, target.group(), &target.kind).await?;
+        let (root, plural, name) =
+            (root(target.group(), &found.version), escaped(&found.plural), segment(&target.name)?);
+        let path = format!("{root}/namespaces/{namespace}/{plural}/{name}/scale");
+        let _turn = self.scales.acquire().await;
+        let object = self.client.read(&path).await.map_err(text)?;
+        Ok(StoredScale::new(path, object))
+    }
+
+    pub(super) async fn rescale(
+        &self,
+        old: &StoredScale,
+        replicas: u32,
+        may_write: impl Fn() -> bool,
+    ) -> Result<(), Error> {
+        let mut object = old.object.clone();
+        object["spec"] = serde_json::json!({ "replicas": replicas });
+        let _turn = self.scales.acquire().await;
+        if !may_write() {
+            return Err(Error::Config("the Lease was lost".into()));
+        }
+        self.client.put(&old.path, &object).await.map(drop)
+    }
+
+    /// `subject` names what is asked for, in the error of an API that is not there.
+    async fn items<T: DeserializeOwned>(&self, turns: &Semaphore, path: &str, subject: &str) -> Result<Vec<T>, Str> {
+        let fetch = async {
+            let _turn = turns.acquire().await;
+            self.client.read::<List<T>>(path).await
+        };
+        match tokio::time::timeout(MAX_FETCH, fetch).await {
+            Ok(Ok(list)) => Ok(list.items.unwrap_or_default()),
+            Ok(Err(error)) if error.is_not_found() && error.to_string().starts_with("the server ") => {
+                Err(format_str!("the server could not find the requested resource (get {subject})"))
+            }
+            Ok(Err(error)) => Err(text(error)),
+            Err(_) => Err("the API is too slow for this many autoscalers".into()),
+        }
+    }
+
+    pub(super) async fn usage(&self, namespace: &str, pods: &Selector) -> Result<HashMap<Str, PodUsage>, Str> {
+        let query = query(&[("labelSelector", Some(pods.clone()))]);
+        let path = format!("/apis/metrics.k8s.io/v1beta1/namespaces/{namespace}/pods{query}");
+        let items = self.items::<Box<RawValue>>(&self.resource, &path, "pods.metrics.k8s.io").await?;
+        let mut decoder = StoredDecoder::default();
+        let read = items.iter().filter_map(|item| decoder.decode("PodMetrics", item.get()));
+        let usable = read.filter(|it| it.problem.is_none()).filter_map(|it| match it.object {
+            Object::PodMetrics(it) => Some((it.meta.name.clone(), it.usage.clone())),
+            _ => None,
+        });
+        Ok(usable.collect())
+    }
+
+    /// Nothing for a resource metric.
+    pub(super) async fn readings(
+        &self,
+        namespace: &str,
+        metric: &MetricSpec,
+        pods: &Selector,
+    ) -> Result<Vec<Reading>, Str> {
+        let items = match metric {
+            MetricSpec::Resource { .. } | MetricSpec::ContainerResource { .. } => Vec::new(),
+            MetricSpec::Pods { pods: it } => self.custom(namespace, "pods/%2A", &it.metric, Some(pods.clone())).await?,
+            MetricSpec::Object { object } => {
+                let described = self.described(&object.described_object).await?;
+                let items = self.custom(namespace, &described, &object.metric, None).await?;
+                if let n @ (0 | 2..) = items.len() {
+                    return Err(format_str!(
+                        "the custom metrics API server returned {n} results when we asked for exactly one"
+                    ));
+                }
+                items
+            }
+            MetricSpec::External { external } => {
+                let MetricIdentifier { name, selector } = &external.metric;
+                let query = query(&[("labelSelector", selector.as_ref().map(Selector::from))]);
+                let path =
+                    format!("/apis/external.metrics.k8s.io/v1beta1/namespaces/{namespace}/{}{query}", segment(name)?);
+                self.items(&self.external, &path, &format!("{name}.external.metrics.k8s.io")).await?
+            }
+        };
+        items.iter().map(reading).collect()
+    }
+
+    /// The part of a custom metric's path that names its object.
+    async fn described(&self, object: &ObjectReference) -> Result<String, Str> {
+        let (group, kind) = (object.group(), &object.kind);
+        // It is the autoscaler's own namespace, whatever the name.
+        if group.is_empty() && kind == "Namespace" {
+            return Ok("metrics".into());
+        }
+        let in_group = |name: &str| if group.is_empty() { name.into() } else { format!("{name}.{group}") };
+        let found = self.discovery.find(&self.client, group, kind).await;
+        let found = found.map_err(|error| format_str!("unable to map kind {} to resource: {error}", in_group(kind)))?;
+        Ok(format!("{}/{}", escaped(&in_group(&found.plural)), segment(&object.name)?))
+    }
+
+    async fn custom(
+        &self,
+        namespace: &str,
+        object: &str,
+        metric: &MetricIdentifier,
+        pods: Option<Selector>,
+    ) -> Result<Vec<MetricValue>, Str> {
+        let version = self.discovery.version(&self.client, CUSTOM, &["v1beta2", "v1beta1"]).await.map_err(text)?;
+        let version = version.ok_or_else(|| format_str!("no custom metrics API ({CUSTOM}) registered"))?;
+        let query =
+            query(&[("labelSelector", pods), ("metricLabelSelector", metric.selector.as_ref().map(Selector::from))]);
+        let path =
+            format!("/apis/{CUSTOM}/{version}/namespaces/{namespace}/{object}/{}{query}", segment(&metric.name)?);
+        let resource = object.split('/').next().unwrap_or_default();
+        self.items(&self.custom, &path, &format!("{resource}.{CUSTOM}")).await
+    }
+}
+
+fn reading(item: &MetricValue) -> Result<Reading, Str> {
+    let value = item.value.as_str().map_or_else(|| item.value.to_string(), str::to_owned);
+    let value = value.parse::<Quantity>().map_err(|error| format_str!("a value is not a quantity: {error}"))?;
+    // An adapter that gives no time is taken to measure when asked.
+    let timestamp = item.timestamp.as_ref().and_then(|it| it.parse::<jiff::Timestamp>().ok());
+    let timestamp = timestamp.and_then(|it| it.as_duration().try_into().ok()).filter(|it: &Duration| !it.is_zero());
+    Ok(Reading {
+        name: item.described_object["name"].as_str().unwrap_or_default().into(),
+        milli: value.milli(),
+        timestamp: timestamp.unwrap_or_else(|| super::now().unix),
+        window: Duration::from_secs(item.window.unwrap_or(0).into()),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_and_selectors_stay_in_their_place() {
+        assert_eq!([segment("a/../b?c"), segment("..")].map(Result::ok), [Some("a%2F..%2Fb%3Fc".into()), None]);
+        let selectors = [("none", Some(Selector::default())), ("s", "z in (b,a),c=d".parse().ok())];
+        assert_eq!(query(&selectors), "?s=c%3Dd%2Cz%20in%20%28a%2Cb%29");
+    }
+}
