@@ -2,17 +2,22 @@
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::pin::Pin;
 use std::sync::Arc;
 
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, Request, Response};
 use kube::client::ConfigExt;
+use kube::client::middleware::AuthLayer;
 use kube::config::AuthInfo;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use tower::{BoxError, Layer, ServiceExt};
 
 use crate::{Client, Error};
+
+/// The `Authorization` header of a request, as the answer to it.
+type Echo = Response<Option<HeaderValue>>;
 
 /// What differs from calling the API server.
 #[derive(Clone, Debug, Default)]
@@ -49,16 +54,20 @@ impl Client {
             Ok::<_, Error>((config.rustls_client_config().map_err(unusable)?, config.auth_layer().map_err(unusable)?))
         });
         let (tls, layer) = made.await.map_err(unusable)??;
-        // kube gives a token out only by putting it on a request.
-        let echo = tower::service_fn(|request: Request<String>| {
-            std::future::ready(Ok::<_, BoxError>(Response::new(request.headers().get(AUTHORIZATION).cloned())))
-        });
         let authorization = match layer {
-            Some(layer) => layer.layer(echo).oneshot(Request::new(String::new())).await.map_err(unusable)?.into_body(),
+            Some(layer) => blank_request(&layer).await.map_err(unusable)?.into_body(),
             None => None,
         };
         Ok(Credentials { tls: tls.into(), authorization })
     }
+}
+
+/// kube gives a token out only by putting it on a request. Without the box, the compiler cannot see that this is `Send`.
+fn blank_request(layer: &AuthLayer) -> Pin<Box<dyn Future<Output = Result<Echo, BoxError>> + Send>> {
+    let echo = tower::service_fn(|request: Request<String>| {
+        std::future::ready(Ok::<_, BoxError>(Response::new(request.headers().get(AUTHORIZATION).cloned())))
+    });
+    Box::pin(layer.layer(echo).oneshot(Request::default()))
 }
 
 fn certificates(path: &Path) -> Result<Vec<Vec<u8>>, Error> {

@@ -11,6 +11,8 @@ mod pace;
 mod scraper;
 mod series;
 mod store;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::time::Duration;

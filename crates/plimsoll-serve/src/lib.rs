@@ -7,6 +7,8 @@ mod authorities;
 mod rotation;
 mod server;
 mod subject;
+#[cfg(test)]
+mod tests;
 mod tls;
 
 pub use access::{Access, Resource, Subject};

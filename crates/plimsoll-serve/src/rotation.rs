@@ -13,8 +13,8 @@ use crate::authorities::{Authorities, Published};
 
 const CONFIG_MAP: &str = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication";
 const PERIOD: Duration = Duration::from_secs(10);
-/// Until the first success, since the API server may be starting beside us.
-const FIRST_PERIOD: Duration = Duration::from_secs(1);
+/// Until the first success, tries are a second apart this many times, since the API server may be starting beside us.
+const QUICK_TRIES: u32 = 20;
 
 impl Tls {
     pub fn from_files(certificate: &Path, key: &Path) -> Result<Self> {
@@ -48,8 +48,14 @@ impl Tls {
         let mut follower = Follower { tls, client, client_ca, is_aggregated, last: None, has_complained: false };
         follower.refresh().await;
         Ok(async move {
+            for _ in 0..QUICK_TRIES {
+                if follower.last.is_none() {
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                    follower.refresh().await;
+                }
+            }
             loop {
-                tokio::time::sleep(if follower.last.is_some() { PERIOD } else { FIRST_PERIOD }).await;
+                tokio::time::sleep(PERIOD).await;
                 follower.refresh().await;
             }
         })
