@@ -190,11 +190,12 @@ impl Store {
         self.hosts.get(node).is_some_and(|host| host.turn != Turn::None)
     }
 
+    /// The nodes whose last scrape failed, for a cause that has repeated on some node.
     pub(crate) fn failing(&self) -> impl Iterator<Item = (&Str, &Failure)> {
-        self.hosts
-            .iter()
-            .filter(|(_, host)| is_suspect(host))
-            .filter_map(|(name, it)| Some((name, it.failure.as_ref()?)))
+        let all = self.hosts.iter().filter_map(|(name, host)| Some((name, host, host.failure.as_ref()?)));
+        let lasting: BTreeSet<_> =
+            all.clone().filter(|(_, host, _)| is_suspect(host)).map(|(.., it)| it.cause).collect();
+        all.filter(move |(.., failure)| lasting.contains(&failure.cause)).map(|(name, _, failure)| (name, failure))
     }
 
     pub(crate) fn node(&self, name: &str) -> Option<(&Arc<Node>, Usage)> {
