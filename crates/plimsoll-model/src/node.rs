@@ -17,7 +17,7 @@ pub struct Node {
     pub allocatable: ResourceList,
     /// Each name of each image on the node, with the image's size in bytes.
     pub images: Vec<(Str, i64)>,
-    /// Each with its type, such as `InternalIP`.
+    /// Each with its type, such as `InternalIP`. These and the port are read only from a watch.
     pub addresses: Vec<(Str, Str)>,
     pub kubelet_port: Option<u16>,
 }

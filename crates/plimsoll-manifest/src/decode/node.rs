@@ -12,18 +12,13 @@ pub(super) fn node(object: Value<'_>, meta: Meta) -> Node {
         let size = image.get("sizeBytes").int(0..=i64::MAX).unwrap_or(0);
         image.get("names").list().map(move |name| (name.str().into(), size))
     });
-    // These do not bear on scheduling, so a fault in them is no reason to refuse the node.
-    let addresses =
-        status.peek("addresses").items().map(|it| (it.peek("type").text().into(), it.peek("address").text().into()));
-    let port = status.peek("daemonEndpoints").peek("kubeletEndpoint").peek("Port");
     let node = Node {
         meta,
         unschedulable: spec.get("unschedulable").flag(),
         taints: taints(spec.get("taints")),
         allocatable: allocatable.resource_list(),
         images: images.collect(),
-        addresses: addresses.collect(),
-        kubelet_port: port.text().parse().ok().filter(|port| *port != 0),
+        ..Node::default()
     };
     if node.allocatable.get(PODS).is_none() {
         allocatable.warn(

@@ -1,13 +1,13 @@
 //! Objects as an API server sends them, one at a time and without end.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashSet;
-use plimsoll_model::{Labels, Object, Shared, Str};
+use plimsoll_model::{Labels, Node, Object, Shared, Str};
 
 use super::{Decoder, Reading};
 use crate::Options;
-use crate::syntax::{Tree, json};
+use crate::syntax::{Tree, Value, json};
 
 pub struct Stored {
     pub object: Object,
@@ -39,7 +39,10 @@ impl StoredDecoder {
         json::parse(&mut tree, 0, text.len(), false).ok()?;
         tree.strict.set(false);
         tree.is_from_server = true;
-        let object = Decoder::new(text, &self.reading).built_in(tree.root(), kind)?;
+        let mut object = Decoder::new(text, &self.reading).built_in(tree.root(), kind)?;
+        if let Object::Node(node) = &mut object {
+            locate(Arc::make_mut(node), tree.root().peek("status"));
+        }
         let mut problems = tree.findings.take().into_iter().map(|finding| finding.diagnostic);
         Some(Stored {
             object,
@@ -47,6 +50,14 @@ impl StoredDecoder {
             problem: problems.find(|it| it.severity == crate::Severity::Error).map(|it| it.message),
         })
     }
+}
+
+/// Only a live node's kubelet is ever called, and a snapshot must not need to give addresses away.
+fn locate(node: &mut Node, status: Value<'_>) {
+    let address = |it: Value<'_>| (it.peek("type").text().into(), it.peek("address").text().into());
+    node.addresses = status.peek("addresses").items().map(address).collect();
+    let port = status.peek("daemonEndpoints").peek("kubeletEndpoint").peek("Port");
+    node.kubelet_port = port.text().parse().ok().filter(|port| *port != 0);
 }
 
 /// Forgets what no object holds any more, and says how many values are left.
