@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, HOST, USER_AGENT};
 use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, Empty};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use plimsoll_client::Credentials;
@@ -18,7 +18,7 @@ use tokio_rustls::TlsConnector;
 
 use crate::Address;
 use crate::failure::{Cause, Failure};
-use crate::text::{Parser, Readings, Roster};
+use crate::text::{Parser, Readings, Roster, check_size};
 
 /// For each connection. It is also the most that a reply's headers may take.
 const MAX_BUFFER: usize = 16 << 10;
@@ -92,6 +92,7 @@ async fn read(response: Response<Incoming>, roster: Roster) -> Result<Readings, 
         status @ StatusCode::FORBIDDEN => return Err(Cause::Forbidden.because(status)),
         status => return Err(Cause::Status.because(status)),
     }
+    check_size(response.body().size_hint().lower())?;
     let (mut body, mut parser) = (response.into_body(), Parser::new(roster));
     while let Some(frame) = body.frame().await {
         if let Some(bytes) = frame.map_err(|error| broken(&error))?.data_ref() {

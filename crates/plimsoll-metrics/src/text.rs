@@ -62,9 +62,7 @@ impl Parser {
 
     pub(crate) fn feed(&mut self, mut bytes: &[u8]) -> Result<(), Failure> {
         self.n_bytes += bytes.len();
-        if self.n_bytes > MAX_REPLY {
-            return Err(Cause::TooLarge.because(format_args!("over {} MiB", MAX_REPLY >> 20)));
-        }
+        check_size(self.n_bytes as u64)?;
         loop {
             let end = memchr::memchr(b'\n', bytes);
             if self.partial.len() + end.unwrap_or(bytes.len()) > MAX_LINE {
@@ -152,6 +150,13 @@ impl Parser {
         let order = |it: &Wanted| [&*it.pod.namespace, &*it.pod.name, &*it.container].cmp(&labels);
         self.readings.containers.get_mut(self.readings.roster.binary_search_by(order).ok()?)
     }
+}
+
+pub(crate) fn check_size(n_bytes: u64) -> Result<(), Failure> {
+    if n_bytes > MAX_REPLY as u64 {
+        return Err(Cause::TooLarge.because(format_args!("over {} MiB", MAX_REPLY >> 20)));
+    }
+    Ok(())
 }
 
 fn split_name(text: &str) -> Option<(&str, &str)> {

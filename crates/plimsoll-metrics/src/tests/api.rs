@@ -2,6 +2,7 @@
 
 use http::Request;
 use http_body_util::{BodyExt, Empty};
+use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
 use plimsoll_client::Trust;
 use plimsoll_model::{CPU, MEMORY};
@@ -9,6 +10,7 @@ use plimsoll_serve::{Access, Reply, Tls};
 use rcgen::{CertificateParams, DnType, KeyPair};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Mutex;
 use tokio_rustls::TlsConnector;
 
 use super::mock::Cluster;
@@ -18,8 +20,7 @@ use crate::api::ROOT;
 
 struct Site {
     collector: Collector,
-    port: u16,
-    tls: TlsConnector,
+    sender: Mutex<SendRequest<Empty<&'static [u8]>>>,
 }
 
 impl Site {
@@ -41,7 +42,7 @@ impl Site {
         let paths = ["certificate", "key"].map(|name| cluster.folder.path().join(name));
         paths.iter().zip(&pems).for_each(|(path, pem)| std::fs::write(path, pem).unwrap());
         let trust = Trust { identity: group.map(|_| paths.into()), ..Trust::default() };
-        let tls = cluster.client.credentials(&trust).await.unwrap().tls.into();
+        let tls = cluster.client.credentials(&trust).await.unwrap().tls;
 
         let server = Tls::new(&pems[0], &pems[1], &cluster.authority.0.pem()).unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -52,7 +53,11 @@ impl Site {
             async move { shared.0.answer(&request, &shared.1).await.unwrap_or(Reply::text(http::StatusCode::GONE, "null")) }
         };
         tokio::spawn(async move { server.serve(&listener, answer).await });
-        Self { collector, port, tls }
+        let stream = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
+        let stream = TlsConnector::from(tls).connect("127.0.0.1".try_into().unwrap(), stream).await.unwrap();
+        let (sender, driver) = handshake(TokioIo::new(stream)).await.unwrap();
+        tokio::spawn(driver);
+        Self { collector, sender: sender.into() }
     }
 
     async fn admin() -> Self {
@@ -61,11 +66,8 @@ impl Site {
 
     /// A path that is not absolute is under the API's root.
     async fn ask(&self, method: &str, path: &str, accept: &str) -> (u16, Value) {
-        let stream = TcpStream::connect(("127.0.0.1", self.port)).await.unwrap();
-        stream.set_nodelay(true).unwrap();
-        let stream = self.tls.connect("127.0.0.1".try_into().unwrap(), stream).await.unwrap();
-        let (mut sender, driver) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.unwrap();
-        tokio::spawn(driver);
+        let mut sender = self.sender.lock().await;
+        sender.ready().await.unwrap();
         let path = if path.starts_with('/') { path.into() } else { format!("{ROOT}/{path}") };
         let request = Request::builder().method(method).uri(path).header("accept", accept).body(Empty::<&[u8]>::new());
         let (head, body) = sender.send_request(request.unwrap()).await.unwrap().into_parts();

@@ -12,6 +12,7 @@ use super::*;
 use crate::Collector;
 use crate::failure::Cause;
 
+const HUGE: &str = "HTTP/1.1 200 OK\r\ncontent-length: 1000000000\r\n\r\n";
 const STREAM: &str = "HTTP/1.1 200 OK\r\n\r\n";
 
 /// No scrape times out while a test lasts, so nothing that a test sees was waiting for that.
@@ -60,7 +61,7 @@ async fn bad_kubelets_harm_no_other_nodes_metrics() {
     let bad = [
         ("garbage", Some(Cause::Garbage), ca.serve(ip, |_| Answer::Whole(200, "<html>".into())).await),
         ("not-http", Some(Cause::Garbage), ca.serve(ip, |_| Answer::Raw("\0\0", "\0".into(), Duration::MAX)).await),
-        ("huge", Some(Cause::TooLarge), ca.serve(ip, move |_| Answer::Whole(200, comment(8000).repeat(1100))).await),
+        ("huge", Some(Cause::TooLarge), ca.serve(ip, move |_| Answer::Raw(HUGE, comment(1), Duration::MAX)).await),
         (
             "flood",
             Some(Cause::TooLarge),
