@@ -20,8 +20,11 @@ fn kubectl_and_the_real_hpa_controller_read_them() {
     get_has_tables_and_selectors(&lab);
     metrics_access::only_those_with_the_right_get_any(&lab);
     plimsoll_has_only_the_rights_that_it_needs(&lab);
-    a_failed_node_harms_no_other(&lab);
-    the_real_hpa_controller_scales(&lab);
+    // Both mostly wait.
+    std::thread::scope(|scope| {
+        scope.spawn(|| a_failed_node_harms_no_other(&lab));
+        the_real_hpa_controller_scales(&lab);
+    });
     // That takes an answer from every API.
     lab.kubectl("delete namespace team --timeout=200s");
     lab.assert_plimsoll_met_no_refusal();
@@ -123,13 +126,14 @@ fn a_failed_node_harms_no_other(lab: &Lab) {
     let node = lab.node("worker2");
     lab.lab(&format!("fail-node {node}"));
     lab.kubectl("annotate pod pair lab.plimsoll.dev/cpu=800m --overwrite");
-    shows(lab, "top pods -A", &["default pair 800m 200Mi"]);
+    shows(lab, "top pods -A -l app!=web", &["default pair 800m 200Mi"]);
     lab.lab(&format!("recover-node {node}"));
     shows(lab, "top pods -n team", &["single 1000m 1024Mi"]);
 }
 
 fn the_real_hpa_controller_scales(lab: &Lab) {
-    lab.apply([workload("Deployment", "web", 2, json!({"resources": {"requests": {"cpu": "200m"}}}))]);
+    let spec = json!({"nodeName": lab.node("worker"), "resources": {"requests": {"cpu": "200m"}}});
+    lab.apply([workload("Deployment", "web", 2, spec)]);
     lab.all_run("web", 2);
     lab.lab("load deployment/web --cpu 400m");
     lab.kubectl("autoscale deployment web --max 4 --min 2 --cpu-percent 50");
