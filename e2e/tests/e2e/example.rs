@@ -69,6 +69,7 @@ fn a_web_server_grows_under_load_and_shrinks_after() {
     until("the average of a full pod and an empty one", || {
         utilization(&lab, "cache").is_some_and(|it| (30..60).contains(&it))
     });
+    lab.assert_plimsoll_met_no_refusal();
     step("plimsoll lab down");
     assert_eq!(traces_of("autoscaling"), [""; 0]);
 }

@@ -10,8 +10,9 @@ use crate::harness::*;
 use crate::proxy::{Proxy, Treatment};
 use crate::scheduler::Scheduler;
 
-const QUICK_ELECTION: &str =
-    "--leader-elect-lease-duration=5s --leader-elect-renew-deadline=4s --leader-elect-retry-period=500ms";
+/// The autoscaler would write of a Lease of its own in the same log.
+const FLAGS: &str = "--only scheduler \
+    --leader-elect-lease-duration=5s --leader-elect-renew-deadline=4s --leader-elect-retry-period=500ms";
 
 struct Trial {
     checker: Checker,
@@ -26,7 +27,7 @@ fn no_fault_loses_a_pod_or_overfills_a_node() {
     let lab = Lab::up("faults", "--stock --no-metrics");
     let api = Api::of(&lab, "");
     let proxy = Proxy::to(&api.address);
-    let scheduler = Scheduler::through(&proxy.address, QUICK_ELECTION);
+    let scheduler = Scheduler::through(&proxy.address, FLAGS);
     let mut trial = Trial { checker: Checker::start(&api, "plimsoll"), scheduler, proxy, api, lab };
     trial.checker.judge("no fault");
     for (name, fault) in [
@@ -63,7 +64,7 @@ impl Trial {
     fn kill_in_mid_bind(&mut self) {
         let pid = self.scheduler.pid();
         self.on_binds(1, move |_, _, _| signal("KILL", pid));
-        self.scheduler = Scheduler::through(&self.proxy.address, QUICK_ELECTION);
+        self.scheduler = Scheduler::through(&self.proxy.address, FLAGS);
         self.scheduler.says("leading");
     }
 
@@ -128,7 +129,7 @@ impl Trial {
 
     /// The leader stops with binds on their way, which arrive after its standby has given their room to others.
     fn pause_leader(&mut self) {
-        let standby = Scheduler::through(&self.api.address, QUICK_ELECTION);
+        let standby = Scheduler::through(&self.api.address, FLAGS);
         standby.says("standing by");
         let (pid, n_held, has_woken) =
             (self.scheduler.pid(), Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));

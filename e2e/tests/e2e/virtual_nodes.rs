@@ -8,6 +8,7 @@ fn they_act_as_kubelets_do() {
     pods_that_do_not_belong_are_rejected(&lab);
     pods_start_and_end_as_annotated(&lab);
     load_is_shared_among_ready_pods(&lab);
+    plimsoll_alone_runs_the_hpas(&lab);
     a_node_fails_and_recovers(&lab);
     for component in listed("virtual")["processes"].as_object().unwrap().keys().filter(|name| *name != "supervisor") {
         lab.lab(&format!("restart {component}"));
@@ -75,6 +76,19 @@ fn load_is_shared_among_ready_pods(lab: &Lab) {
         });
     }
     assert_contains(&attempt(&mut lab.command("load deployment/nope --cpu 1")).unwrap_err(), "nope");
+}
+
+fn plimsoll_alone_runs_the_hpas(lab: &Lab) {
+    lab.apply([workload("Deployment", "scaled", 1, json!({"resources": {"requests": {"cpu": "200m"}}}))]);
+    lab.lab("load deployment/scaled --cpu 200m");
+    lab.kubectl("autoscale deployment scaled --max 2 --cpu-percent 50");
+    lab.all_run("scaled", 2);
+    let managers = || lab.kubectl("get hpa scaled -o jsonpath={.metadata.managedFields[*].manager}");
+    until("Plimsoll to write the status", || managers().contains("plimsoll"));
+    // The built-in controller waits a period before it writes, so its silence would prove nothing.
+    let log = lab.lab("logs kube-controller-manager");
+    assert!(log.lines().any(|line| line.contains("is disabled") && line.contains("horizontal-pod-autoscaler")));
+    lab.assert_plimsoll_met_no_refusal();
 }
 
 fn a_node_fails_and_recovers(lab: &Lab) {
