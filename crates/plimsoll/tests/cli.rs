@@ -169,3 +169,36 @@ fn completions_know_the_flags() {
         assert!(run(&format!("completion {shell}"), "").stdout.contains("add-nodes"), "{shell}");
     }
 }
+
+#[test]
+fn an_autoscaler_is_explained_as_the_manual_shows() {
+    let dump = include_str!("data/autoscaler.yaml");
+    let manual = include_str!("../../../docs/autoscaling.md");
+    let shown = manual.split("$ plimsoll explain hpa/web --live\n").nth(1).unwrap().split("```").next().unwrap();
+    let text = run("explain hpa/web -f -", dump);
+    assert_eq!((text.code, text.stdout.as_str()), (0, shown));
+    let answer = run("explain horizontalpodautoscalers.autoscaling/web -f - -o json", dump).json();
+    assert_eq!(
+        [&answer["proposal"], &answer["desiredReplicas"], &answer["limit"]],
+        [&json!(9), &json!(4), &json!("doubling")]
+    );
+
+    let falling = run("explain hpa/web -f -", dump.replace("449999999n", "10m"));
+    assert!(falling.stdout.contains("The scale-down window holds it at 2"), "{}", falling.stdout);
+}
+
+#[test]
+fn the_container_that_makes_a_target_unknown_is_named() {
+    let dump = include_str!("data/autoscaler.yaml").replace("200m}}}]", "200m}}}, {name: proxy, image: proxy}]");
+    let manifests = dump.rsplit_once("---").unwrap().0;
+    for input in [&dump, manifests] {
+        let answer = run("explain hpa/web -f - -o json", input);
+        assert_eq!(
+            (answer.code, &answer.json()["metrics"][0]["pods"][0]["containersWithoutRequest"]),
+            (1, &json!(["proxy"]))
+        );
+    }
+    let defaults = "---\n{apiVersion: v1, kind: LimitRange, metadata: {name: a}, spec: {limits: [{type: Container, default: {cpu: 1}}]}}";
+    let answer = run("explain hpa/web -f - -o json", format!("{manifests}{defaults}")).json();
+    assert_eq!(answer["metrics"][0]["pods"][0]["request"], "1200m");
+}
