@@ -61,6 +61,8 @@ pub struct Arithmetic {
     pub first: Ratio,
     /// With the missing and unready ones filled in.
     pub second: Option<Ratio>,
+    /// The pods without any request. They are taken to be as busy as the others.
+    pub n_left_out: u32,
     pub rule: Rule,
     pub replicas: u32,
 }
@@ -68,7 +70,7 @@ pub struct Arithmetic {
 impl Arithmetic {
     pub(crate) fn with_more_pods(&self, n_more: i64) -> u32 {
         let last = self.second.unwrap_or(self.first);
-        round_up(last.ratio * (i64::from(last.n_pods) + n_more) as f64)
+        round_up(last.ratio * (i64::from(last.n_pods + self.n_left_out) + n_more) as f64)
     }
 }
 
@@ -79,6 +81,7 @@ pub(crate) struct Calculator {
     pub(crate) tolerance: Tolerance,
     pub(crate) current: u32,
     pub(crate) ignores_surge: bool,
+    pub(crate) n_left_out: u32,
 }
 
 fn round_up(replicas: f64) -> u32 {
@@ -149,11 +152,13 @@ impl Calculator {
         if self.tolerance.covers(of.ratio) {
             return (Rule::WithinTolerance, self.current);
         }
-        (Rule::Proportion, round_up(of.ratio * f64::from(of.n_pods)))
+        (Rule::Proportion, round_up(of.ratio * f64::from(of.n_pods + self.n_left_out)))
     }
 
     fn finish(self, first: Ratio, second: Option<Ratio>, (rule, replicas): (Rule, u32)) -> Arithmetic {
-        let is_surging = self.ignores_surge && self.current > 0 && second.unwrap_or(first).n_pods > self.current;
+        let Self { basis, target, tolerance, n_left_out, .. } = self;
+        let is_surging =
+            self.ignores_surge && self.current > 0 && second.unwrap_or(first).n_pods + n_left_out > self.current;
         let most = match (self.basis, rule) {
             // The value alone says how many replicas it needs.
             (Basis::Share, Rule::Proportion) => replicas,
@@ -161,6 +166,6 @@ impl Calculator {
             _ => round_up(first.ratio * f64::from(self.current)).max(self.current),
         };
         let (rule, replicas) = if is_surging && replicas > most { (Rule::Surge, most) } else { (rule, replicas) };
-        Arithmetic { basis: self.basis, target: self.target, tolerance: self.tolerance, first, second, rule, replicas }
+        Arithmetic { basis, target, tolerance, first, second, n_left_out, rule, replicas }
     }
 }

@@ -2,6 +2,7 @@
 
 use plimsoll_model::{Key, SelectorError, Str};
 
+use crate::limits::PASS;
 use crate::{Evaluation, History, Limit, Observation, Sizing, metric};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -12,6 +13,8 @@ pub struct Decision {
     pub metrics: Vec<Evaluation>,
     pub verdict: Verdict,
     pub is_dry_run: bool,
+    /// Someone has just undone a rescale. Such a tug of war goes no faster than with Kubernetes' controller.
+    pub is_contested: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,7 +60,7 @@ impl Decision {
 
     /// The size to write to the target, if any.
     pub fn rescale(&self) -> Option<u32> {
-        self.desired().filter(|size| *size != self.current && !self.is_dry_run)
+        self.desired().filter(|size| *size != self.current && !self.is_dry_run && !self.is_contested)
     }
 }
 
@@ -77,7 +80,13 @@ pub fn decide(seen: &Observation<'_>, history: &History) -> Decision {
             size(&metrics, seen, history).map_or(Verdict::Unknown, Verdict::Sized)
         }
     };
-    Decision { current, metrics, verdict, is_dry_run: spec.dry_run }
+    Decision {
+        current,
+        metrics,
+        verdict,
+        is_dry_run: spec.dry_run,
+        is_contested: history.was_overruled_within(PASS, seen),
+    }
 }
 
 fn size(metrics: &[Evaluation], seen: &Observation<'_>, history: &History) -> Option<Sizing> {

@@ -23,6 +23,8 @@ pub struct History {
     spent: HashSet<u64>,
     /// The last rescale, since the Unix epoch.
     rescaled: Option<Duration>,
+    /// The size that it gave.
+    size: u32,
     inherited: Option<Inherited>,
 }
 
@@ -44,6 +46,7 @@ impl History {
             rescales: VecDeque::new(),
             spent: HashSet::default(),
             rescaled,
+            size: replicas,
             inherited: rescaled.map(|at| Inherited { at, learnt: now }),
         }
     }
@@ -72,7 +75,7 @@ impl History {
         let kept = Duration::from_secs(MAX_PERIOD_SECONDS.into());
         while self.rescales.pop_front_if(|(at, _)| *at + kept <= now).is_some() {}
         self.rescales.push_back((now, i64::from(size) - i64::from(seen.scale.replicas)));
-        self.rescaled = Some(seen.now.unix);
+        (self.rescaled, self.size) = (Some(seen.now.unix), size);
         if let Verdict::Sized(_) = decision.verdict {
             let proposals = decision.metrics.iter().filter_map(|it| it.outcome.as_ref().ok());
             self.spent = proposals.flat_map(|it| &it.fingerprints).copied().collect();
@@ -98,6 +101,11 @@ impl History {
             .is_some_and(|it| it.learnt.unix - it.at + now.steady.saturating_sub(it.learnt.steady) < period + TICK)
     }
 
+    /// Whether someone else has changed the size since a rescale within the period.
+    pub(crate) fn was_overruled_within(&self, period: Duration, seen: &Observation<'_>) -> bool {
+        self.size != seen.scale.replicas && self.rescales.back().is_some_and(|(at, _)| *at + period > seen.now.steady)
+    }
+
     pub(crate) fn has_rescaled(&self) -> bool {
         self.rescaled.is_some()
     }
@@ -109,7 +117,7 @@ impl History {
 
     /// Whether a pod that became ready then may have taken load from a sample that began at `oldest`.
     pub(crate) fn overlaps(&self, ready_since: Duration, oldest: Duration) -> bool {
-        self.has_rescaled() && !oldest.is_zero() && ready_since + TICK > oldest
+        self.has_rescaled() && ready_since + TICK > oldest
     }
 }
 

@@ -8,6 +8,7 @@ use crate::{History, Observation};
 
 /// What Kubernetes allows in one pass of its loop is allowed here in this time.
 const PASS_SECONDS: u32 = 15;
+pub(crate) const PASS: Duration = Duration::from_secs(PASS_SECONDS as u64);
 const ALL_AT_ONCE: ScalingPolicy =
     ScalingPolicy { r#type: PolicyType::Percent, value: 100, period_seconds: PASS_SECONDS };
 const FOUR_PODS: ScalingPolicy = ScalingPolicy { r#type: PolicyType::Pods, value: 4, period_seconds: PASS_SECONDS };
@@ -107,9 +108,9 @@ impl Sizing {
 }
 
 fn doubled(seen: &Observation<'_>, history: &History) -> u32 {
-    let (current, pass) = (seen.scale.replicas, seconds(PASS_SECONDS));
-    let start = i64::from(current) - history.change_within(pass, seen.now);
-    let reach = if history.inherited_within(pass, seen.now) { 0 } else { (2 * start).max(4) };
+    let current = seen.scale.replicas;
+    let start = i64::from(current) - history.change_within(PASS, seen.now);
+    let reach = if history.inherited_within(PASS, seen.now) { 0 } else { (2 * start).max(4) };
     reach.clamp(current.into(), u32::MAX.into()) as u32
 }
 
@@ -122,7 +123,7 @@ impl Direction<'_> {
             let start = current - history.change_within(period, seen.now);
             let scaled = start as f64 * (1.0 + (sign * value) as f64 / 100.0);
             // After a restart the period's allowance counts as used. Load is not left waiting for long on that guess.
-            let doubted = if sign > 0 { period.min(seconds(PASS_SECONDS)) } else { period };
+            let doubted = if sign > 0 { period.min(PASS) } else { period };
             let reach = match policy.r#type {
                 _ if history.inherited_within(doubted, seen.now) => current,
                 PolicyType::Pods => start + sign * value,

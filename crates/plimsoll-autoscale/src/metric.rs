@@ -1,5 +1,7 @@
 //! The size that one metric proposes.
 
+use std::time::Duration;
+
 use foldhash::HashMap;
 use plimsoll_model::{
     AutoscalerKind, MetricSpec, PodsTarget, Quantity, ResourceTarget, ScalingRules, Str, ValueTarget,
@@ -8,6 +10,9 @@ use plimsoll_model::{
 use crate::arithmetic::Calculator;
 use crate::pods::{Query, SampleId};
 use crate::{Arithmetic, Basis, History, Observation, Reading, Row, Standing, Tolerance};
+
+/// A sample that seems to have begun longer ago is more likely from a node whose clock is slow.
+const MAX_LAG: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Evaluation {
@@ -96,6 +101,7 @@ impl Metric<'_> {
             },
             current: scale.replicas,
             ignores_surge: autoscaler.kind == AutoscalerKind::Autoscaler,
+            n_left_out: 0,
         }
     }
 
@@ -111,16 +117,19 @@ impl Metric<'_> {
             missing_request = missing_request.take().or(failure);
             row
         }));
-        let has = |standing| rows.iter().any(|row| row.standing == standing);
+        let [n_counted, n_left_out] = [Standing::Counted, Standing::LeftOut]
+            .map(|it| rows.iter().filter(|row| row.standing == it).count() as u32);
         let stops = match self.seen.autoscaler.kind {
-            AutoscalerKind::HorizontalPodAutoscaler => has(Standing::Counted),
-            AutoscalerKind::Autoscaler => has(Standing::LeftOut) && !has(Standing::Counted),
+            AutoscalerKind::HorizontalPodAutoscaler => n_counted > 0,
+            AutoscalerKind::Autoscaler => {
+                n_counted == 0 && rows.iter().any(|row| row.request.is_none() && row.standing != Standing::Ignored)
+            }
         };
         let outcome = match (usage, missing_request) {
             (Err(error), _) => Err(Failure::Unavailable(error.clone())),
             (Ok(usage), _) if usage.is_empty() => Err(Failure::NoSamples),
             (_, Some(failure)) if stops => Err(failure),
-            _ => self.over_pods(&rows, calculator),
+            _ => self.over_pods(&rows, Calculator { n_left_out, ..calculator }),
         };
         Evaluation { rows, outcome }
     }
@@ -185,16 +194,19 @@ impl Metric<'_> {
     ) -> Proposal {
         let (current, plain) = (self.seen.scale.replicas, arithmetic.replicas);
         let n_spent = samples.iter().filter(|sample| self.history.has_spent(**sample)).count();
-        let oldest = samples.iter().map(|it| it.begins).min().unwrap_or_default();
-        let overlaps =
-            |row: &Row| plain > current && row.ready_since.is_some_and(|it| self.history.overlaps(it, oldest));
+        let (now, started_lately) = (self.seen.now.unix, self.seen.settings.cpu_initialization_period);
+        let oldest = samples.iter().map(|it| it.begins).min().unwrap_or(now).max(now.saturating_sub(MAX_LAG));
+        let is_new = |row: &Row| row.started.is_some_and(|it| it + started_lately.max(MAX_LAG) > now);
+        let overlaps = |row: &Row| {
+            plain > current && is_new(row) && row.ready_since.is_some_and(|it| self.history.overlaps(it, oldest))
+        };
         let is_fresh = n_spent < samples.len();
         let replicas = match () {
             () if plain == current || !self.history.has_rescaled() => plain,
             () if is_fresh => again(&overlaps).map_or(current, |it| it.replicas),
             () => current,
         };
-        let n_removed = -self.history.change_within(self.seen.now.unix.saturating_sub(oldest), self.seen.now);
+        let n_removed = -self.history.change_within(now.saturating_sub(oldest), self.seen.now);
         let is_diluted = plain < current && n_removed > 0 && arithmetic.basis != Basis::Share;
         let undiluted = if is_diluted { arithmetic.with_more_pods(n_removed) } else { 0 };
         let replicas = replicas.max(undiluted).clamp(current.min(plain), current.max(plain));

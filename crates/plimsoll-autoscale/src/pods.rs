@@ -18,7 +18,8 @@ pub struct Row {
     /// The containers that request nothing. They are in neither sum.
     pub left_out: Vec<Str>,
     pub(crate) sample: Option<SampleId>,
-    /// Since the Unix epoch.
+    /// Both since the Unix epoch.
+    pub(crate) started: Option<Duration>,
     pub(crate) ready_since: Option<Duration>,
 }
 
@@ -32,7 +33,7 @@ pub enum Standing {
     Unready,
     /// It has failed or is being deleted.
     Ignored,
-    /// None of its containers requests the resource. Only an `Autoscaler` goes on without it.
+    /// None of its containers requests the resource. Only an `Autoscaler` goes on, and takes it to be like the others.
     LeftOut,
 }
 
@@ -72,7 +73,16 @@ impl Row {
         };
         let ready_since = pod.status.readiness.filter(|_| pod.status.is_ready()).map(|it| unix(it.since));
         let (value, sample) = sample.unzip();
-        Self { pod: pod.meta.name.clone(), standing, value, request: None, left_out: Vec::new(), sample, ready_since }
+        Self {
+            pod: pod.meta.name.clone(),
+            standing,
+            value,
+            request: None,
+            left_out: Vec::new(),
+            sample,
+            started: pod.status.start_time.map(unix),
+            ready_since,
+        }
     }
 
     /// For a metric that is not the pods' own, and is shared among those that are ready.
@@ -104,8 +114,9 @@ impl Query<'_> {
             Failure::MissingRequest { resource, container: left_out.first().cloned(), pod }
         });
         let mut row = Row { request, left_out, ..Row::new(pod, sample) };
+        let is_running = matches!(row.standing, Standing::Counted | Standing::Missing) && pod.status.is_ready();
         if is_lenient && self.needs_requests && request.is_none() && row.standing != Standing::Ignored {
-            row.standing = Standing::LeftOut;
+            row.standing = if is_running { Standing::LeftOut } else { Standing::Unready };
         }
         let is_starting = |sample: SampleId| self.resource == CPU && is_starting(pod, sample, seen);
         if row.standing == Standing::Counted && row.sample.is_some_and(is_starting) {

@@ -200,7 +200,7 @@ impl Report<'_> {
             self.status.desired_replicas = size;
         }
         let reason = match verdict {
-            _ if size == *current => return,
+            _ if size == *current || self.decision.is_contested => return,
             Verdict::Sized(it) if it.proposal > *current => {
                 format!("{} above target", describe(&self.seen.autoscaler.spec.metrics[it.metric]))
             }

@@ -14,7 +14,7 @@ pub type Id = (AutoscalerKind, Key);
 type GroupKey = (Str, Labels);
 /// A namespace, and a label's key and value. Every group is also under the empty key and value.
 type Pair = (Str, Str, Str);
-/// A namespace, a kind and a name. The API group is left out, since some kinds have had several.
+/// A namespace, a kind in lower case, and a name. The API group is left out, since some kinds have had several.
 type Target = (Str, Str, Str);
 
 #[derive(Default)]
@@ -47,7 +47,7 @@ struct Bucket {
 
 fn target_of(autoscaler: &Autoscaler) -> Target {
     let target = &autoscaler.spec.scale_target_ref;
-    (autoscaler.meta.namespace.clone(), target.kind.clone(), target.name.clone())
+    (autoscaler.meta.namespace.clone(), target.kind.to_ascii_lowercase().into(), target.name.clone())
 }
 
 fn pairs_of((namespace, labels): &GroupKey) -> impl Iterator<Item = Pair> {

@@ -298,3 +298,45 @@ fn a_dry_run_only_says_what_it_would_do() {
     assert_eq!((world.replicas.len(), status.desired_replicas, status.last_scale_time), (2, 3, None));
     assert_eq!((world.condition("AbleToScale"), world.events[0].reason), ("DryRun", "DryRun"));
 }
+
+#[test]
+fn pods_with_no_request_at_all_are_taken_to_be_like_the_others() {
+    let mut world = World::new(AutoscalerKind::Autoscaler, CPU_TARGET, 10);
+    (0..8).for_each(|_| world.serve(1500));
+    for pod in world.replicas[1..].iter_mut().map(|it| Arc::make_mut(&mut it.pod)) {
+        pod.spec = pod.spec.with(|spec| spec.containers[0].resources = Resources::default());
+    }
+    assert_eq!(world.decide(10).desired(), Some(15));
+}
+
+#[test]
+fn a_slow_clock_or_an_old_pod_that_flaps_holds_no_scale_up_back() {
+    let size = |change: fn(&mut World)| {
+        let mut world = World::hpa("", 2);
+        world.run(400, 400);
+        (0..8).for_each(|_| world.serve(500));
+        change(&mut world);
+        world.decide(4).desired()
+    };
+    let slow_clock = |world: &mut World| {
+        world.samples.usage.as_mut().unwrap().get_mut(&world.replicas[0].pod.meta.name).unwrap().timestamp -=
+            Duration::from_secs(399);
+        world.replicas[2..]
+            .iter_mut()
+            .for_each(|it| Arc::make_mut(&mut it.pod).status.start_time = Some((EPOCH + 200).into()));
+    };
+    let flap = |world: &mut World| {
+        let since = time(world.tick).as_secs() as i64;
+        Arc::make_mut(&mut world.replicas[0].pod).status.readiness = Some(Readiness { status: Some(true), since });
+    };
+    assert_eq!([size(slow_clock), size(flap)], [Some(5); 2]);
+}
+
+#[test]
+fn a_tug_of_war_goes_no_faster_than_once_in_15_seconds() {
+    let mut world = World::hpa("minReplicas: 5", 2);
+    for _ in 0..40 {
+        world.run(1, 200).resize(2);
+    }
+    assert_eq!(world.rescales, [(0, 5), (15, 5), (30, 5)]);
+}

@@ -39,25 +39,6 @@ pub(crate) enum Core {
     Absent,
 }
 
-impl Core {
-    fn handle_deleted(&mut self, object: Object, now: Duration) {
-        match self {
-            _ if matches!(object, Object::Autoscaler(_)) => {}
-            Self::Dispatcher(core) => core.handle_deleted(&object, now),
-            Self::Shadow(core) => core.handle_deleted(object, now),
-            Self::Absent => {}
-        }
-    }
-}
-
-/// To a scheduler, a pod that has finished is gone.
-fn bears_on_scheduling(object: &Object) -> bool {
-    match object {
-        Object::Pod(pod) => !pod.is_finished(),
-        object => !matches!(object, Object::Autoscaler(_)),
-    }
-}
-
 #[derive(Default)]
 struct Table {
     objects: HashMap<Key, Known>,
@@ -233,7 +214,7 @@ impl State {
             autoscalers.handle_applied(object, problem);
         }
         match &mut self.core {
-            core if !bears_on_scheduling(object) => core.handle_deleted(object.clone(), now),
+            _ if matches!(object, Object::Autoscaler(_)) => {}
             Core::Dispatcher(core) => core.handle_applied(object, problem.map(Into::into), now),
             Core::Shadow(core) => core.handle_applied(object.clone(), is_listed, now),
             Core::Absent => {}
@@ -248,15 +229,18 @@ impl State {
         if let Some(autoscalers) = &self.autoscalers {
             autoscalers.handle_deleted(&object);
         }
-        self.core.handle_deleted(object, now);
+        match &mut self.core {
+            _ if matches!(object, Object::Autoscaler(_)) => {}
+            Core::Dispatcher(core) => core.handle_deleted(&object, now),
+            Core::Shadow(core) => core.handle_deleted(object, now),
+            Core::Absent => {}
+        }
     }
 
     /// Forgets all that was assumed, as if the process had just started and read the cluster.
     pub(crate) fn reset_dispatcher(&mut self) {
         let mut core = Dispatcher::new(Scheduler::new(self.profiles.clone()), self.served.clone(), self.patience);
-        for known in
-            self.tables.iter().flat_map(|table| table.objects.values()).filter(|it| bears_on_scheduling(&it.object))
-        {
+        for known in self.tables.iter().flat_map(|table| table.objects.values()) {
             core.handle_applied(&known.object, known.problem.as_deref().map(Into::into), self.now());
         }
         self.core = Core::Dispatcher(core.into());

@@ -21,14 +21,16 @@ pub fn situation(input: &Input, autoscaler: &Arc<Autoscaler>, now: Option<i64>) 
     for object in input.objects.iter().filter(|it| it.meta().namespace == autoscaler.meta.namespace) {
         match object {
             Object::Pod(pod) => pods.push(pod),
-            Object::Workload(it) => _ = workloads.insert((it.kind.as_str(), it.meta.name.as_str()), it),
+            Object::Workload(it) => {
+                _ = workloads.insert((it.kind.as_str().to_ascii_lowercase(), it.meta.name.clone()), it)
+            }
             Object::PodMetrics(it) => _ = usage.insert(it.meta.name.clone(), it.usage.clone()),
             _ => {}
         }
     }
     let target_of = |autoscaler: &Autoscaler| {
         let target = &autoscaler.spec.scale_target_ref;
-        match workloads.get(&(&target.kind, &target.name)) {
+        match workloads.get(&(target.kind.to_ascii_lowercase(), target.name.clone())) {
             Some(it) if matches!(it.kind, WorkloadKind::DaemonSet | WorkloadKind::Job | WorkloadKind::CronJob) => {
                 Err(format_str!("a {} has no scale subresource", target.kind))
             }

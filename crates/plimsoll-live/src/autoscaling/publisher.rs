@@ -17,7 +17,8 @@ const URGENT: Duration = Duration::from_secs(1);
 const SOON: Duration = Duration::from_secs(5);
 /// Between updates to the count of a warning that repeats.
 const SERIES_PERIOD: Duration = Duration::from_secs(60);
-const MAX_SERIES: usize = 16;
+/// Every metric may have a warning of its own.
+const MAX_SERIES: usize = plimsoll_model::MAX_METRICS + 16;
 
 #[derive(Default)]
 pub(super) struct Publisher {

@@ -30,6 +30,8 @@ struct Worker {
     scale: Option<KnownScale>,
     sources: Sources,
     history: Option<History>,
+    /// After a write with no clear answer: the size that would show that it happened, and the history in that case.
+    in_doubt: Option<(u32, History)>,
     /// It has not come to a size yet.
     is_new: bool,
     /// The latest, which may not have been written yet.
@@ -106,6 +108,7 @@ impl Worker {
             scale: None,
             sources: Sources::default(),
             history: None,
+            in_doubt: None,
             is_new: true,
             status: autoscaler.status.clone(),
             publisher: Publisher::default(),
@@ -185,9 +188,12 @@ impl Worker {
             }
             term.metrics.count_rescale(refusal.is_none());
         }
-        // A write that got no clear answer may have happened, and counts against the limits.
-        let has_rescaled = refusal.as_ref().is_none_or(|error| !matches!(error.code(), Some(..500)));
-        history.record(&seen, &decision, has_rescaled);
+        if refusal.as_ref().is_some_and(Error::is_transient) {
+            let mut if_written = history.clone();
+            if_written.record(&seen, &decision, true);
+            self.in_doubt = decision.rescale().map(|replicas| (replicas, if_written));
+        }
+        history.record(&seen, &decision, refusal.is_none());
         self.is_new &= decision.desired().is_none();
 
         let (status, events) =
@@ -208,6 +214,11 @@ impl Worker {
 
     async fn read_scale(&mut self) {
         let outcome = self.term.api.scale(&self.id.1.namespace, &self.autoscaler.spec.scale_target_ref).await;
+        if let Ok(stored) = &outcome
+            && let Some((_, history)) = self.in_doubt.take().filter(|it| it.0 == stored.scale.replicas)
+        {
+            self.history = Some(history);
+        }
         let mut board = self.term.autoscalers.lock();
         let touched =
             board.roster.set_selector(&self.id, outcome.as_ref().ok().and_then(|it| it.scale.selector().ok()));

@@ -215,7 +215,11 @@ impl MetricView<'_> {
                 format!("The value over the target, rounded up, proposes {size}.")
             }
             Rule::Proportion => {
-                format!("{:.3} x {}, rounded up, proposes {size}.", last.ratio, counted(last.n_pods as usize, "pod"))
+                format!(
+                    "{:.3} x {}, rounded up, proposes {size}.",
+                    last.ratio,
+                    counted((last.n_pods + it.n_left_out) as usize, "pod")
+                )
             }
             Rule::WithinTolerance => {
                 let (least, most) = (1.0 - it.tolerance.down, 1.0 + it.tolerance.up);
