@@ -4,6 +4,8 @@
 
 mod adoption;
 mod api;
+mod autoscaler_twins;
+mod autoscaling;
 mod checker;
 mod example;
 mod faults;
@@ -11,9 +13,11 @@ mod harness;
 mod lifecycle;
 mod metrics;
 mod metrics_access;
+mod metrics_stub;
 mod placement;
 mod proxy;
 mod real_nodes;
 mod scheduler;
 mod snapshots;
 mod virtual_nodes;
+mod watched;
