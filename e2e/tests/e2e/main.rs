@@ -4,6 +4,7 @@
 
 mod adoption;
 mod api;
+mod autoscaler;
 mod autoscaler_twins;
 mod autoscaling;
 mod checker;

@@ -148,6 +148,7 @@ impl MetricsStub {
 fn tls() -> Arc<ServerConfig> {
     let identity = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
     let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
+    #[allow(deprecated, reason = "its successor, aws-lc, adds minutes of C to every build")]
     let builder = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
     let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     Arc::new(builder.with_single_cert(vec![identity.cert.into()], key.into()).unwrap())
