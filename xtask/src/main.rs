@@ -4,8 +4,11 @@
 
 mod bench;
 mod e2e;
+mod lab;
 mod lab_bench;
+mod metrics_bench;
 mod peer;
+mod reaction_bench;
 mod run_bench;
 mod workloads;
 
@@ -25,6 +28,10 @@ enum Task {
     BenchRun(workloads::Backlog),
     /// Time `plimsoll lab`, and hold a large one steady
     BenchLab(lab_bench::Options),
+    /// Time a step in load to the change of `replicas`, with our autoscaler and with Kubernetes' own
+    BenchReaction(reaction_bench::Options),
+    /// Measure the memory and CPU of the metrics and autoscaler parts in a large lab
+    BenchMetrics(metrics_bench::Options),
     /// Run the end-to-end tests, after installing what they need
     E2e(e2e::Options),
 }
@@ -34,6 +41,8 @@ fn main() -> Result<()> {
         Task::Bench(options) => bench::run(&options),
         Task::BenchRun(options) => run_bench::run(&options),
         Task::BenchLab(options) => lab_bench::run(&options),
+        Task::BenchReaction(options) => reaction_bench::run(&options),
+        Task::BenchMetrics(options) => metrics_bench::run(&options),
         Task::E2e(options) => e2e::run(&options),
     }
 }
@@ -63,4 +72,12 @@ fn peak_mib(pid: impl std::fmt::Display) -> Result<u64> {
     let kib =
         status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok());
     Ok(kib.context("no VmHWM")? >> 10)
+}
+
+/// The processor time that a process has used, in all its threads.
+fn cpu_millis(pid: u32) -> Result<f64> {
+    const MILLIS_A_TICK: f64 = 10.0;
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
+    Ok(times.map(str::parse::<f64>).sum::<Result<f64, _>>()? * MILLIS_A_TICK)
 }

@@ -8,9 +8,6 @@ use serde_json::Value;
 use crate::peer::Peer;
 use crate::workloads::{Backlog, nodes};
 
-/// The unit of the times in /proc.
-const MILLIS_A_TICK: f64 = 10.0;
-
 struct Drain {
     pods_a_second: f64,
     cpu_millis_a_pod: f64,
@@ -50,12 +47,9 @@ fn drain(peer: &Peer, command: &[&str], pods: &[Value]) -> Result<Drain> {
     let (started, scheduler) = (Instant::now(), peer.start_scheduler(command, 0)?);
     peer.wait_until_bound(pods.len())?;
     let (seconds, pid) = (started.elapsed().as_secs_f64(), scheduler.0.id());
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
-    let times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
-    let ticks = times.map(str::parse::<f64>).sum::<Result<f64, _>>()?;
     Ok(Drain {
         pods_a_second: pods.len() as f64 / seconds,
-        cpu_millis_a_pod: ticks * MILLIS_A_TICK / pods.len() as f64,
+        cpu_millis_a_pod: crate::cpu_millis(pid)? / pods.len() as f64,
         peak_mib: crate::peak_mib(pid)?,
     })
 }
