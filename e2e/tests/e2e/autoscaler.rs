@@ -159,6 +159,7 @@ fn a_surge_does_not_become_the_size(cluster: &Cluster) {
         let mut deployment = deployment(name, 4);
         deployment["spec"]["strategy"] = json!({"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}});
         deployment["spec"]["minReadySeconds"] = min_ready_seconds.into();
+        deployment["spec"]["progressDeadlineSeconds"] = (min_ready_seconds + 600).into();
         deployment["spec"]["template"]["metadata"]["annotations"] = json!({"lab.plimsoll.dev/cpu": cpu});
         deployment
     };

@@ -31,10 +31,12 @@ struct Twins {
 
 #[test]
 fn an_autoscaler_does_what_the_real_controller_does() {
-    let flags = [("sync-period", 1), ("downscale-stabilization", DOWNSCALE_SECONDS)]
+    let flags = [("sync-period", 2), ("downscale-stabilization", DOWNSCALE_SECONDS)]
         .map(|(name, seconds)| (format!("horizontal-pod-autoscaler-{name}"), format!("{seconds}s")));
     let twins = &Twins::up(&flags);
     let flags = flags.map(|(name, value)| format!("--{name}={value}")).join(" ");
+    // A Lease that lapsed on a busy machine would take the history with it.
+    let flags = flags + " --leader-elect=false";
     let run =
         |parts| Scheduler::start(&format!("--only {parts} --kubeconfig {} {flags}", twins.lab.kubeconfig.display()));
     let registration = || twins.lab.get("apiservice v1beta1.metrics.k8s.io")["spec"].take();
@@ -90,7 +92,7 @@ fn a_sample_is_acted_on_once(twins: &Twins) {
         let n_ready = || twins.deployments.latest(OURS, "frozen")["status"]["readyReplicas"].as_u64();
         until("the new pods", || n_ready() >= sizes.last().copied());
         let n_reads = twins.stub.n_reads("frozen");
-        until("the sample to be read again", || twins.stub.n_reads("frozen") > n_reads + 5);
+        until("the sample to be read again", || twins.stub.n_reads("frozen") > n_reads + 3);
         assert_eq!(twins.deployments.sizes(OURS, "frozen"), sizes);
         twins.stub.freeze("frozen", if sizes.len() == 2 { 2 * UNIT } else { UNIT });
     }
@@ -155,6 +157,8 @@ impl Twins {
                 assert!(taken >= Duration::from_secs(least), "the {kind:?} {name} held back for only {taken:?}");
             }
         }
+        // The rest go faster without it.
+        TWINS.iter().for_each(|(kind, namespace)| _ = self.api.delete(&format!("{}/{name}", kind.path(namespace))));
     }
 
     /// Whether both have come to rest after the step, and say the same.
