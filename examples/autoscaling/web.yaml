@@ -1,4 +1,4 @@
-# A web server whose one page, /cgi-bin/work, takes a few milliseconds of CPU.
+# A web server whose one page, /cgi-bin/work, keeps the CPU busy for three seconds.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -22,14 +22,14 @@ spec:
           mkdir -p /tmp/www/cgi-bin
           cat > /tmp/www/cgi-bin/work <<'END'
           #!/bin/sh
-          i=0; while [ $i -lt 2000 ]; do i=$((i + 1)); done
+          timeout 3 yes > /dev/null
           printf 'Content-Type: text/plain\r\n\r\ndone\n'
           END
           chmod +x /tmp/www/cgi-bin/work
           exec httpd -f -h /tmp/www
         resources:
           # With no requests, a pod requests its limits.
-          limits: {cpu: 100m, memory: 64Mi}
+          limits: {cpu: 30m, memory: 64Mi}
 ---
 apiVersion: v1
 kind: Service

@@ -218,7 +218,7 @@ impl Lab {
 impl Drop for Lab {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            for mut command in [self.kubectl_command("get nodes,pods,events -A -o wide"), self.command("logs")] {
+            for mut command in [self.kubectl_command("get nodes,pods,hpa,events -A -o wide"), self.command("logs")] {
                 eprintln!("{}", attempt(&mut command).unwrap_or_else(|error| error));
             }
         }
