@@ -44,12 +44,13 @@ fn an_autoscaler_does_what_the_real_controller_does() {
 
     let scenarios = scenarios::all();
     let last = Scenario::resource("foreign", utilization(50)).then(470, &[5], "ReadyForNewScale");
-    let others = [(last.name, last.replicas), ("shared", 1), ("frozen", 2)];
+    let others = [(last.name, last.replicas), ("shared", 1), ("frozen", 2), ("frozen-sum", 1)];
     twins.deploy(scenarios.iter().map(|it| (it.name, it.replicas)).chain(others));
     at_once(|start| {
         scenarios.iter().for_each(|scenario| start(Box::new(move || twins.play(scenario))));
         start(Box::new(|| two_on_the_same_pods_both_stop(twins)));
-        start(Box::new(|| a_sample_is_acted_on_once(twins)));
+        start(Box::new(|| a_sample_is_acted_on_once(twins, "frozen", scenarios::value(), 2 * UNIT, [2, 4, 8])));
+        start(Box::new(|| a_sample_is_acted_on_once(twins, "frozen-sum", scenarios::average(), 15 * UNIT, [1, 6, 11])));
     });
 
     // The kubelets say that these pods are idle, and the metrics API that is registered says they are not.
@@ -82,19 +83,20 @@ fn two_on_the_same_pods_both_stop(twins: &Twins) {
     }
 }
 
-/// Kubernetes would multiply the size by this sample's ratio at each reconcile, up to the maximum.
-fn a_sample_is_acted_on_once(twins: &Twins) {
-    let metric = scenarios::external(json!({"name": "frozen"}), scenarios::value());
-    let behavior = json!({"scaleUp": {"policies": [policy("Pods", 20, 1)]}});
-    twins.stub.freeze("frozen", 2 * UNIT);
-    twins.create(TWINS[1], "frozen", json!({"maxReplicas": 20, "metrics": [metric], "behavior": behavior}));
-    for sizes in [&[2, 4][..], &[2, 4, 8]] {
-        let n_ready = || twins.deployments.latest(OURS, "frozen")["status"]["readyReplicas"].as_u64();
-        until("the new pods", || n_ready() >= sizes.last().copied());
-        let n_reads = twins.stub.n_reads("frozen");
-        until("the sample to be read again", || twins.stub.n_reads("frozen") > n_reads + 3);
-        assert_eq!(twins.deployments.sizes(OURS, "frozen"), sizes);
-        twins.stub.freeze("frozen", if sizes.len() == 2 { 2 * UNIT } else { UNIT });
+/// Kubernetes would go on growing on the one sample, at each reconcile. `sizes` are the first and one for each sample.
+fn a_sample_is_acted_on_once(twins: &Twins, name: &str, target: Value, value: u64, sizes: [u64; 3]) {
+    let metric = scenarios::external(json!({"name": name}), target);
+    let behavior = json!({"scaleUp": {"policies": [policy("Pods", 5, 1)]}});
+    for n_samples in 1..sizes.len() {
+        twins.stub.freeze(name, value);
+        if n_samples == 1 {
+            twins.create(TWINS[1], name, json!({"maxReplicas": 20, "metrics": [metric], "behavior": behavior}));
+        }
+        let n_ready = || twins.deployments.latest(OURS, name)["status"]["readyReplicas"].as_u64();
+        until("the new pods", || n_ready() >= Some(sizes[n_samples]));
+        let n_reads = twins.stub.n_reads(name);
+        until("the sample to be read again", || twins.stub.n_reads(name) > n_reads + 3);
+        assert_eq!(twins.deployments.sizes(OURS, name), sizes[..=n_samples], "{name}");
     }
 }
 
