@@ -68,6 +68,8 @@ fn measure(
         let names: Vec<_> = (0..count).map(|number| format!("web-{round}-{number}")).collect();
         lab.create(names.iter().flat_map(|name| [deployment(name, 1, template.clone()), hpa(name, 1, 2)]))?;
         wait_for("every HPA to have metrics", 300, || lab.n_active_hpas().ok().filter(|n| *n == names.len()))?;
+        // A container that has just started is sampled out of turn, which would flatter both.
+        std::thread::sleep(if real { 2 * LOOP } else { Duration::ZERO });
         seconds.extend(step_all(&lab, &names, real)?);
         lab.kubectl("delete hpa,deployments --all --wait=false")?;
     }
