@@ -84,6 +84,13 @@ impl Answer {
     }
 }
 
+/// [`explain`] without the search for fixes, which is most of its cost.
+pub fn explain_without_fixes(input: &Input, settings: &Settings, target: &Target) -> Result<Answer, Box<Diagnostic>> {
+    let (subject, pod_name) = Subject::find(input, settings, target)?;
+    let trial = subject.try_on(input, settings, pod_name.as_ref())?;
+    Ok(Answer { n_stuck: trial.n_stuck, ..trial.answer })
+}
+
 /// For a pod of the input: against the cluster as the input has it. For a workload: its first pod that the plan
 /// leaves Pending, else its first pod. The name of a pod that a plan makes up stands for that pod in the plan.
 pub fn explain(

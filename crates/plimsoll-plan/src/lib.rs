@@ -13,7 +13,7 @@ use plimsoll_model::Str;
 use plimsoll_scheduler::Profiles;
 
 pub use autoscaler::{find_autoscaler, situation};
-pub use explain::{Answer, Eviction, Outcome, Target, explain};
+pub use explain::{Answer, Eviction, Outcome, Target, explain, explain_without_fixes};
 pub use fixes::{Edit, Fix};
 pub use plan::{NodeLoad, Plan, PlannedPod, Preempted, Refusal, Settled, WorkloadId, WorkloadPlan, settle};
 

@@ -80,7 +80,12 @@ fn replay(share: usize, n_shares: usize) -> usize {
                 namespace: Some(pod.meta().namespace.clone()),
             };
             cluster.objects.push(pod);
-            let answer = plimsoll_plan::explain(&cluster, &settings, &target, &mut |_, _| {}).unwrap();
+            // Some also go through the search for fixes, which must cope with any cluster and change no answer.
+            let answer = match n_steps % 25 {
+                0 => plimsoll_plan::explain(&cluster, &settings, &target, &mut |_, _| {}),
+                _ => plimsoll_plan::explain_without_fixes(&cluster, &settings, &target),
+            };
+            let answer = answer.unwrap();
             check(step, &answer, &format!("seed {} {}", case["seed"], target.name));
             cluster.objects.pop();
             let victims = answer.preemption.map(|eviction| eviction.victims).unwrap_or_default();

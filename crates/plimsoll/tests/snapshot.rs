@@ -62,7 +62,7 @@ fn usual(path: &str) -> Answer {
     let node = json!({"metadata": {"name": "a", "uid": "a"}, "status": {"allocatable": {"pods": "9"}}});
     match path {
         "/version" => Some((200, json!({"gitVersion": "v1.34.3"}))),
-        _ if path.contains("/nodes?") => page(&[node], ""),
+        _ if path.contains("/v1/nodes?") => page(&[node], ""),
         _ => page(&[], ""),
     }
 }
@@ -89,7 +89,7 @@ fn a_failed_page_is_asked_for_again_and_an_expired_token_restarts_the_list() {
         ("=new", page(&[pod("a")], "")),
     ];
     let cluster = Cluster::new(move |path| {
-        let (token, answer) = path.contains("/pods?").then(|| script.remove(0))?;
+        let (token, answer) = path.contains("/v1/pods?").then(|| script.remove(0))?;
         if path.ends_with(token) { answer } else { refusal(400) }
     });
     let text = cluster.run("snapshot -o json", 0, &["wrote 1 node, 2 pods and 0 other objects"]);
@@ -154,7 +154,7 @@ fn the_file_is_private_and_a_link_to_it_stays() {
 
 #[test]
 fn files_go_on_top_in_the_namespace_of_the_context() {
-    let cluster = Cluster::new(|path| page(&[pod("p")], "").filter(|_| path.contains("/pods?")));
+    let cluster = Cluster::new(|path| page(&[pod("p")], "").filter(|_| path.contains("/v1/pods?")));
     cluster.write("p.yaml", "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: d}]}}");
     let n_scheduled = |text: String| serde_json::from_str::<Value>(&text).unwrap()["summary"]["scheduled"].clone();
     assert_eq!(n_scheduled(cluster.run("plan --live -f p.yaml -o json", 0, &["Pod/p replaces the one at http"])), 1);
@@ -167,7 +167,7 @@ fn files_go_on_top_in_the_namespace_of_the_context() {
 fn a_fault_in_a_live_object_names_it_and_no_line() {
     let mut odd = pod("odd");
     odd["status"] = json!({"phase": "Dreaming"});
-    let cluster = Cluster::new(move |path| page(&[odd.clone()], "").filter(|_| path.contains("/pods?")));
+    let cluster = Cluster::new(move |path| page(&[odd.clone()], "").filter(|_| path.contains("/v1/pods?")));
     cluster.run("plan --live", 2, &["Pod/odd: status.phase", ", namespace shop\n"]);
 }
 
