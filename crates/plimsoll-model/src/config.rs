@@ -139,6 +139,21 @@ pub struct PluginArgs {
     pub default_constraints: Option<Vec<TopologySpreadConstraint>>,
     pub hard_pod_affinity_weight: i32,
     pub ignore_preferred_terms_of_existing_pods: bool,
+    pub load: LoadAwareArgs,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LoadAwareArgs {
+    /// A node whose last sample is older counts by its requests.
+    pub max_sample_age: Duration,
+    /// For CPU and memory, in percent of allocatable.
+    pub hard_limit: [Option<u8>; 2],
+}
+
+impl Default for LoadAwareArgs {
+    fn default() -> Self {
+        Self { max_sample_age: Duration::from_secs(180), hard_limit: [None; 2] }
+    }
 }
 
 impl Default for PluginArgs {
@@ -153,6 +168,7 @@ impl Default for PluginArgs {
             default_constraints: None,
             hard_pod_affinity_weight: 1,
             ignore_preferred_terms_of_existing_pods: false,
+            load: LoadAwareArgs::default(),
         }
     }
 }

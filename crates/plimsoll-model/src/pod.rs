@@ -6,6 +6,7 @@ use crate::{
 };
 
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
+pub const OWN_SCHEDULER: &str = "plimsoll";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pod {

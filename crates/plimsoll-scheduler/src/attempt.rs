@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 
+use plimsoll_load::Outlook;
 use plimsoll_model::{Key, Pod, Selector, stable_hash};
 
 use crate::class::Class;
 use crate::failure::Reason;
 use crate::kernel::{Isa, Scores};
 use crate::plugins::node_resources::Room;
-use crate::plugins::{Scored, inter_pod_affinity, volume_restrictions};
+use crate::plugins::{Scored, inter_pod_affinity, load_aware, volume_restrictions};
 use crate::profile::Profile;
 use crate::sets::{NodeId, NodeSet, Tiers};
 use crate::sieve::Sieve;
@@ -24,15 +25,38 @@ pub(crate) struct Attempt<'a> {
     pub(crate) exclusive_claims: Vec<Key>,
     /// Trials adjust this as they take pods away and put them back.
     pub(crate) exclusive_claims_in_use: Cell<i32>,
+    /// What the pod is expected to use, if load has a say.
+    pub(crate) outlook: Option<Outlook>,
 }
 
 impl<'a> Attempt<'a> {
-    pub(crate) fn new(pod: &'a Pod, class: &'a Class, profile: &'a Profile, cluster: &Cluster) -> Self {
+    pub(crate) fn new(pod: &'a Pod, class: &'a Class, profile: &'a Profile, cluster: &mut Cluster) -> Self {
+        let outlook = load_aware::outlook(pod, class.shape.non_zero(), profile, cluster);
         let exclusive_claims =
             if class.has_volumes { volume_restrictions::exclusive_claims(pod, cluster) } else { Vec::new() };
         let n_in_use = exclusive_claims.iter().filter(|claim| cluster.attachments.is_used(claim)).count();
         let held_terms = cluster.census.terms_matching(&pod.meta.namespace, &pod.meta.labels);
-        Self { pod, class, profile, held_terms, exclusive_claims, exclusive_claims_in_use: Cell::new(n_in_use as i32) }
+        Self {
+            pod,
+            class,
+            profile,
+            held_terms,
+            exclusive_claims,
+            exclusive_claims_in_use: Cell::new(n_in_use as i32),
+            outlook,
+        }
+    }
+
+    /// `None` unless load is scored, in place of requests.
+    pub(crate) fn load_weight(&self) -> Option<i64> {
+        self.outlook.as_ref()?;
+        self.profile.scores.iter().find(|(plugin, _)| *plugin == Plugin::LoadAware).map(|(_, weight)| *weight)
+    }
+
+    pub(crate) fn weigh(&self, plugin: Plugin, weight: i64) -> impl Fn(i64) -> i64 + use<> {
+        let yields =
+            plugin == Plugin::PodTopologySpread && self.class.spread.system_defaults && self.load_weight().is_some();
+        move |score| if yields { score * weight / load_aware::DEFAULT_SPREAD_DIVISOR } else { score * weight }
     }
 
     pub(crate) fn pre_filter(&self, cluster: &Cluster) -> Result<(), Failure> {
@@ -136,10 +160,11 @@ impl<'a> Attempt<'a> {
         }
         let mut bonuses: Option<Tiers<i64>> = None;
         for &(plugin, weight) in &self.profile.scores {
+            let weigh = self.weigh(plugin, weight);
             match (Plugin::score(plugin, self, cluster, &feasible), &mut bonuses) {
-                (Scored::Tiers(tiers), None) if tiers.len() > 1 => bonuses = Some(tiers.map(|score| score * weight)),
+                (Scored::Tiers(tiers), None) if tiers.len() > 1 => bonuses = Some(tiers.map(weigh)),
                 (Scored::Tiers(tiers), Some(sum)) if tiers.len() > 1 => {
-                    sum.combine(&tiers, 0, |sum, it| sum + it * weight)
+                    sum.combine(&tiers, 0, |sum, it| sum + weigh(it))
                 }
                 // What is the same for all nodes cannot change the winner.
                 _ => {}
@@ -150,9 +175,10 @@ impl<'a> Attempt<'a> {
             NodeId::new((stable_hash(&self.pod.meta.name.as_bytes()) % cluster.nodes.n_slots() as u64) as usize);
         let bonuses = bonuses.unwrap_or_else(|| Tiers::uniform(feasible, 0));
         let mut best: Option<(i64, usize, i32, &NodeSet)> = None;
+        let most = self.load_weight().map_or(self.profile.resources.most(), |weight| 100 * weight);
         for (bonus, nodes) in bonuses.iter() {
             let to_beat = best.map_or(-1, |(total, ..)| total - bonus);
-            if to_beat >= self.profile.resources.most() {
+            if to_beat >= most {
                 break;
             }
             if let Some((block, score)) =

@@ -4,11 +4,12 @@ use foldhash::HashMap;
 use plimsoll_model::{Key, Port, Requirement, Selector, Str, Taint};
 
 use crate::attempt::Attempt;
+use crate::kernel::Scores;
 use crate::plugins::Scored;
 use crate::sets::NodeId;
 use crate::sieve::Sieve;
 use crate::state::{Cluster, QuestionId, TermId};
-use crate::{Decision, Plugin, Reason};
+use crate::{Decision, Load, Plugin, Reason};
 
 #[derive(Clone, Debug)]
 pub struct Explanation {
@@ -20,6 +21,8 @@ pub struct Explanation {
 pub struct NodeReport {
     pub name: Str,
     pub verdict: Verdict,
+    /// Without the pod. `None` if load had no say.
+    pub load: Option<Load>,
 }
 
 #[derive(Clone, Debug)]
@@ -55,6 +58,12 @@ pub enum Cause {
         requested: i64,
         free: i64,
         allocatable: i64,
+    },
+    /// With the pod, the node is expected to use this much of the resource.
+    Load {
+        resource: Str,
+        percent: u32,
+        limit: u8,
     },
     VolumeTaken {
         volume: Str,
@@ -125,11 +134,20 @@ impl Witnesses {
 
 pub(crate) fn untried(cluster: &Cluster) -> Vec<NodeReport> {
     let nodes = &cluster.nodes;
-    nodes.all.iter().map(|node| NodeReport { name: nodes.name(node).clone(), verdict: Verdict::NotTried }).collect()
+    nodes
+        .all
+        .iter()
+        .map(|node| NodeReport { name: nodes.name(node).clone(), verdict: Verdict::NotTried, load: None })
+        .collect()
 }
 
 /// `sieve` is the recorded result of the filters.
-pub(crate) fn reports(attempt: &Attempt<'_>, cluster: &Cluster, sieve: &Sieve) -> Vec<NodeReport> {
+pub(crate) fn reports(
+    attempt: &Attempt<'_>,
+    cluster: &Cluster,
+    sieve: &Sieve,
+    by_load: Option<&Scores>,
+) -> Vec<NodeReport> {
     let (profile, shape) = (attempt.profile, &attempt.class.shape);
     let scored: Vec<_> =
         profile.scores.iter().map(|&(it, weight)| (it, weight, it.score(attempt, cluster, &sieve.alive))).collect();
@@ -137,13 +155,17 @@ pub(crate) fn reports(attempt: &Attempt<'_>, cluster: &Cluster, sieve: &Sieve) -
         let ledger = cluster.resources.ledger(node);
         let scores = scored.iter().filter_map(|(plugin, weight, scored)| {
             let score = match (plugin, scored) {
+                (Plugin::LoadAware, _) => return Some((*plugin, by_load?.get(node).into())),
+                (Plugin::NodeResourcesFit | Plugin::NodeResourcesBalancedAllocation, _) if by_load.is_some() => {
+                    return None;
+                }
                 (Plugin::NodeResourcesFit, _) => profile.resources.fit(shape, ledger),
                 (Plugin::NodeResourcesBalancedAllocation, _) => profile.resources.balance(shape, ledger)?,
                 (_, Scored::Skipped) => return None,
                 (_, Scored::Uniform(score)) => *score,
                 (_, Scored::Tiers(tiers)) => tiers.value_of(node)?,
             };
-            Some((*plugin, score * weight))
+            Some((*plugin, attempt.weigh(*plugin, *weight)(score)))
         });
         scores.collect()
     };
@@ -165,7 +187,11 @@ pub(crate) fn reports(attempt: &Attempt<'_>, cluster: &Cluster, sieve: &Sieve) -
                 }
             }
         };
-        NodeReport { name: cluster.nodes.name(node).clone(), verdict }
+        NodeReport {
+            name: cluster.nodes.name(node).clone(),
+            verdict,
+            load: attempt.outlook.map(|_| cluster.loads.nodes[node.index()]),
+        }
     };
     cluster.nodes.all.iter().map(report).collect()
 }

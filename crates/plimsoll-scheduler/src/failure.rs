@@ -35,6 +35,8 @@ pub enum Reason {
     PodAffinity,
     PodAntiAffinity,
     ExistingAntiAffinity,
+    /// LoadAware's hard limit on this resource.
+    LoadLimit(Str),
     PreemptionNotHelpful,
     NoVictims,
 }
@@ -93,6 +95,7 @@ impl fmt::Display for Reason {
             Self::PodAffinity => "node(s) didn't match pod affinity rules",
             Self::PodAntiAffinity => "node(s) didn't match pod anti-affinity rules",
             Self::ExistingAntiAffinity => "node(s) didn't satisfy existing pods anti-affinity rules",
+            Self::LoadLimit(resource) => return write!(f, "node(s) would exceed the {resource} load limit"),
             Self::PreemptionNotHelpful => "Preemption is not helpful for scheduling",
             Self::NoVictims => "No preemption victims found for incoming pod",
         })

@@ -31,4 +31,4 @@ pub use queue::Queue;
 pub use scheduler::{Decision, Scheduler, Usage};
 pub use sets::NodeId;
 pub use shadow::{Agreement, Judgement, Shadow};
-pub use state::{PodId, Storage};
+pub use state::{Load, PodId, Storage};

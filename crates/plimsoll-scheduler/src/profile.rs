@@ -1,8 +1,10 @@
 //! Which plugins run, in what order and with what weight, merged from a configuration as kube-scheduler does.
 
+use std::time::Duration;
+
 use plimsoll_model::{
-    DEFAULT_SCHEDULER, Extender, ExtensionPoint, MAX_PLUGIN_WEIGHT, PluginArgs, PluginSet, ProfileConfiguration,
-    SchedulerConfiguration, Str,
+    DEFAULT_SCHEDULER, Extender, ExtensionPoint, MAX_PLUGIN_WEIGHT, OWN_SCHEDULER, PluginArgs, PluginSet,
+    ProfileConfiguration, SchedulerConfiguration, Str,
 };
 
 use crate::Plugin;
@@ -52,7 +54,7 @@ impl Default for Profiles {
             is_kubelet: true,
             ..built_in("", &[])
         };
-        Self(vec![kubelet, built_in(DEFAULT_SCHEDULER, &[]), built_in("plimsoll", &[NodeOs])])
+        Self(vec![kubelet, built_in(DEFAULT_SCHEDULER, &[]), built_in(OWN_SCHEDULER, &[])])
     }
 }
 
@@ -77,6 +79,21 @@ impl Profiles {
         self.0.iter().filter(|profile| !profile.is_kubelet).map(|profile| &profile.name)
     }
 
+    /// Whether the profile of this name filters or scores with the plugin.
+    pub fn uses(&self, profile: &str, plugin: Plugin) -> bool {
+        self.find(profile).is_some_and(|i| self.0[i].uses(plugin))
+    }
+
+    /// All profiles share one view of the nodes' load, so the first that sets this sets it for all.
+    pub fn max_sample_age(&self) -> Duration {
+        let usual = plimsoll_model::LoadAwareArgs::default().max_sample_age;
+        self.0.iter().map(|it| it.args.load.max_sample_age).find(|age| *age != usual).unwrap_or(usual)
+    }
+
+    pub(crate) fn has_load_limit(&self) -> bool {
+        self.0.iter().any(|it| it.args.load.hard_limit != [None; 2])
+    }
+
     pub(crate) fn find(&self, name: &str) -> Option<usize> {
         self.0.iter().position(|profile| profile.name == name && !profile.is_kubelet)
     }
@@ -87,6 +104,10 @@ impl Profiles {
 }
 
 impl Profile {
+    pub(crate) fn uses(&self, plugin: Plugin) -> bool {
+        self.filters.contains(&plugin) || self.scores.iter().any(|(other, _)| *other == plugin)
+    }
+
     fn new(config: &ProfileConfiguration, extenders: &[Extender]) -> Result<Self, ProfileError> {
         Self::resolve(config, extenders)
             .map_err(|problem| ProfileError { profile: config.scheduler_name.clone(), problem })
@@ -155,7 +176,8 @@ fn set_at(point: ExtensionPoint, config: &ProfileConfiguration) -> Result<(Weigh
 
 fn multi_point(config: &ProfileConfiguration) -> Result<Weighted, String> {
     let (enabled, disables) = set_at(ExtensionPoint::MultiPoint, config)?;
-    let mut plugins: Weighted = Plugin::defaults().filter(|(plugin, _)| !disables(*plugin)).collect();
+    let mut plugins: Weighted =
+        Plugin::defaults(&config.scheduler_name).filter(|(plugin, _)| !disables(*plugin)).collect();
     for (plugin, weight) in enabled {
         match plugins.iter_mut().find(|(other, _)| *other == plugin) {
             Some(default) => default.1 = weight,

@@ -55,8 +55,10 @@ impl Hopes {
         };
         let gave = |test: fn(&Reason) -> bool| rejections.counts.iter().any(|(reason, _)| test(reason));
         // When the last of its peers goes, a pod with affinity for its own kind may be the first again.
-        let pods =
-            gave(|reason| reason.eviction_may_help() || matches!(reason, Reason::PodAffinity | Reason::SpreadLabel));
+        let pods = gave(|reason| {
+            reason.eviction_may_help()
+                || matches!(reason, Reason::PodAffinity | Reason::SpreadLabel | Reason::LoadLimit(_))
+        });
         // Preemption sees past the first filter that failed, so a later one may be what stops it.
         let hidden = matches!(failure, Failure::Unfit { preemption: Preemption::Useless(still), .. }
             if still.counts.iter().any(|(reason, _)| reason.is_about_storage()));

@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
+use plimsoll_load::Forecast;
 use plimsoll_model::{CsiNode, Node, Object, PODS, Pod, PodSpec, Str, Volume};
 
 use crate::attempt::Attempt;
 use crate::class::Classes;
-use crate::plugins::volume_binding;
+use crate::plugins::{load_aware, volume_binding};
 use crate::score_cache::ScoreCache;
 use crate::state::{Cluster, FIXED, NodeRule, Resource};
 use crate::{ClaimBinding, Explanation, Failure, NodeId, NodeReport, PodId, Profiles, Rejections, Storage};
@@ -34,11 +35,18 @@ pub struct Scheduler {
     pub(crate) cluster: Cluster,
     pub(crate) classes: Classes,
     pub(crate) scores: ScoreCache,
+    load_scores: load_aware::Table,
 }
 
 impl Scheduler {
     pub fn new(profiles: Profiles) -> Self {
-        Self { profiles, cluster: Cluster::default(), classes: Classes::default(), scores: ScoreCache::default() }
+        let (cluster, classes, scores, load_scores) = Default::default();
+        Self { profiles, cluster, classes, scores, load_scores }
+    }
+
+    /// What LoadAware goes by until the next call. Pods that come and go in between are counted at once.
+    pub fn set_forecast(&mut self, forecast: Arc<Forecast>) {
+        self.cluster.set_forecast(forecast, self.profiles.max_sample_age());
     }
 
     /// Adds an object, or replaces the one with its name. Pods have methods of their own, and are passed over here,
@@ -117,12 +125,13 @@ impl Scheduler {
         }
         let isa = self.scores.isa;
         let scores = self.scores.scores(&class.shape, &profile.resources, cluster);
+        let by_load = self.load_scores.scores(&attempt, cluster, isa);
         if let Some(reports) = reports {
             let sieve = attempt.filter(cluster, &scores.fits, true);
-            *reports = explanation::reports(&attempt, cluster, &sieve);
+            *reports = explanation::reports(&attempt, cluster, &sieve, by_load.as_deref());
         }
         let feasible = attempt.filter(cluster, &scores.fits, false).alive;
-        if let Some(node) = attempt.choose(cluster, feasible, scores, isa) {
+        if let Some(node) = attempt.choose(cluster, feasible, by_load.unwrap_or(scores), isa) {
             return Decision::Bind(node);
         }
 

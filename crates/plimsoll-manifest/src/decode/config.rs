@@ -162,6 +162,13 @@ fn read_args(plugin: &str, value: Value<'_>, args: &mut PluginArgs) {
             args.hard_pod_affinity_weight = value.get("hardPodAffinityWeight").int(0..=100).unwrap_or(1);
             args.ignore_preferred_terms_of_existing_pods = value.get("ignorePreferredTermsOfExistingPods").flag();
         }
+        "LoadAware" => {
+            let age =
+                value.only(&Fields::new(&["apiVersion", "kind", "maxSampleAge", "hardLimit"])).get("maxSampleAge");
+            args.load.max_sample_age = age.duration().filter(|it| !it.is_zero()).unwrap_or(args.load.max_sample_age);
+            let limit = value.get("hardLimit").only(&Fields::new(&["cpu", "memory"]));
+            args.load.hard_limit = ["cpu", "memory"].map(|resource| limit.get(resource).int(1..=100));
+        }
         "VolumeBinding" if !value.get("shape").is_null() => {
             value.get("shape").warn("scoring by storage capacity is not supported, so this has no effect", "remove it");
         }

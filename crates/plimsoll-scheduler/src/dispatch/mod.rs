@@ -83,6 +83,14 @@ impl Dispatcher {
         &self.scheduler
     }
 
+    /// See [`Scheduler::set_forecast`].
+    pub fn handle_forecast(&mut self, forecast: Arc<plimsoll_load::Forecast>) {
+        self.scheduler.set_forecast(forecast);
+        if self.scheduler.profiles.has_load_limit() {
+            self.waiting.queue.handle_change(Change::Pods);
+        }
+    }
+
     /// An unbound pod with a `problem` is reported and not placed, since what was not understood may be a constraint.
     pub fn handle_applied(&mut self, object: &Object, problem: Option<String>, now: Duration) {
         match object {

@@ -6,6 +6,7 @@
 
 mod coarse;
 mod exact;
+mod load;
 mod scores;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,8 @@ use std::sync::LazyLock;
 
 pub(crate) use exact::MAX_EXACT;
 use exact::{fit_all, score_all, score_some};
+use load::score_load;
+pub(crate) use load::{LoadBlock, LoadFormula, STEEPNESS};
 pub(crate) use scores::Scores;
 use scores::best_block;
 
@@ -168,5 +171,6 @@ impl Isa {
     dispatch!(fit_all(blocks: &[exact::Block], least_free: &[[f64; 2]], formula: &Formula, fits: &mut [u64]));
     dispatch!(score_all(blocks: &[exact::Block], formula: &Formula, scores: &mut Scores));
     dispatch!(score_some(blocks: &[exact::Block], formula: &Formula, nodes: &[NodeId], scores: &mut Scores));
+    dispatch!(pub(crate) score_load(blocks: &[LoadBlock], pod: &LoadFormula, versions: &mut [u64], scores: &mut Scores));
     dispatch!(pub(crate) best_block(columns: &Columns, scores: &mut Scores, nodes: &[u64], start: usize, to_beat: i32) -> Option<(usize, i32)>);
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod image_locality;
 pub(crate) mod inter_pod_affinity;
+pub(crate) mod load_aware;
 pub(crate) mod node_affinity;
 mod node_identity;
 mod node_ports;
@@ -16,6 +17,7 @@ mod volume_zone;
 use std::fmt;
 
 use plimsoll_model::ExtensionPoint::{self, *};
+use plimsoll_model::OWN_SCHEDULER;
 
 use crate::attempt::Attempt;
 use crate::explanation::{Cause, Witnesses};
@@ -49,10 +51,12 @@ pub enum Plugin {
     DefaultBinder,
     /// Plimsoll's own: honours `spec.os`.
     NodeOs,
+    /// Plimsoll's own: scores by measured and expected usage.
+    LoadAware,
 }
 
 /// In the order of the variants, which is kube-scheduler's: name, default weight, extension points.
-const PLUGINS: [(Plugin, &str, i32, &[ExtensionPoint]); 20] = [
+const PLUGINS: [(Plugin, &str, i32, &[ExtensionPoint]); 21] = [
     (Plugin::SchedulingGates, "SchedulingGates", 0, &[PreEnqueue]),
     (Plugin::PrioritySort, "PrioritySort", 0, &[QueueSort]),
     (Plugin::NodeUnschedulable, "NodeUnschedulable", 0, &[Filter]),
@@ -73,6 +77,7 @@ const PLUGINS: [(Plugin, &str, i32, &[ExtensionPoint]); 20] = [
     (Plugin::ImageLocality, "ImageLocality", 1, &[Score]),
     (Plugin::DefaultBinder, "DefaultBinder", 0, &[Bind]),
     (Plugin::NodeOs, "NodeOS", 0, &[Filter]),
+    (Plugin::LoadAware, "LoadAware", 2, &[Filter, Score]),
 ];
 
 /// A plugin's normalised scores, from 0 to 100, for the feasible nodes.
@@ -96,8 +101,10 @@ impl Plugin {
         PLUGINS.iter().find(|entry| entry.1 == name).map(|entry| entry.0)
     }
 
-    pub(crate) fn defaults() -> impl Iterator<Item = (Self, i32)> {
-        PLUGINS.iter().filter(|entry| entry.0 != Self::NodeOs).map(|entry| (entry.0, entry.2))
+    /// Those that a profile of this name starts from.
+    pub(crate) fn defaults(profile: &str) -> impl Iterator<Item = (Self, i32)> {
+        let is_default = move |plugin| plugin < Self::NodeOs || profile == OWN_SCHEDULER && plugin <= Self::LoadAware;
+        PLUGINS.iter().filter(move |entry| is_default(entry.0)).map(|entry| (entry.0, entry.2))
     }
 
     pub(crate) fn extends(self, point: ExtensionPoint) -> bool {
@@ -139,6 +146,7 @@ impl Plugin {
             Self::NodeResourcesFit => node_resources::filter(attempt, cluster, room, sieve),
             Self::PodTopologySpread => pod_topology_spread::filter(attempt, cluster, sieve),
             Self::InterPodAffinity => inter_pod_affinity::filter(attempt, cluster, sieve),
+            Self::LoadAware => load_aware::filter(attempt, cluster, sieve),
             _ if !attempt.class.has_volumes => {}
             Self::VolumeRestrictions => volume_restrictions::filter(attempt, cluster, sieve),
             Self::NodeVolumeLimits => node_volume_limits::filter(attempt, cluster, sieve),
@@ -148,7 +156,7 @@ impl Plugin {
         }
     }
 
-    /// The two resource plugins are not here: their scores are not normalised, so they come from the score cache.
+    /// LoadAware and the two resource plugins are not here: their scores are not normalised, so they come from tables.
     pub(crate) fn score(self, attempt: &Attempt<'_>, cluster: &Cluster, feasible: &NodeSet) -> Scored {
         match self {
             Self::TaintToleration => taint_toleration::score(attempt, cluster, feasible),
@@ -172,6 +180,7 @@ impl Plugin {
         match self {
             Self::TaintToleration => taint_toleration::causes(attempt, cluster, node),
             Self::NodeAffinity => node_affinity::causes(reason, attempt, cluster, node),
+            Self::LoadAware => load_aware::causes(reason, attempt, cluster, node),
             Self::NodePorts => node_ports::causes(attempt, cluster, node),
             Self::NodeResourcesFit => node_resources::causes(reason, attempt, cluster, node),
             Self::VolumeRestrictions => volume_restrictions::causes(reason, attempt, cluster, node, witnesses),

@@ -36,6 +36,10 @@ impl Shape {
         Self { profile: profile_idx, demand, checked }
     }
 
+    pub(crate) fn non_zero(&self) -> [i64; 2] {
+        self.demand.non_zero
+    }
+
     /// The resources that must be free, each with its amount.
     fn needs(&self) -> impl Iterator<Item = (Resource, i64)> {
         let fixed = self.demand.fixed.into_iter().enumerate().map(|(i, amount)| (Resource::Fixed(i), amount));

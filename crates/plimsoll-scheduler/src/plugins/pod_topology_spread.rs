@@ -16,7 +16,7 @@ pub(crate) struct Compiled {
     pub(crate) hard: Vec<Constraint>,
     soft: Vec<Constraint>,
     /// The system's defaults overlook a missing label, where any other constraint gives the node no score.
-    system_defaults: bool,
+    pub(crate) system_defaults: bool,
 }
 
 pub(crate) struct Constraint {

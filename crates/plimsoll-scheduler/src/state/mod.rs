@@ -4,6 +4,7 @@ mod attachments;
 mod census;
 mod holdings;
 mod ledger;
+mod loads;
 mod matcher;
 mod node_rules;
 mod nodes;
@@ -25,6 +26,8 @@ pub(crate) use attachments::{Attachments, Driver, Source};
 pub(crate) use census::{Census, Force, Group, GroupId, Question, QuestionId, TermId};
 use holdings::Holdings;
 pub(crate) use ledger::{Demand, FIXED, Ledger, Resource};
+pub use loads::Load;
+use loads::Loads;
 pub(crate) use matcher::PodMatcher;
 pub(crate) use node_rules::{NodeRule, NodeRules, RuleId};
 pub(crate) use nodes::Nodes;
@@ -59,6 +62,7 @@ pub(crate) struct Cluster {
     pub(crate) nodes: Nodes,
     pub(crate) rules: NodeRules,
     pub(crate) resources: Resources,
+    pub(crate) loads: Loads,
     pub(crate) census: Census,
     pub(crate) ports: Holdings<(u16, Protocol), Port>,
     pub(crate) disks: Holdings<(DiskKind, Str), Disk>,

@@ -41,6 +41,9 @@ pub(super) fn cause(cause: &Cause) -> String {
                 [requested - free, *requested, *free, *allocatable].map(|it| amount(resource, it));
             format!("is {short} {resource} short: the pod needs {requested}, and {free} of {all} is free")
         }
+        Cause::Load { resource, percent, limit } => {
+            format!("would use {percent}% of its {resource}, and the limit is {limit}%")
+        }
         Cause::VolumeTaken { volume, pod } => format!("the volume {volume} is in use by {pod}"),
         Cause::VolumeLimit { driver, limit } => {
             format!("{driver} can attach no more than {}", counted(*limit as usize, "volume"))

@@ -10,7 +10,7 @@ use clap::{Args, ValueHint};
 use plimsoll_client::Source;
 use plimsoll_live::{Election, Listen, Settings};
 use plimsoll_manifest::{Diagnostic, Input, Options};
-use plimsoll_model::{ClientConnection, DEFAULT_SCHEDULER, LeaderElection, SchedulerConfiguration, Str};
+use plimsoll_model::{ClientConnection, DEFAULT_SCHEDULER, LeaderElection, OWN_SCHEDULER, SchedulerConfiguration, Str};
 use plimsoll_scheduler::{Plugin, Profiles};
 
 use self::parts::{AutoscalerArgs, MetricsArgs, Part};
@@ -18,7 +18,6 @@ use crate::args::duration;
 use crate::{Stop, render};
 
 const THEIRS: &str = "Flags of kube-scheduler";
-const OWN_PROFILE: &str = "plimsoll";
 
 #[derive(Args)]
 pub(crate) struct RunArgs {
@@ -144,7 +143,7 @@ fn settings(args: &RunArgs, config: Option<SchedulerConfiguration>) -> anyhow::R
     let mut served: Vec<Str> = match &config {
         Some(config) if config.profiles.is_empty() => vec![DEFAULT_SCHEDULER.into()],
         Some(config) => config.profiles.iter().map(|profile| profile.scheduler_name.clone()).collect(),
-        None => vec![OWN_PROFILE.into()],
+        None => vec![OWN_SCHEDULER.into()],
     };
     if args.replace_kube_scheduler && !served.contains(&DEFAULT_SCHEDULER.into()) {
         served.push(DEFAULT_SCHEDULER.into());
