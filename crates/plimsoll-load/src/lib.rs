@@ -4,15 +4,17 @@
 //! and then, hands it to [`Model::observe`], and gives the scheduler the [`Model::forecast`] that follows. All times are
 //! since the Unix epoch.
 
+mod checkpoint;
 mod forecast;
 mod history;
 mod model;
 mod round;
 mod workload;
 
+pub use checkpoint::CheckpointError;
 pub use forecast::{Forecast, N_SPANS, NodeLoad, Outlook, SPANS, Span};
 pub use model::Model;
-pub use round::Round;
+pub use round::{Round, amounts_of};
 pub use workload::WorkloadId;
 
 /// Millicores, and bytes.

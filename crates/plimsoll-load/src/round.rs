@@ -1,7 +1,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use plimsoll_model::{CPU, MEMORY, Phase, Pod, PodSpec, Shared, Str};
+use plimsoll_model::{CPU, MEMORY, Phase, Pod, PodSpec, ResourceList, Shared, Str};
 
 use crate::{Amounts, WorkloadId};
 
@@ -28,6 +28,12 @@ pub(crate) struct PodSample {
     pub(crate) requests: Amounts,
     pub(crate) usage: Option<Amounts>,
     pub(crate) is_young: bool,
+}
+
+/// The sum over a pod's containers, or a node's one list. `None` if a figure is missing, which is not the same as idle.
+pub fn amounts_of<'a>(lists: impl IntoIterator<Item = &'a ResourceList>) -> Option<Amounts> {
+    let each = lists.into_iter().map(|it| Some([it.get(CPU)?.milli() as f32, it.get(MEMORY)?.units() as f32]));
+    each.reduce(|a, b| Some([a?[0] + b?[0], a?[1] + b?[1]]))?.filter(is_sound)
 }
 
 fn is_sound(usage: &Amounts) -> bool {

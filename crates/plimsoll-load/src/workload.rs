@@ -6,17 +6,20 @@ pub struct WorkloadId(pub(crate) u64);
 
 impl WorkloadId {
     pub fn new(namespace: &str, kind: &str, name: &str) -> Self {
-        // FNV-1a.
-        let bytes = [namespace, kind, name].into_iter().flat_map(|part| part.bytes().chain([b'/']));
-        Self(bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)))
+        Self(fnv1a([namespace, kind, name].into_iter().flat_map(|part| part.bytes().chain([b'/']))))
+    }
+
+    pub fn of(pod: &Meta) -> Self {
+        let (kind, name) = Self::kind_and_name(pod);
+        Self::new(&pod.namespace, kind, name)
     }
 
     /// A Deployment and a CronJob are known by the names that they give to what they own.
-    pub fn of(pod: &Meta) -> Self {
+    pub fn kind_and_name(pod: &Meta) -> (&str, &str) {
         let Some(owner) = pod.controller.as_ref().filter(|owner| owner.kind != "Node") else {
-            return Self::new(&pod.namespace, "Pod", &pod.name);
+            return ("Pod", &pod.name);
         };
-        let (kind, name) = match (owner.kind.as_str(), owner.name.rsplit_once('-')) {
+        match (owner.kind.as_str(), owner.name.rsplit_once('-')) {
             ("ReplicaSet", Some((name, hash)))
                 if pod.labels.get(POD_TEMPLATE_HASH_LABEL).is_some_and(|it| it == hash) =>
             {
@@ -26,7 +29,10 @@ impl WorkloadId {
                 ("CronJob", name)
             }
             (kind, _) => (kind, owner.name.as_str()),
-        };
-        Self::new(&pod.namespace, kind, name)
+        }
     }
+}
+
+pub(crate) fn fnv1a(bytes: impl Iterator<Item = u8>) -> u64 {
+    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }

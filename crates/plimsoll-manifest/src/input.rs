@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use plimsoll_model::{Key, Object, SchedulerConfiguration, Str, Workload, format_str, name_suffix, stable_hash};
+use plimsoll_model::{
+    Checkpoint, Key, Object, SchedulerConfiguration, Str, Workload, format_str, name_suffix, stable_hash,
+};
 use rayon::prelude::*;
 
 use crate::decode::{Item, Output, Reading};
@@ -51,6 +53,9 @@ pub struct Input {
     /// By index into `objects`, the workload as the cluster had it before a manifest replaced it.
     pub replaced: HashMap<usize, Arc<Workload>>,
     pub config: Option<(SchedulerConfiguration, Origin)>,
+    pub checkpoint: Option<(Checkpoint, Origin)>,
+    /// Of the latest snapshot, in seconds since the Unix epoch.
+    pub taken_at: Option<i64>,
     pub uncounted: Vec<Uncounted>,
     pub diagnostics: Vec<Diagnostic>,
     origins: Vec<Origin>,
@@ -232,7 +237,9 @@ impl Merger {
                     let directory = directory.map_or(".".into(), Path::to_string_lossy).into_owned();
                     self.input.diagnostics.push(kustomization(&directory).at(origin));
                 }
-                Item::Snapshot(warnings) => {
+                Item::Checkpoint(checkpoint) => self.input.checkpoint = Some((*checkpoint, origin)),
+                Item::Snapshot(warnings, taken_at) => {
+                    self.input.taken_at = self.input.taken_at.max(taken_at);
                     let file = Origin { line: 0, ..origin };
                     self.input.diagnostics.extend(warnings.into_iter().map(|it| it.at(file.clone())));
                 }

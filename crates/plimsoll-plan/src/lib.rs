@@ -5,16 +5,21 @@
 mod autoscaler;
 mod explain;
 mod fixes;
+mod forecast;
 mod plan;
 mod subject;
 mod world;
 
+use std::sync::Arc;
+
+use plimsoll_load::Forecast;
 use plimsoll_model::Str;
 use plimsoll_scheduler::Profiles;
 
 pub use autoscaler::{find_autoscaler, situation};
 pub use explain::{Answer, Eviction, Outcome, Target, explain, explain_without_fixes};
 pub use fixes::{Edit, Fix};
+pub use forecast::forecast;
 pub use plan::{NodeLoad, Plan, PlannedPod, Preempted, Refusal, Settled, WorkloadId, WorkloadPlan, settle};
 
 #[derive(Clone, Debug, Default)]
@@ -24,6 +29,8 @@ pub struct Settings {
     pub scheduler: Option<Str>,
     /// When the pods that the plan places start, in seconds since the Unix epoch. `None` is after all others.
     pub now: Option<i64>,
+    /// What LoadAware goes by, in the plan and in each trial of a fix. See [`forecast()`].
+    pub forecast: Option<Arc<Forecast>>,
 }
 
 /// Told, now and then, how many steps are done and how many are known of.

@@ -113,6 +113,11 @@ impl Shadow {
         self.inbox.push_back((now, Change::Deleted(object)));
     }
 
+    /// It counts at once, and does not run behind as changes do.
+    pub fn handle_forecast(&mut self, forecast: Arc<plimsoll_load::Forecast>) {
+        self.scheduler.set_forecast(forecast);
+    }
+
     pub fn poll_timeout(&self) -> Option<Duration> {
         self.inbox.front().map(|(seen, _)| *seen + WINDOW)
     }

@@ -3,6 +3,8 @@
 //! It has what the decoders read, and what bears on rollouts, drains and autoscaling. A field is kept whole only where
 //! its type has no room for free text.
 
+use plimsoll_model::Checkpoint;
+
 use crate::keep::{Keep, fields};
 
 pub(crate) struct Kind {
@@ -14,6 +16,13 @@ pub(crate) struct Kind {
 
 impl Kind {
     pub(crate) fn path(&self) -> String {
+        // Any other ConfigMap may hold secrets.
+        if self.name == "ConfigMap" {
+            return format!(
+                "/api/v1/namespaces/kube-system/configmaps?fieldSelector=metadata.name%3D{}",
+                Checkpoint::NAME
+            );
+        }
         format!("/{}/{}/{}", if self.api_version == "v1" { "api" } else { "apis" }, self.api_version, self.plural)
     }
 
@@ -22,9 +31,9 @@ impl Kind {
         self.api_version.split_once('/').map_or(self.plural.into(), |(group, _)| format!("{}.{group}", self.plural))
     }
 
-    /// Many clusters lack it, and no placement depends on it.
+    /// Many clusters lack it, and whether a pod fits seldom depends on it.
     pub(crate) fn is_optional(&self) -> bool {
-        matches!(self.name, "Autoscaler" | "PodMetrics")
+        matches!(self.name, "Autoscaler" | "NodeMetrics" | "PodMetrics" | "ConfigMap")
     }
 
     /// No plan means anything without it.
@@ -40,7 +49,7 @@ macro_rules! kind {
 }
 
 /// In the order of the file.
-pub(crate) static KINDS: [Kind; 26] = [
+pub(crate) static KINDS: [Kind; 28] = [
     kind!("v1" "Namespace" "namespaces" {}),
     kind!("v1" "Node" "nodes" {
         "spec": fields!("unschedulable", "taints"),
@@ -97,6 +106,8 @@ pub(crate) static KINDS: [Kind; 26] = [
     }),
     kind!("v1" "Pod" "pods" { "spec": POD_SPEC, "status": POD_STATUS }),
     kind!("metrics.k8s.io/v1beta1" "PodMetrics" "pods" { "timestamp", "window", "containers": fields!("name", "usage") }),
+    kind!("metrics.k8s.io/v1beta1" "NodeMetrics" "nodes" { "timestamp", "window", "usage" }),
+    kind!("v1" "ConfigMap" "configmaps" { "data": fields!("format", "history") }),
 ];
 
 /// Without `resourceVersion`, which changes with fields that are not kept.

@@ -69,7 +69,7 @@ fn the_sample_has_every_field_that_a_decoder_names() {
 
 #[test]
 fn every_kind_that_is_decoded_is_listed_and_in_the_sample() {
-    let listed: BTreeSet<_> = KINDS.iter().map(|kind| kind.name).collect();
+    let listed: BTreeSet<_> = KINDS.iter().map(|kind| kind.name).filter(|name| *name != "ConfigMap").collect();
     let (catalog, sample) = (decoder("catalog"), everything());
     let table = catalog.split("const BUILT_IN").nth(1).unwrap().split("\n];").next().unwrap();
     let decoded = table.split('"').skip(1).step_by(2).filter(|word| word.starts_with(char::is_uppercase));
@@ -82,6 +82,14 @@ fn no_secret_is_kept_and_an_object_takes_one_line() {
     for text in everything().iter().map(stripped) {
         assert!(!text.contains("SECRET") && !text.contains('\n'), "{text}");
     }
+}
+
+#[test]
+fn of_a_config_map_only_a_checkpoint_is_kept() {
+    let data = json!({"format": "1", "history": "AAAA", "password": "SECRET"});
+    let text = stripped(&json!({"kind": "ConfigMap", "metadata": {"name": "plimsoll-history"}, "data": data}));
+    let (checkpoint, _) = Input::parse("snapshot", &text, &Options::default()).checkpoint.unwrap();
+    assert!(checkpoint.format == "1" && checkpoint.history == "AAAA" && !text.contains("SECRET"), "{text}");
 }
 
 #[test]

@@ -123,7 +123,7 @@ pub(crate) struct InputArgs {
     /// Treat every unbound pod as naming this scheduler
     #[arg(long, value_name = "NAME")]
     pub(crate) scheduler: Option<Str>,
-    /// The time at which the plan happens, in RFC 3339 [default: after everything in the input]
+    /// The time at which the plan happens and usage must be fresh, in RFC 3339 [default: that of the input]
     #[arg(long, value_name = "TIME")]
     pub(crate) now: Option<jiff::Timestamp>,
 }

@@ -15,8 +15,10 @@ use crate::{Stop, render, snapshot};
 
 pub(crate) fn plan(args: &PlanArgs) -> Result<bool, Stop> {
     let reading = progress::now();
-    let (input, settings, _) = load(&args.input)?;
-    let (deciding, mut meter) = (progress::now(), Meter::new("placing pods"));
+    let (input, mut settings, _) = load(&args.input)?;
+    let deciding = progress::now();
+    add_forecast(&input, &mut settings);
+    let mut meter = Meter::new("placing pods");
     let settled =
         ManuallyDrop::new(plimsoll_plan::settle(&input, &settings, &mut |done, total| meter.update(done, total))?);
     let timing = render::json::Timing { read: deciding - reading, decision: progress::now() - deciding };
@@ -34,7 +36,8 @@ pub(crate) fn explain(args: &ExplainArgs) -> Result<bool, Stop> {
     if let Some(kind) = AutoscalerKind::from_name(&args.target.0) {
         return crate::autoscaler::explain(args, kind);
     }
-    let (input, settings, namespace) = load(&args.input)?;
+    let (input, mut settings, namespace) = load(&args.input)?;
+    add_forecast(&input, &mut settings);
     let (kind, name) = args.target.clone();
     let (target, mut meter) = (Target { kind, name, namespace }, Meter::new("trying fixes"));
     let answer = plimsoll_plan::explain(&input, &settings, &target, &mut |done, total| meter.update(done, total))?;
@@ -45,6 +48,12 @@ pub(crate) fn explain(args: &ExplainArgs) -> Result<bool, Stop> {
         format => render::explain::write(out, &answer, format == Format::Wide),
     })?;
     Ok(answer.n_stuck == 0 && matches!(answer.outcome, Outcome::Fits(_)))
+}
+
+fn add_forecast(input: &Input, settings: &mut Settings) {
+    let (forecast, diagnostics) = plimsoll_plan::forecast(input, settings);
+    render::diagnostics(&diagnostics);
+    settings.forecast = forecast;
 }
 
 /// With the namespace that `-n` or the live context names.
@@ -90,7 +99,12 @@ pub(crate) fn read(args: &InputArgs, live: Option<Snapshot>) -> Result<Loaded, S
         let help = format!("the profiles are {}; --config adds more", some_of(profiles.names(), 10));
         return Err(Box::new(Diagnostic::error(format!("no profile is named {name}")).help(help)).into());
     }
-    let settings = Settings { profiles, scheduler: args.scheduler.clone(), now: args.now.map(|now| now.as_second()) };
+    let settings = Settings {
+        profiles,
+        scheduler: args.scheduler.clone(),
+        now: args.now.map(|now| now.as_second()),
+        forecast: None,
+    };
     Ok((input, settings, namespace))
 }
 

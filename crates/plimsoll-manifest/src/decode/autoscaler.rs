@@ -1,6 +1,4 @@
-//! Autoscalers of both kinds, in every version that has been served, and the pods' metrics that they act on.
-
-use std::time::Duration;
+//! Autoscalers of both kinds, in every version that has been served.
 
 use plimsoll_model::*;
 
@@ -176,15 +174,4 @@ fn status(value: Value<'_>) -> AutoscalerStatus {
         current_metrics: None,
         conditions: value.get("conditions").list().map(condition).collect(),
     }
-}
-
-pub(super) fn pod_metrics(object: Value<'_>, meta: Meta) -> PodMetrics {
-    let container = |it: Value<'_>| (it.get("name").name(), it.get("usage").resource_list());
-    let timestamp = object.get("timestamp").timestamp().and_then(|it| Duration::try_from(it.as_duration()).ok());
-    let usage = PodUsage {
-        timestamp: timestamp.unwrap_or_default(),
-        window: object.get("window").duration().unwrap_or_default(),
-        containers: object.get("containers").list().map(container).collect(),
-    };
-    PodMetrics { meta, usage }
 }

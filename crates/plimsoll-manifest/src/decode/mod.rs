@@ -14,12 +14,13 @@ mod running;
 mod snapshot;
 mod storage;
 mod stored;
+mod usage;
 mod workload;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::{HashMap, HashSet};
-use plimsoll_model::{AutoscalerKind, Key, Labels, Object, PodSpec, SchedulerConfiguration, Shared, Str};
+use plimsoll_model::{AutoscalerKind, Checkpoint, Key, Labels, Object, PodSpec, SchedulerConfiguration, Shared, Str};
 
 pub(crate) use fields::Fields;
 pub(crate) use node::taints;
@@ -49,8 +50,9 @@ pub(crate) enum Item {
         text: Box<str>,
     },
     Kustomization,
-    /// A snapshot's header, with its warnings.
-    Snapshot(Vec<Diagnostic>),
+    /// A snapshot's header: its warnings, and when it was taken.
+    Snapshot(Vec<Diagnostic>, Option<i64>),
+    Checkpoint(Box<Checkpoint>),
     Uncounted(Box<Uncounted>),
     /// Something to say once, for all the subjects that it applies to.
     Remark {
@@ -245,9 +247,11 @@ impl<'t> Decoder<'t> {
                     &self.reading.options.known_plugins,
                 ))));
             }
-            Recognised::ConfigMap => return Some(config::embedded(value).unwrap_or(Item::Irrelevant)),
+            Recognised::ConfigMap => {
+                return Some(usage::checkpoint(value).or_else(|| config::embedded(value)).unwrap_or(Item::Irrelevant));
+            }
             Recognised::Kustomization => return Some(Item::Kustomization),
-            Recognised::Snapshot => return Some(Item::Snapshot(snapshot::header(value))),
+            Recognised::Snapshot => return Some(Item::Snapshot(snapshot::header(value), value.get("takenAt").time())),
             Recognised::MakesPods => {
                 let name = metadata.peek("name").present().unwrap_or(metadata.peek("generateName")).text().into();
                 let namespace = metadata
@@ -321,7 +325,8 @@ impl<'t> Decoder<'t> {
             "HorizontalPodAutoscaler" | "Autoscaler" => {
                 Object::Autoscaler(Arc::new(autoscaler::autoscaler(value, AutoscalerKind::from_name(kind)?, meta)))
             }
-            "PodMetrics" => Object::PodMetrics(Arc::new(autoscaler::pod_metrics(value, meta))),
+            "NodeMetrics" => Object::NodeMetrics(Arc::new(usage::node_metrics(value, meta))),
+            "PodMetrics" => Object::PodMetrics(Arc::new(usage::pod_metrics(value, meta))),
             "PodDisruptionBudget" => Object::PodDisruptionBudget(Arc::new(policy::budget(value, meta))),
             "PriorityClass" => Object::PriorityClass(Arc::new(policy::priority_class(value, meta))),
             "RuntimeClass" => Object::RuntimeClass(Arc::new(policy::runtime_class(value, meta))),

@@ -11,7 +11,7 @@ use super::{Controller, State, Tracked, World};
 use crate::{Settings, WorkloadId};
 
 /// Whether the pod has been created, as against being about to be.
-pub(super) fn exists(pod: &Pod) -> bool {
+pub(crate) fn exists(pod: &Pod) -> bool {
     pod.meta.stored || pod.status.phase.is_some()
 }
 
@@ -46,6 +46,7 @@ impl<'a> World<'a> {
             return Err(Box::new(Diagnostic::error("the input has no nodes").help(help)));
         }
         nodes.into_iter().chain(others).for_each(|object| world.scheduler.apply(object));
+        settings.forecast.iter().for_each(|forecast| world.scheduler.set_forecast(forecast.clone()));
         world.find_owners();
         world.add_existing();
         world.create_manifest_claims();

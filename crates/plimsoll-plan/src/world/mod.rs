@@ -17,6 +17,7 @@ use crate::explain::Answer;
 use crate::{Preempted, Progress, Refusal, Settings, WorkloadId};
 use budgets::Budgets;
 use controllers::Controller;
+pub(crate) use load::exists;
 use remarks::Remarks;
 use volumes::VolumeController;
 
@@ -123,7 +124,7 @@ impl World<'_> {
     fn submit(&mut self, mut pod: Pod, position: u32, workload: Option<usize>) -> Result<(), Arc<str>> {
         let admitted = self.admission.mutate(&pod.meta, &pod.spec);
         pod.spec = admitted.spec;
-        if !load::exists(&pod) {
+        if !exists(&pod) {
             admitted.refusal.map_or(Ok(()), Err)?;
             self.admission.charge_pod(&pod)?;
         }

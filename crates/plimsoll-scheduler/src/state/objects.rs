@@ -86,6 +86,7 @@ impl Cluster {
             Object::VolumeAttachment(attachment) => self.set_attachment(key, present.then_some(attachment)),
             Object::Pod(_)
             | Object::Autoscaler(_)
+            | Object::NodeMetrics(_)
             | Object::PodMetrics(_)
             | Object::PriorityClass(_)
             | Object::RuntimeClass(_)

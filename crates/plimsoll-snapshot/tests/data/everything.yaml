@@ -146,6 +146,7 @@
   timestamp: "2026-01-01T00:00:00Z"
   window: 15.2s
   containers: [{name: a, usage: {cpu: 5n}}]
+- {apiVersion: metrics.k8s.io/v1beta1, kind: NodeMetrics, metadata: *meta, timestamp: "2026-01-01T00:00:00Z", usage: {cpu: 5n}}
 - apiVersion: policy/v1
   kind: PodDisruptionBudget
   metadata: *meta

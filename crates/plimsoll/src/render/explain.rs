@@ -55,6 +55,7 @@ pub(crate) fn write(out: &mut dyn Write, answer: &Answer, wide: bool) -> io::Res
         writeln!(out, "The dump may be partial or stale: the cluster's scheduler said \"{}\"", plain(recorded))?;
     }
     scores(out, answer, most(MOST_SCORED))?;
+    super::load::write(out, answer, most(MOST_SCORED))?;
     rejections(out, answer, most(MOST_DETAILS))?;
     if let Some(eviction) = &answer.preemption {
         let victims = some_of(&eviction.victims, most(10));

@@ -142,6 +142,8 @@ struct VerdictOutput<'a> {
     feasible: bool,
     #[serde(flatten)]
     rest: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    load: Option<Value>,
 }
 
 pub(crate) fn answer(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
@@ -172,6 +174,7 @@ pub(crate) fn answer(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
         name: &it.name,
         feasible: matches!(it.verdict, Verdict::Feasible(_)),
         rest: rest(it),
+        load: it.load.as_ref().map(super::load::json),
     });
     let preemption = answer
         .preemption

@@ -6,6 +6,7 @@ pub(crate) mod explain;
 pub(crate) mod json;
 #[cfg(unix)]
 pub(crate) mod lab;
+mod load;
 pub(crate) mod plan;
 pub(crate) mod snapshot;
 mod table;
