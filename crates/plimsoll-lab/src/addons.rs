@@ -96,6 +96,9 @@ fn grants(lab: &Definition) -> Vec<Object> {
     if !lab.stock {
         grant("ClusterRole", "system:kube-scheduler", Vec::new());
         grant("ClusterRole", "system:volume-scheduler", Vec::new());
+        let mut on_its_own = rule(&[""], &["configmaps"], &["get", "update"]);
+        on_its_own["resourceNames"] = json!([plimsoll_model::Checkpoint::NAME]);
+        grant("Role", "plimsoll:history", vec![rule(&[""], &["configmaps"], &["create"]), on_its_own]);
     }
     if lab.metrics {
         let rules =

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use plimsoll_load::Forecast;
 use plimsoll_manifest::Stored;
 use plimsoll_metrics::Collector;
 use plimsoll_model::{Key, Object, Patience, Str};
@@ -30,6 +31,10 @@ pub(crate) struct State {
     profiles: Profiles,
     served: Vec<Str>,
     patience: Patience,
+    load_profiles: Vec<Str>,
+    /// Some pod has named one of those.
+    pub(crate) has_seen_load_user: bool,
+    forecast: Option<Arc<Forecast>>,
 }
 
 pub(crate) enum Core {
@@ -75,7 +80,19 @@ impl Cache {
         };
         let tables = Kind::ALL.map(|(kind, ..)| Table { has_synced: !kind.is_needed_by(*parts), ..Table::default() });
         let (profiles, served, patience) = (profiles.clone(), served.clone(), *patience);
-        let state = State { core, collector, autoscalers, tables, started: Instant::now(), profiles, served, patience };
+        let state = State {
+            core,
+            collector,
+            autoscalers,
+            tables,
+            started: Instant::now(),
+            profiles,
+            served,
+            patience,
+            load_profiles: settings.load_profiles(),
+            has_seen_load_user: false,
+            forecast: None,
+        };
         Self { state: state.into(), changed: Notify::new(), relist_pods: Notify::new() }
     }
 
@@ -149,6 +166,10 @@ impl State {
         self.tables[kind as usize].objects.get(key).map(|known| &known.object)
     }
 
+    pub(crate) fn objects(&self, kind: Kind) -> impl Iterator<Item = &Object> {
+        self.tables[kind as usize].objects.values().map(|known| &known.object)
+    }
+
     /// Empty for an object that is not known.
     pub(crate) fn version(&self, kind: Kind, key: &Key) -> Str {
         self.tables[kind as usize].objects.get(key).map(|known| known.resource_version.clone()).unwrap_or_default()
@@ -207,6 +228,9 @@ impl State {
     /// Each part hears of a new or changed object here.
     fn tell_applied(&mut self, object: &Object, problem: Option<&str>, is_listed: bool) {
         let now = self.now();
+        if let Object::Pod(pod) = object {
+            self.has_seen_load_user |= self.load_profiles.iter().any(|name| name == pod.spec.scheduler_name());
+        }
         if let Some(collector) = &self.collector {
             collector.handle_applied(object);
         }
@@ -237,12 +261,22 @@ impl State {
         }
     }
 
+    pub(crate) fn set_forecast(&mut self, forecast: Arc<Forecast>) {
+        self.forecast = Some(forecast.clone());
+        match &mut self.core {
+            Core::Dispatcher(core) => core.handle_forecast(forecast),
+            Core::Shadow(core) => core.handle_forecast(forecast),
+            Core::Absent => {}
+        }
+    }
+
     /// Forgets all that was assumed, as if the process had just started and read the cluster.
     pub(crate) fn reset_dispatcher(&mut self) {
         let mut core = Dispatcher::new(Scheduler::new(self.profiles.clone()), self.served.clone(), self.patience);
         for known in self.tables.iter().flat_map(|table| table.objects.values()) {
             core.handle_applied(&known.object, known.problem.as_deref().map(Into::into), self.now());
         }
+        self.forecast.iter().for_each(|forecast| core.handle_forecast(forecast.clone()));
         self.core = Core::Dispatcher(core.into());
     }
 }

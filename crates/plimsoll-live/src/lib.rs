@@ -11,6 +11,7 @@ mod feed;
 mod leading;
 mod lease;
 mod limiter;
+mod load;
 mod metrics;
 mod scheduling;
 mod settings;
@@ -31,6 +32,7 @@ pub use settings::{Autoscaling, Election, Listen, Parts, Settings};
 use autoscaling::Autoscalers;
 use cache::Cache;
 use feed::Kind;
+use load::Learner;
 use metrics::Metrics;
 
 /// Runs until SIGTERM or Ctrl-C.
@@ -66,10 +68,12 @@ async fn serve(settings: &Settings) -> Result<()> {
             autoscaling::run(settings, &client, autoscalers, &cache, &metrics, &stop).await;
         }
     };
-    let write = futures_util::future::join(schedule(settings, &client, &cache, &metrics, &stop), autoscale);
+    let learner = Learner::new(settings, &client, &cache, &metrics, collector.as_ref());
+    let write = futures_util::future::join(schedule(settings, &client, &cache, &metrics, &learner, &stop), autoscale);
     tokio::select! {
         never = feed::run_all(&client, &cache, settings.parts) => match never {},
         never = collect(collector.as_ref(), &cache, autoscalers.clone()) => match never {},
+        never = learner.run() => match never {},
         _ = write => Ok(()),
     }
 }
@@ -85,7 +89,14 @@ async fn collect(collector: Option<&Collector>, cache: &Cache, autoscalers: Opti
 }
 
 /// Ends when the process may.
-async fn schedule(settings: &Settings, client: &Client, cache: &Arc<Cache>, metrics: &Arc<Metrics>, stop: &Stop) {
+async fn schedule(
+    settings: &Settings,
+    client: &Client,
+    cache: &Arc<Cache>,
+    metrics: &Arc<Metrics>,
+    learner: &Learner<'_>,
+    stop: &Stop,
+) {
     if !settings.parts.scheduler {
         return stop.requested().await;
     }
@@ -96,7 +107,7 @@ async fn schedule(settings: &Settings, client: &Client, cache: &Arc<Cache>, metr
         Some(election) => Some(lease::Elector::new(election, client).await),
         None => None,
     };
-    scheduling::run(settings, client, cache, metrics, elector, stop).await;
+    scheduling::run(settings, client, cache, metrics, learner, elector, stop).await;
 }
 
 /// Whether the process has been asked to end.

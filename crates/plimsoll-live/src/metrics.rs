@@ -32,6 +32,8 @@ pub(crate) struct Metrics {
     rescales: Family<Labels<1>, Counter>,
     dropped_events: Counter,
     judgements: Family<Labels<1>, Counter>,
+    load_nodes: Family<Labels<1>, Gauge>,
+    load_workloads: Gauge,
 }
 
 fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
@@ -81,6 +83,8 @@ impl Metrics {
             leading: add(all, "leader_election_master_status", "1 while this process holds the Lease", Family::default()),
             dropped_events: add(all, "plimsoll_dropped_events", "Events that were not written", Counter::default()),
             judgements: add(all, "plimsoll_shadow_placements", "Another scheduler's placements", Family::default()),
+            load_nodes: add(all, "plimsoll_load_nodes", "Nodes, by what their load is taken from", Family::default()),
+            load_workloads: add(all, "plimsoll_load_workloads", "Workloads that have a history", Gauge::default()),
             decisions: add(all, "plimsoll_autoscaler_decisions", "Times that an autoscaler was worked out", Counter::default()),
             rescales: add(all, "plimsoll_autoscaler_rescales", "Writes to a target's scale", Family::default()),
             registry,
@@ -115,6 +119,13 @@ impl Metrics {
 
     pub(crate) fn set_leading(&self, lease: &str, is_leading: bool) {
         self.leading.get_or_create(&[("name", lease.escape_default().to_string())]).set(is_leading.into());
+    }
+
+    pub(crate) fn set_load(&self, n_by_usage: usize, n_by_requests: usize, n_workloads: usize) {
+        for (source, count) in [("usage", n_by_usage), ("requests", n_by_requests)] {
+            self.load_nodes.get_or_create(&[("source", source.into())]).set(count as i64);
+        }
+        self.load_workloads.set(n_workloads as i64);
     }
 
     pub(crate) fn count_decision(&self) {

@@ -12,8 +12,9 @@ use crate::cache::{Cache, State};
 use crate::events::Recorder;
 use crate::feed::Kind;
 use crate::leading::{Candidate, Ending, MAX_FINISHING};
-use crate::lease::Elector;
+use crate::lease::{Elector, Mandate};
 use crate::limiter::Limiter;
+use crate::load::Learner;
 use crate::metrics::Metrics;
 use crate::writes::Writer;
 use crate::{Settings, Stop};
@@ -32,6 +33,7 @@ pub(crate) async fn run(
     client: &Client,
     cache: &Arc<Cache>,
     metrics: &Arc<Metrics>,
+    learner: &Learner<'_>,
     elector: Option<Elector>,
     stop: &Stop,
 ) {
@@ -42,17 +44,18 @@ pub(crate) async fn run(
     let [n_nodes, n_pods] = [Kind::Node, Kind::Pod].map(|kind| cache.lock().len(kind));
     tracing::info!("read {n_nodes} nodes and {n_pods} pods; serving {}", settings.served.join(", "));
     let recorder = Arc::new(Recorder::new(client, settings.rate_limit, metrics));
-    let serve = async |mandate, had_rival| {
+    let serve = async |mandate: Mandate, had_rival| {
         let writer = Writer {
             client: client.with_timeout(Duration::from_secs(10)),
             limiter: Limiter::new(settings.rate_limit),
-            mandate,
+            mandate: mandate.clone(),
             recorder: recorder.clone(),
             metrics: metrics.clone(),
             inherited: Default::default(),
             n_slow: AtomicUsize::new(0),
         };
-        serve_term(cache, Arc::new(writer), had_rival, stop).await
+        let term = serve_term(cache, Arc::new(writer), had_rival, stop);
+        futures_util::future::join(term, learner.keep_checkpoint(&mandate, stop)).await.0
     };
     let sender = tokio::spawn(recorder.clone().send_all());
     let mut candidate = Candidate { elector, cache, can_see: State::is_current, metrics, stop };

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use plimsoll_client::Source;
 use plimsoll_metrics::Scraping;
 use plimsoll_model::{LeaderElection, Patience, Str};
-use plimsoll_scheduler::Profiles;
+use plimsoll_scheduler::{Plugin, Profiles};
 
 pub struct Settings {
     pub source: Source,
@@ -25,6 +25,15 @@ pub struct Settings {
     pub listen: Option<Listen>,
     pub scraping: Scraping,
     pub autoscaling: Autoscaling,
+}
+
+impl Settings {
+    /// Those that it schedules or judges with, and that go by load.
+    pub(crate) fn load_profiles(&self) -> Vec<Str> {
+        let in_use =
+            self.profiles.names().filter(|name| self.parts.scheduler && (self.shadow || self.served.contains(name)));
+        in_use.filter(|name| self.profiles.uses(name, Plugin::LoadAware)).cloned().collect()
+    }
 }
 
 /// Which parts run.

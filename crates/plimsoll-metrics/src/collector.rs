@@ -84,6 +84,16 @@ impl Collector {
         Some(PodUsage { timestamp, window, containers: containers.into_iter().map(resources).collect() })
     }
 
+    /// Millicores and bytes, with the sample's timestamp.
+    pub fn node_load(&self, node: &str) -> Option<([f32; 2], Duration)> {
+        self.store().node(node).map(|(_, usage)| (usage.amounts(), usage.timestamp))
+    }
+
+    /// Millicores and bytes.
+    pub fn pod_load(&self, pod: &Key) -> Option<[f32; 2]> {
+        Some(Usage::total(&self.store().pod(pod)?.usage()?).amounts())
+    }
+
     /// False until scraping has gone on long enough for every node to give rates, which is at most 40 s.
     pub fn is_warm(&self) -> bool {
         self.store().is_warm(self.now())

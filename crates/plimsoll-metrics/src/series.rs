@@ -26,6 +26,10 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
+    pub(crate) fn amounts(self) -> [f32; 2] {
+        [self.nanocores as f32 / 1e6, self.bytes as f32]
+    }
+
     /// A pod's, with the times of its oldest sample.
     pub(crate) fn total(containers: &[(Str, Self)]) -> Self {
         let add = |a: Self, b: Self| Self {

@@ -12,6 +12,7 @@ mod example;
 mod faults;
 mod harness;
 mod lifecycle;
+mod load;
 mod metrics;
 mod metrics_access;
 mod metrics_stub;

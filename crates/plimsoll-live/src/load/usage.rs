@@ -1,0 +1,83 @@
+//! Where a round's samples come from: our own scrapes, or another server's `metrics.k8s.io`.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use plimsoll_client::{Client, Error};
+use plimsoll_load::{Amounts, amounts_of};
+use plimsoll_manifest::StoredDecoder;
+use plimsoll_metrics::Collector;
+use plimsoll_model::{Key, Object, Str};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+/// Shorter than the client's own limit, which would drop the connections that binds use.
+const PATIENCE: Duration = Duration::from_secs(25);
+
+pub(super) enum Usage<'a> {
+    Scraped(&'a Collector),
+    Listed { nodes: Result<List, Error>, pods: List },
+}
+
+/// Each with its timestamp.
+type List = HashMap<Key, (Amounts, Duration)>;
+
+impl Usage<'_> {
+    /// Nodes' usage is of use without their pods', but not the reverse.
+    pub(super) async fn list(client: &Client) -> Self {
+        let nodes = list(client, "NodeMetrics", "nodes").await;
+        let pods = if nodes.is_ok() { list(client, "PodMetrics", "pods").await } else { Ok(List::default()) };
+        let pods = pods.inspect_err(|error| tracing::debug!("cannot list pods.metrics.k8s.io: {error}"));
+        Self::Listed { nodes, pods: pods.unwrap_or_default() }
+    }
+
+    /// With its timestamp, which is by the node's clock.
+    pub(super) fn of_node(&self, name: &Str) -> Option<(Amounts, Duration)> {
+        match self {
+            Self::Scraped(collector) => collector.node_load(name),
+            Self::Listed { nodes, .. } => nodes.as_ref().ok()?.get(&Key::new(&Str::default(), name)).copied(),
+        }
+    }
+
+    pub(super) fn of_pod(&self, key: &Key) -> Option<Amounts> {
+        match self {
+            Self::Scraped(collector) => collector.pod_load(key),
+            Self::Listed { pods, .. } => pods.get(key).map(|(usage, _)| *usage),
+        }
+    }
+
+    /// For when samples are missing.
+    pub(super) fn advice(&self) -> String {
+        match self {
+            Self::Scraped(_) => "check that their kubelets can be scraped".into(),
+            Self::Listed { nodes: Ok(_), .. } => "check `kubectl top nodes`".into(),
+            Self::Listed { nodes: Err(error), .. } => format!(
+                "cannot list nodes.metrics.k8s.io: {error}; add `metrics` to --only, or run metrics-server and grant \
+                 list on its nodes and pods"
+            ),
+        }
+    }
+}
+
+async fn list(client: &Client, kind: &'static str, plural: &str) -> Result<List, Error> {
+    let body = tokio::time::timeout(PATIENCE, client.get(&format!("/apis/metrics.k8s.io/v1beta1/{plural}"))).await;
+    let body = body.map_err(|_| Error::Transport(format!("timed out after {PATIENCE:?}")))??;
+    // The API has no pages, and the pods of a large cluster take a second to decode.
+    crate::joined(tokio::task::spawn_blocking(move || decode(kind, &body)).await)
+}
+
+fn decode(kind: &str, body: &[u8]) -> Result<List, Error> {
+    #[derive(Deserialize)]
+    struct Items<'a> {
+        #[serde(borrow)]
+        items: Option<Vec<&'a RawValue>>,
+    }
+    let (Items { items }, mut decoder) = (serde_json::from_slice(body)?, StoredDecoder::default());
+    let read = items.into_iter().flatten().filter_map(|item| decoder.decode(kind, item.get()));
+    let samples = read.filter(|it| it.problem.is_none()).filter_map(|it| match &it.object {
+        Object::NodeMetrics(it) => Some((it.meta.key(), (amounts_of([&it.usage])?, it.timestamp))),
+        Object::PodMetrics(it) => Some((it.meta.key(), (amounts_of(it.usage.lists())?, it.usage.timestamp))),
+        _ => None,
+    });
+    Ok(samples.collect())
+}
