@@ -5,6 +5,7 @@
 mod dispatch;
 mod fixtures;
 mod generate;
+mod load;
 mod reference;
 mod run;
 mod shadow;

@@ -1,0 +1,159 @@
+//! LoadAware, on clusters of nodes with 10 cores whose pods request next to nothing.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_load::{Model, Round, WorkloadId};
+use plimsoll_model::*;
+
+use super::fixtures::node;
+use crate::kernel::Isa;
+use crate::{Decision, Plugin, PodId, Profiles, Scheduler, Verdict};
+
+const NOW: Duration = Duration::from_secs(48 * 3600);
+
+fn pod(workload: &str, number: usize) -> Pod {
+    let resources =
+        Resources { requests: [(CPU, Quantity::from_milli(10))].into_iter().collect(), ..Resources::default() };
+    let spec = PodSpec {
+        containers: vec![Container { resources, ..Container::default() }],
+        scheduler_name: Some(OWN_SCHEDULER.into()),
+        ..PodSpec::default()
+    };
+    let controller = Some(Arc::new(Owner { kind: "ReplicaSet".into(), name: workload.into() }));
+    let labels = [("app", workload)].into_iter().collect();
+    let meta = Meta { controller, labels, ..Meta::named("default", format!("{workload}-{number}")) };
+    Pod { meta, spec: spec.into(), ..Pod::default() }
+}
+
+/// Each workload's millicores by the hour of the day.
+type Shapes<'a> = &'a [(&'a str, &'a dyn Fn(u64) -> f32)];
+
+/// Node `n0` and so on use these millicores, measured `age` seconds ago. Each workload is spread by default.
+fn cluster(profiles: Profiles, usage: &[f32], age: u64, shapes: Shapes<'_>) -> Scheduler {
+    let (mut scheduler, mut model, mut round) = (Scheduler::new(profiles), Model::default(), Round::new(NOW));
+    for (name, shape) in shapes {
+        let id = WorkloadId::of(&pod(name, 0).meta);
+        for second in (0..=NOW.as_secs()).step_by(600) {
+            model.observe_workload(id, Duration::from_secs(second), [shape(second / 3600 % 24), 0.0]);
+        }
+        let template = PodTemplate { labels: pod(name, 0).meta.labels, ..PodTemplate::default() };
+        scheduler.apply(&Object::Workload(
+            Workload::new(WorkloadKind::ReplicaSet, Meta::named("default", *name), template).into(),
+        ));
+    }
+    for (i, cpu) in usage.iter().enumerate() {
+        scheduler.apply(&node(&format!("n{i}"), 10_000));
+        round.add_node(&format_str!("n{i}"), Some(([*cpu, 0.0], NOW - Duration::from_secs(age))));
+    }
+    model.observe(&round);
+    scheduler.set_forecast(model.forecast(NOW).into());
+    scheduler
+}
+
+fn place(scheduler: &mut Scheduler, pod: Pod) -> (usize, PodId) {
+    let Decision::Bind(node) = scheduler.schedule(&pod) else { panic!("{} does not fit", pod.meta.name) };
+    (node.index(), scheduler.assume(pod.into(), node))
+}
+
+#[test]
+fn a_burst_fills_nodes_by_their_room_and_spares_a_hot_one() {
+    let usage = [8500.0, 5000.0, 2000.0, 0.0];
+    let (mut scheduler, mut load) = (cluster(Profiles::default(), &usage, 0, &[("web", &|_| 80.0)]), usage);
+    (0..200).for_each(|i| load[place(&mut scheduler, pod("web", i)).0] += 80.0);
+    assert!(load[0] == 8500.0 && load[1..].iter().all(|it| *it < 8000.0), "{load:?}");
+}
+
+#[test]
+fn opposite_daily_shapes_share_a_node() {
+    let (day, night) = (|hour| if hour >= 12 { 4500.0 } else { 500.0 }, |hour| if hour < 12 { 4500.0 } else { 500.0 });
+    let mut scheduler =
+        cluster(Profiles::default(), &[0.0; 2], 0, &[("shop", &day), ("office", &day), ("batch", &night)]);
+    scheduler.add_pod(pod("shop", 0).into(), &"n0".into());
+    scheduler.add_pod(pod("batch", 0).into(), &"n1".into());
+    // Right now the first node is by far the cooler.
+    assert_eq!(place(&mut scheduler, pod("office", 0)).0, 1);
+}
+
+#[test]
+fn what_a_user_prefers_keeps_its_weight() {
+    let mut scheduler = cluster(Profiles::default(), &[7500.0, 0.0], 0, &[]);
+    let mut pod = pod("web", 0);
+    assert_eq!(place(&mut scheduler, pod.clone()).0, 1);
+    let preference = NodeSelectorTerm {
+        match_expressions: vec![Requirement::equals(HOSTNAME_LABEL, "n0")],
+        match_fields: Vec::new(),
+    };
+    pod.spec = pod.spec.with(|spec| spec.node_affinity.preferred.push(Weighted { weight: 1, term: preference }));
+    assert_eq!(place(&mut scheduler, pod).0, 0);
+}
+
+#[test]
+fn stale_samples_leave_the_scores_to_requests() {
+    let scorers = |age| {
+        let explanation = cluster(Profiles::default(), &[0.0], age, &[]).explain(&pod("web", 0));
+        let Verdict::Feasible(scores) = &explanation.nodes[0].verdict else { panic!() };
+        [Plugin::LoadAware, Plugin::NodeResourcesFit].map(|plugin| scores.iter().any(|it| it.0 == plugin))
+    };
+    assert_eq!([scorers(180), scorers(181)], [[true, false], [false, true]]);
+}
+
+#[test]
+fn a_node_without_a_sample_counts_by_its_requests() {
+    let mut scheduler = cluster(Profiles::default(), &[6000.0], 0, &[("idle", &|_| 0.0)]);
+    scheduler.apply(&node("n1", 10_000));
+    let mut large = pod("idle", 0);
+    large.spec = large.spec.with(|spec| spec.containers[0].resources.requests.set(CPU, Quantity::from_milli(9000)));
+    scheduler.add_pod(large.into(), &"n1".into());
+    let explanation = scheduler.explain(&pod("web", 0));
+    let loads = explanation.nodes.iter().map(|it| it.load.map(|it| (it.measured.map(|it| it[0]), it.expected[0])));
+    assert_eq!(Vec::from_iter(loads), [Some((Some(0.6), 0.6)), Some((None, 0.9))]);
+    assert_eq!(place(&mut scheduler, pod("web", 0)).0, 0);
+}
+
+#[test]
+fn only_a_hard_limit_leaves_a_pod_pending() {
+    let decide = |hard_limit| {
+        let args =
+            PluginArgs { load: LoadAwareArgs { hard_limit, ..LoadAwareArgs::default() }, ..PluginArgs::default() };
+        let profile = ProfileConfiguration { scheduler_name: OWN_SCHEDULER.into(), plugins: Vec::new(), args };
+        let profiles =
+            Profiles::new(&SchedulerConfiguration { profiles: vec![profile], ..Default::default() }).unwrap();
+        match cluster(profiles, &[7500.0], 0, &[("web", &|_| 1000.0)]).schedule(&pod("web", 0)) {
+            Decision::Bind(_) => String::new(),
+            Decision::Pending(failure) => failure.to_string(),
+        }
+    };
+    assert_eq!([decide([None; 2]), decide([Some(86), Some(50)])], ["", ""]);
+    assert!(
+        decide([Some(80), None]).starts_with("0/1 nodes are available: 1 node(s) would exceed the cpu load limit.")
+    );
+}
+
+#[test]
+fn scores_that_are_kept_up_to_date_are_those_of_a_fresh_start_on_every_instruction_set() {
+    let shapes: Shapes<'_> =
+        &[("a", &|hour| 100.0 * hour as f32), ("b", &|_| 700.0), ("c", &|hour| 3000.0 / (1 + hour) as f32)];
+    let mut rng = fastrand::Rng::with_seed(1);
+    let usage = Vec::from_iter((0..70).map(|_| rng.f32() * 9000.0));
+    let (mut kept, mut placed) = (cluster(Profiles::default(), &usage, 0, shapes), Vec::new());
+    for step in 0..240 {
+        let pod = pod(["a", "b", "c", "unknown"][step / 7 % 4], step);
+        if step % 20 == 19 {
+            let totals = |scheduler: &mut Scheduler| {
+                Vec::from_iter(scheduler.explain(&pod).nodes.iter().map(|it| it.verdict.total()))
+            };
+            let mut fresh = cluster(Profiles::default(), &usage, 0, shapes);
+            fresh.scores.isa = Isa::available()[step / 20 % Isa::available().len()];
+            placed.iter().for_each(|(node, id)| _ = fresh.add_pod(kept.pod(*id).clone(), &format_str!("n{node}")));
+            let expected = totals(&mut fresh);
+            assert_eq!(totals(&mut kept), expected, "step {step}");
+            let Decision::Bind(node) = kept.schedule(&pod) else { panic!() };
+            assert_eq!(Some(&expected[node.index()]), expected.iter().max());
+        }
+        placed.push(place(&mut kept, pod));
+        if rng.u8(..3) == 0 {
+            kept.remove_pod(placed.remove(rng.usize(..placed.len())).1);
+        }
+    }
+}
