@@ -4,16 +4,16 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use plimsoll_load::Forecast;
+use plimsoll_load::{Annotator, Forecast};
 use plimsoll_manifest::Stored;
 use plimsoll_metrics::Collector;
 use plimsoll_model::{Key, Object, Patience, Str};
 use plimsoll_scheduler::{Dispatcher, Profiles, Scheduler, Shadow};
 use tokio::sync::Notify;
 
-use crate::Settings;
 use crate::autoscaling::Autoscalers;
 use crate::feed::Kind;
+use crate::{Settings, crane};
 
 pub(crate) struct Cache {
     state: Mutex<State>,
@@ -24,6 +24,10 @@ pub(crate) struct Cache {
 
 pub(crate) struct State {
     pub(crate) core: Core,
+    /// If a profile uses Dynamic.
+    pub(crate) annotator: Option<Annotator>,
+    /// Prometheus is being asked for the first time.
+    pub(crate) awaits_figures: bool,
     collector: Option<Collector>,
     autoscalers: Option<Arc<Autoscalers>>,
     tables: [Table; Kind::ALL.len()],
@@ -80,8 +84,12 @@ impl Cache {
         };
         let tables = Kind::ALL.map(|(kind, ..)| Table { has_synced: !kind.is_needed_by(*parts), ..Table::default() });
         let (profiles, served, patience) = (profiles.clone(), served.clone(), *patience);
-        let state = State {
+        let annotator = crane::policy(settings).map(Annotator::new);
+        let awaits_figures = annotator.is_some() && settings.prometheus.is_some();
+        let mut state = State {
             core,
+            annotator,
+            awaits_figures,
             collector,
             autoscalers,
             tables,
@@ -93,6 +101,7 @@ impl Cache {
             has_seen_load_user: false,
             forecast: None,
         };
+        state.tell_figures();
         Self { state: state.into(), changed: Notify::new(), relist_pods: Notify::new() }
     }
 
@@ -135,7 +144,8 @@ impl State {
     /// A scheduler does not wait for what only the autoscaler needs.
     pub(crate) fn has_synced(&self) -> bool {
         let schedules = !matches!(self.core, Core::Absent);
-        Kind::ALL.iter().all(|(kind, ..)| self.has_listed(*kind) || schedules && kind.is_autoscaler())
+        !self.awaits_figures
+            && Kind::ALL.iter().all(|(kind, ..)| self.has_listed(*kind) || schedules && kind.is_autoscaler())
     }
 
     /// While HorizontalPodAutoscalers cannot be watched, one of them may have taken a target over.
@@ -203,6 +213,12 @@ impl State {
         if let Some(problem) = problem.as_deref().filter(|_| old.as_ref().is_none_or(|old| old.problem.is_none())) {
             tracing::warn!("{} {key} is not fully understood: {}", object.kind(), problem.escape_debug());
         }
+        if let (Some(annotator), Object::Pod(pod), Some(Object::Pod(before))) =
+            (&mut self.annotator, &object, old.as_ref().map(|old| &old.object))
+            && let (Some(node), None) = (&pod.node_name, &before.node_name)
+        {
+            annotator.handle_bind(node, crane::now());
+        }
         let problem = problem.map(String::into_boxed_str);
         // Most updates are to fields that scheduling does not read. But a claim or volume that looks as it did may have
         // had a write of ours undone, which the core still assumes.
@@ -222,7 +238,20 @@ impl State {
 
     pub(crate) fn delete(&mut self, kind: Kind, object: Object) {
         self.tables[kind as usize].objects.remove(&object.meta().key());
+        if let (Some(annotator), Object::Node(node)) = (&mut self.annotator, &object) {
+            annotator.forget(&node.meta.name);
+        }
         self.tell_deleted(object);
+    }
+
+    pub(crate) fn tell_figures(&mut self) {
+        let (Some(annotator), now) = (&mut self.annotator, crane::now()) else { return };
+        let (figures, now) = (Some(annotator.figures(now)), now.as_secs() as i64);
+        match &mut self.core {
+            Core::Dispatcher(core) => core.handle_figures(figures, now),
+            Core::Shadow(core) => core.handle_figures(figures, now),
+            Core::Absent => {}
+        }
     }
 
     /// Each part hears of a new or changed object here.
@@ -278,5 +307,6 @@ impl State {
         }
         self.forecast.iter().for_each(|forecast| core.handle_forecast(forecast.clone()));
         self.core = Core::Dispatcher(core.into());
+        self.tell_figures();
     }
 }

@@ -6,6 +6,7 @@
 
 mod autoscaling;
 mod cache;
+mod crane;
 mod events;
 mod feed;
 mod leading;
@@ -13,6 +14,7 @@ mod lease;
 mod limiter;
 mod load;
 mod metrics;
+mod prometheus;
 mod scheduling;
 mod settings;
 mod shadow;
@@ -27,6 +29,7 @@ use plimsoll_client::{Client, Source};
 use plimsoll_metrics::Collector;
 
 pub use autoscaling::inspect;
+pub use prometheus::{Prometheus, Series};
 pub use settings::{Autoscaling, Election, Listen, Parts, Settings};
 
 use autoscaling::Autoscalers;
@@ -71,6 +74,7 @@ async fn serve(settings: &Settings) -> Result<()> {
     let learner = Learner::new(settings, &client, &cache, &metrics, collector.as_ref());
     let write = futures_util::future::join(schedule(settings, &client, &cache, &metrics, &learner, &stop), autoscale);
     tokio::select! {
+        never = crane::run(settings, &cache) => match never {},
         never = feed::run_all(&client, &cache, settings.parts) => match never {},
         never = collect(collector.as_ref(), &cache, autoscalers.clone()) => match never {},
         never = learner.run() => match never {},

@@ -8,6 +8,8 @@ use plimsoll_metrics::Scraping;
 use plimsoll_model::{LeaderElection, Patience, Str};
 use plimsoll_scheduler::{Plugin, Profiles};
 
+use crate::Prometheus;
+
 pub struct Settings {
     pub source: Source,
     pub parts: Parts,
@@ -23,16 +25,28 @@ pub struct Settings {
     pub rate_limit: Option<(Duration, u32)>,
     pub election: Option<Election>,
     pub listen: Option<Listen>,
+    pub prometheus: Option<Prometheus>,
     pub scraping: Scraping,
     pub autoscaling: Autoscaling,
 }
 
 impl Settings {
-    /// Those that it schedules or judges with, and that go by load.
+    /// Those that it schedules or judges with.
+    pub(crate) fn profiles_in_use(&self) -> impl Iterator<Item = &Str> {
+        self.profiles.names().filter(|name| self.parts.scheduler && (self.shadow || self.served.contains(name)))
+    }
+
+    /// Those of them that need the nodes' usage.
     pub(crate) fn load_profiles(&self) -> Vec<Str> {
-        let in_use =
-            self.profiles.names().filter(|name| self.parts.scheduler && (self.shadow || self.served.contains(name)));
-        in_use.filter(|name| self.profiles.uses(name, Plugin::LoadAware)).cloned().collect()
+        let uses = |name: &str, plugin| self.profiles.uses(name, plugin);
+        let needs =
+            |name: &&Str| uses(name, Plugin::LoadAware) || uses(name, Plugin::Dynamic) && self.prometheus.is_none();
+        self.profiles_in_use().filter(needs).cloned().collect()
+    }
+
+    /// Only LoadAware has a history to keep.
+    pub(crate) fn keeps_history(&self) -> bool {
+        self.profiles_in_use().any(|name| self.profiles.uses(name, Plugin::LoadAware))
     }
 }
 

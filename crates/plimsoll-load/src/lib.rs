@@ -4,13 +4,16 @@
 //! and then, hands it to [`Model::observe`], and gives the scheduler the [`Model::forecast`] that follows. All times are
 //! since the Unix epoch.
 
+mod annotator;
 mod checkpoint;
 mod forecast;
 mod history;
 mod model;
 mod round;
+mod rules;
 mod workload;
 
+pub use annotator::Annotator;
 pub use checkpoint::CheckpointError;
 pub use forecast::{Forecast, N_SPANS, NodeLoad, Outlook, SPANS, Span};
 pub use model::Model;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use plimsoll_model::{
-    Checkpoint, Key, Object, SchedulerConfiguration, Str, Workload, format_str, name_suffix, stable_hash,
+    Checkpoint, DynamicPolicy, Key, Object, SchedulerConfiguration, Str, Workload, format_str, name_suffix, stable_hash,
 };
 use rayon::prelude::*;
 
@@ -53,6 +53,8 @@ pub struct Input {
     /// By index into `objects`, the workload as the cluster had it before a manifest replaced it.
     pub replaced: HashMap<usize, Arc<Workload>>,
     pub config: Option<(SchedulerConfiguration, Origin)>,
+    /// For the profiles that have none of their own.
+    pub policy: Option<Arc<DynamicPolicy>>,
     pub checkpoint: Option<(Checkpoint, Origin)>,
     /// Of the latest snapshot, in seconds since the Unix epoch.
     pub taken_at: Option<i64>,
@@ -62,15 +64,15 @@ pub struct Input {
 }
 
 /// One file's content, with its offsets turned into lines.
-struct FileContent {
-    items: Vec<(Item, Origin)>,
-    diagnostics: Vec<Diagnostic>,
+pub(crate) struct FileContent {
+    pub(crate) items: Vec<(Item, Origin)>,
+    pub(crate) diagnostics: Vec<Diagnostic>,
     /// Nothing in it looks like a Kubernetes object.
     foreign: bool,
 }
 
 impl FileContent {
-    fn read(source: &Source, reading: &Reading<'_>) -> Self {
+    pub(crate) fn read(source: &Source, reading: &Reading<'_>) -> Self {
         match source.text() {
             Ok(text) => Self::parse(source, &text, reading),
             Err(problem) => Self { items: Vec::new(), diagnostics: vec![*problem], foreign: false },
@@ -78,6 +80,10 @@ impl FileContent {
     }
 
     fn parse(source: &Source, text: &str, reading: &Reading<'_>) -> Self {
+        Self::parse_outermost(source, text, reading).with_embedded_policies(reading)
+    }
+
+    pub(crate) fn parse_outermost(source: &Source, text: &str, reading: &Reading<'_>) -> Self {
         let Output { items, findings, n_foreign, .. } = file::read(text, reading);
         let n_errors = findings.iter().filter(|finding| finding.diagnostic.severity == Severity::Error).count();
         let foreign = source.discovered && items.is_empty() && n_foreign > 0 && n_errors == n_foreign;
@@ -151,7 +157,9 @@ impl Input {
     /// Takes the profiles from a KubeSchedulerConfiguration, which may be inside a ConfigMap.
     pub fn read_config(&mut self, path: &Path, options: &Options) {
         let source = Source::new(path, false);
+        let name = source.name.clone();
         let mut content = FileContent::read(&source, &Reading::new(options));
+        self.policy = content.policy().or(self.policy.take());
         let embedded = content.items.iter().find_map(|(item, _)| match item {
             Item::EmbeddedConfig { key, text } => {
                 Some((Source::new(Path::new(&format!("{} ({key})", source.name)), false), text))
@@ -159,7 +167,10 @@ impl Input {
             _ => None,
         });
         if let Some((source, text)) = embedded {
-            content = FileContent::parse(&source, text, &Reading::new(options));
+            let inner = FileContent::parse(&source, text, &Reading::new(options));
+            // The rest of the file is not in use, but for a policy.
+            let outer = std::mem::replace(&mut content, inner).diagnostics.into_iter();
+            self.diagnostics.extend(outer.filter(|it| it.origin.as_ref().is_some_and(|at| at.file != name)));
         }
         self.diagnostics.extend(content.diagnostics);
         self.config = content.items.into_iter().rev().find_map(|(item, origin)| match item {
@@ -227,6 +238,7 @@ impl Merger {
                     self.clusters.push((cluster.name, cluster.objects, Diagnostic::note(cluster.assumptions), origin));
                 }
                 Item::Config(config) => self.input.config = Some((*config, origin)),
+                Item::Policy(policy) => self.input.policy = Some(policy),
                 Item::EmbeddedConfig { .. } => {
                     let note =
                         Diagnostic::note("this ConfigMap holds a KubeSchedulerConfiguration, which is not in use");
@@ -247,7 +259,7 @@ impl Merger {
                 Item::Remark { severity, topic, subject } => {
                     _ = self.remarks.entry((severity, topic)).or_default().insert(subject)
                 }
-                Item::Lab(_) | Item::Irrelevant => {}
+                Item::Lab(_) | Item::EmbeddedPolicy { .. } | Item::Irrelevant => {}
             }
         }
     }

@@ -4,16 +4,19 @@
 //! This crate knows nothing of scheduling.
 
 mod admission;
+mod annotation;
 mod decode;
 mod diagnostic;
 mod file;
 mod input;
 pub mod limits;
 mod nodes;
+mod policies;
 mod source;
 mod syntax;
 
 pub use admission::{Admission, Admitted};
+pub use annotation::{is_figure, newest_figure, zone_warning};
 pub use decode::{SNAPSHOT_FORMAT, Stored, StoredDecoder, go_duration};
 pub use diagnostic::{Diagnostic, Excerpt, Origin, Severity, some_of};
 pub use input::{Input, Options, Uncounted};

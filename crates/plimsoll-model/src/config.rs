@@ -1,8 +1,9 @@
 //! A KubeSchedulerConfiguration.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{CPU, DEFAULT_SCHEDULER, MEMORY, NodeAffinity, Str, TopologySpreadConstraint};
+use crate::{CPU, DEFAULT_SCHEDULER, DynamicPolicy, MEMORY, NodeAffinity, Str, TopologySpreadConstraint};
 
 /// The largest plugin weight. It keeps the weighted resource scores within 32 bits.
 pub const MAX_PLUGIN_WEIGHT: i32 = 1_000_000;
@@ -140,6 +141,9 @@ pub struct PluginArgs {
     pub hard_pod_affinity_weight: i32,
     pub ignore_preferred_terms_of_existing_pods: bool,
     pub load: LoadAwareArgs,
+    pub policy_config_path: Option<Str>,
+    /// What a driver has read from there. Without it, Dynamic follows the policy that Crane ships.
+    pub dynamic_policy: Option<Arc<DynamicPolicy>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -169,6 +173,8 @@ impl Default for PluginArgs {
             hard_pod_affinity_weight: 1,
             ignore_preferred_terms_of_existing_pods: false,
             load: LoadAwareArgs::default(),
+            policy_config_path: None,
+            dynamic_policy: None,
         }
     }
 }

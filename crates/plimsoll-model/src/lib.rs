@@ -5,6 +5,7 @@
 mod affinity;
 mod autoscaler;
 mod config;
+mod crane;
 mod hash;
 mod labels;
 mod meta;
@@ -24,6 +25,7 @@ mod workload;
 pub use affinity::*;
 pub use autoscaler::*;
 pub use config::*;
+pub use crane::*;
 pub use hash::stable_hash;
 pub use labels::*;
 pub use meta::*;

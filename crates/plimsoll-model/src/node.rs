@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Meta, ResourceList, Str};
+use crate::{Figure, Meta, ResourceList, Str};
 
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
 pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
@@ -17,6 +17,8 @@ pub struct Node {
     pub allocatable: ResourceList,
     /// Each name of each image on the node, with the image's size in bytes.
     pub images: Vec<(Str, i64)>,
+    /// From Crane's annotations.
+    pub figures: Vec<Figure>,
     /// Each with its type, such as `InternalIP`. These and the port are read only from a watch.
     pub addresses: Vec<(Str, Str)>,
     pub kubelet_port: Option<u16>,

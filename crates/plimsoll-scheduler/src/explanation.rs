@@ -65,6 +65,12 @@ pub enum Cause {
         percent: u32,
         limit: u8,
     },
+    /// One of Crane's figures is over its limit. Both are decimal fractions.
+    Figure {
+        metric: Str,
+        value: Str,
+        limit: Str,
+    },
     VolumeTaken {
         volume: Str,
         pod: Key,

@@ -1,6 +1,7 @@
 //! Why a pod stays Pending, as data. Displayed, it is kube-scheduler's text.
 
 use std::fmt;
+use std::sync::Arc;
 
 use plimsoll_model::{Selector, Shared, Str};
 
@@ -37,6 +38,8 @@ pub enum Reason {
     ExistingAntiAffinity,
     /// LoadAware's hard limit on this resource.
     LoadLimit(Str),
+    /// Dynamic's limit on a metric, with the node's name.
+    Overloaded(Arc<(Str, Str)>),
     PreemptionNotHelpful,
     NoVictims,
 }
@@ -63,6 +66,8 @@ impl Reason {
                 | Spread
                 | PodAntiAffinity
                 | ExistingAntiAffinity
+                // It cannot, but Crane says that it may, and that shows in the message.
+                | Overloaded(_)
         )
     }
 }
@@ -96,6 +101,7 @@ impl fmt::Display for Reason {
             Self::PodAntiAffinity => "node(s) didn't match pod anti-affinity rules",
             Self::ExistingAntiAffinity => "node(s) didn't satisfy existing pods anti-affinity rules",
             Self::LoadLimit(resource) => return write!(f, "node(s) would exceed the {resource} load limit"),
+            Self::Overloaded(names) => return write!(f, "Load[{}] of node[{}] is too high", names.0, names.1),
             Self::PreemptionNotHelpful => "Preemption is not helpful for scheduling",
             Self::NoVictims => "No preemption victims found for incoming pod",
         })

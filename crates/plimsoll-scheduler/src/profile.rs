@@ -1,10 +1,11 @@
 //! Which plugins run, in what order and with what weight, merged from a configuration as kube-scheduler does.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_model::{
-    DEFAULT_SCHEDULER, Extender, ExtensionPoint, MAX_PLUGIN_WEIGHT, OWN_SCHEDULER, PluginArgs, PluginSet,
-    ProfileConfiguration, SchedulerConfiguration, Str,
+    CRANE_SCHEDULER, DEFAULT_SCHEDULER, DynamicPolicy, Extender, ExtensionPoint, MAX_PLUGIN_WEIGHT, OWN_SCHEDULER,
+    PluginArgs, PluginSet, ProfileConfiguration, SchedulerConfiguration, Str,
 };
 
 use crate::Plugin;
@@ -40,8 +41,8 @@ impl Default for Profiles {
     fn default() -> Self {
         use Plugin::{NodeAffinity, NodeName, NodeOs, NodePorts, NodeResourcesFit, TaintToleration};
         let built_in = |name: &str, more: &[Plugin]| {
-            let enabled =
-                PluginSet { enabled: more.iter().map(|it| (it.name().into(), 0)).collect(), disabled: Vec::new() };
+            let enabled = more.iter().map(|it| (it.name().into(), it.usual_weight())).collect();
+            let enabled = PluginSet { enabled, disabled: Vec::new() };
             let plugins = vec![(ExtensionPoint::MultiPoint, enabled)];
             let config = ProfileConfiguration { scheduler_name: name.into(), plugins, ..Default::default() };
             Profile::new(&config, &[]).expect("the built-in profiles are valid")
@@ -54,7 +55,9 @@ impl Default for Profiles {
             is_kubelet: true,
             ..built_in("", &[])
         };
-        Self(vec![kubelet, built_in(DEFAULT_SCHEDULER, &[]), built_in(OWN_SCHEDULER, &[])])
+        // Dynamic is no default of this name: Crane's own configuration enables it, which would move it to the front.
+        let crane = built_in(CRANE_SCHEDULER, &[Plugin::Dynamic]);
+        Self(vec![kubelet, built_in(DEFAULT_SCHEDULER, &[]), built_in(OWN_SCHEDULER, &[]), crane])
     }
 }
 
@@ -73,6 +76,17 @@ impl Profiles {
             }
         }
         Ok(profiles)
+    }
+
+    /// Gives the policy to each profile that has none of its own.
+    pub fn with_policy(mut self, policy: Option<&Arc<DynamicPolicy>>) -> Self {
+        self.0.iter_mut().for_each(|it| it.args.dynamic_policy = it.args.dynamic_policy.take().or(policy.cloned()));
+        self
+    }
+
+    /// `None` unless the profile of this name uses Dynamic.
+    pub fn policy(&self, profile: &str) -> Option<&Arc<DynamicPolicy>> {
+        Some(&self.0[self.find(profile)?]).filter(|it| it.uses(Plugin::Dynamic)).map(Profile::policy)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &Str> {
@@ -104,6 +118,10 @@ impl Profiles {
 }
 
 impl Profile {
+    pub(crate) fn policy(&self) -> &Arc<DynamicPolicy> {
+        self.args.dynamic_policy.as_ref().unwrap_or(DynamicPolicy::shipped())
+    }
+
     pub(crate) fn uses(&self, plugin: Plugin) -> bool {
         self.filters.contains(&plugin) || self.scores.iter().any(|(other, _)| *other == plugin)
     }

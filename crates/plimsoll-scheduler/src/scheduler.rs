@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use plimsoll_load::Forecast;
-use plimsoll_model::{CsiNode, Node, Object, PODS, Pod, PodSpec, Str, Volume};
+use plimsoll_model::{CsiNode, Figures, Node, Object, PODS, Pod, PodSpec, Str, Volume};
 
 use crate::attempt::Attempt;
 use crate::class::Classes;
@@ -40,8 +40,22 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new(profiles: Profiles) -> Self {
-        let (cluster, classes, scores, load_scores) = Default::default();
+        let (classes, scores, load_scores) = Default::default();
+        let mut cluster = Cluster::default();
+        profiles.names().filter_map(|name| profiles.policy(name)).for_each(|policy| cluster.ratings.follow(policy));
         Self { profiles, cluster, classes, scores, load_scores }
+    }
+
+    /// Tells Dynamic the time, in seconds since the Unix epoch, by which figures expire. `supplied` stand in for
+    /// annotations that are missing or have expired, until others are given. Returns whether a verdict has changed.
+    pub fn set_figures(&mut self, supplied: Option<&Arc<Figures>>, now: i64) -> bool {
+        self.cluster.set_figures(supplied, now)
+    }
+
+    /// Whether the profile of this name uses Dynamic, and no node has a figure that counts.
+    pub fn lacks_figures(&self, profile: &str) -> bool {
+        let table = self.profiles.policy(profile).and_then(|policy| self.cluster.ratings.table(policy));
+        table.is_some_and(|table| table.known.is_empty())
     }
 
     /// What LoadAware goes by until the next call. Pods that come and go in between are counted at once.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use plimsoll_model::{Key, Object, Pod, Str};
+use plimsoll_model::{Figures, Key, Object, Pod, Str};
 
 use crate::{Decision, NodeReport, PodId, Scheduler, Verdict};
 
@@ -107,6 +107,11 @@ impl Shadow {
             _ => Change::Applied(object),
         };
         self.inbox.push_back((now, change));
+    }
+
+    /// See [`Scheduler::set_figures`].
+    pub fn handle_figures(&mut self, supplied: Option<&Arc<Figures>>, now: i64) {
+        self.scheduler.set_figures(supplied, now);
     }
 
     pub fn handle_deleted(&mut self, object: Object, now: Duration) {

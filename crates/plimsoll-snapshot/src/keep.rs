@@ -13,6 +13,8 @@ pub(crate) enum Keep {
     All,
     /// These fields of a map, or of each map in a list.
     Fields(&'static [(&'static str, Keep)]),
+    /// Annotations: those with these names, and Crane's figures, whose names are free.
+    Annotations(&'static [&'static str]),
     /// A list of [`Condition`]s.
     Conditions,
 }
@@ -71,7 +73,7 @@ impl<'de> DeserializeSeed<'de> for Copier<'_> {
         match self.keep {
             // JSON has line breaks only between its tokens.
             Keep::All => self.out.extend(<&RawValue>::deserialize(json)?.get().lines().map(str::trim_ascii)),
-            Keep::Fields(_) => json.deserialize_any(self)?,
+            Keep::Fields(_) | Keep::Annotations(_) => json.deserialize_any(self)?,
             Keep::Conditions => {
                 let mut conditions = Option::<Vec<Condition>>::deserialize(json)?.unwrap_or_default();
                 // Any message but the scheduler's may quote what a container printed.
@@ -110,6 +112,13 @@ impl<'de> Visitor<'de> for Copier<'_> {
         let fields = if let Keep::Fields(fields) = self.keep { fields } else { &[] };
         self.out.push('{');
         while let Some(Key(key)) = map.next_key()? {
+            if let Keep::Annotations(names) = self.keep {
+                let value = map.next_value::<&RawValue>()?.get();
+                if names.contains(&&*key) || plimsoll_manifest::is_figure(value.trim_matches('"')) {
+                    self.out.extend([&serde_json::to_string(&key).map_err(A::Error::custom)?, ":", value, ","]);
+                }
+                continue;
+            }
             let Some(&(name, keep)) = fields.iter().find(|(name, _)| *name == key) else {
                 map.next_value::<IgnoredAny>()?;
                 continue;

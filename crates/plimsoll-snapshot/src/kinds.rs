@@ -114,7 +114,7 @@ pub(crate) static KINDS: [Kind; 28] = [
 const METADATA: Keep = fields!(
     "name", "namespace", "uid", "creationTimestamp", "deletionTimestamp", "labels",
     "ownerReferences": fields!("apiVersion", "kind", "name", "uid", "controller"),
-    "annotations": fields!(
+    "annotations": Keep::Annotations(&[
         "controller.kubernetes.io/pod-deletion-cost",
         "kubernetes.io/config.mirror",
         "pv.kubernetes.io/bind-completed",
@@ -122,7 +122,7 @@ const METADATA: Keep = fields!(
         "storageclass.kubernetes.io/is-default-class",
         "volume.beta.kubernetes.io/storage-class",
         "volume.kubernetes.io/selected-node",
-    ),
+    ]),
 );
 
 const AUTOSCALER_SPEC: Keep = fields!("scaleTargetRef", "minReplicas", "maxReplicas", "metrics", "behavior", "dryRun");

@@ -84,6 +84,7 @@ pub(crate) fn read(args: &InputArgs, live: Option<Snapshot>) -> Result<Loaded, S
             .diagnostics
             .push(Diagnostic::note("planning with the profiles of this KubeSchedulerConfiguration").at(origin));
     }
+    input.read_policies(&options);
     args.add_nodes.iter().for_each(|group| input.add_nodes(group));
     render::diagnostics(&input.diagnostics);
     if input.has_errors() {
@@ -95,6 +96,7 @@ pub(crate) fn read(args: &InputArgs, live: Option<Snapshot>) -> Result<Loaded, S
         }
         None => Profiles::default(),
     };
+    let profiles = profiles.with_policy(input.policy.as_ref());
     if let Some(name) = args.scheduler.as_ref().filter(|name| !profiles.names().any(|known| known == *name)) {
         let help = format!("the profiles are {}; --config adds more", some_of(profiles.names(), 10));
         return Err(Box::new(Diagnostic::error(format!("no profile is named {name}")).help(help)).into());

@@ -32,12 +32,39 @@ fn command(arguments: &str) -> Command {
 }
 
 fn run(arguments: &str, stdin: impl AsRef<[u8]>) -> Run {
-    let mut child = command(arguments).spawn().unwrap();
+    finish(&mut command(arguments), stdin)
+}
+
+fn finish(command: &mut Command, stdin: impl AsRef<[u8]>) -> Run {
+    let mut child = command.spawn().unwrap();
     // A usage error ends the program before it reads.
     _ = child.stdin.take().unwrap().write_all(stdin.as_ref());
     let output = child.wait_with_output().unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Run { code: output.status.code().unwrap(), stdout, stderr }
+}
+
+#[test]
+fn cranes_annotations_count_until_they_expire_in_the_zone_of_tz() {
+    let node = |name: &str, cpu: &str| {
+        let metadata =
+            json!({"name": name, "annotations": {"cpu_usage_avg_5m": format!("{cpu},2023-10-17T15:00:00Z")}});
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": {"allocatable": {"cpu": 4, "pods": 9}}})
+    };
+    let input = format!("{}\n---\n{}\n---\n{POD}", node("a", "0.70000"), node("b", "0.50000"));
+    let explain = |zone: &str, flags: &str| {
+        let mut command = command(format!("explain pod/p -f - --scheduler crane-scheduler -o json {flags}").trim_end());
+        finish(command.env("TZ", zone), &input)
+    };
+    for flags in ["", "--config examples/crane/scheduler-config.yaml", "--now 2023-10-17T07:07:59Z"] {
+        let answer = explain("", flags).json();
+        assert_eq!(answer["nodes"][0]["reasons"], json!(["Load[cpu_usage_avg_5m] of node[a] is too high"]), "{flags}");
+        assert_eq!((&answer["node"], &answer["nodes"][1]["scores"]["Dynamic"]), (&json!("b"), &json!(15)));
+    }
+    let late = explain("", "--now 2023-10-17T15:01:00Z");
+    assert_eq!(late.json()["nodes"][0]["scores"]["Dynamic"], 0);
+    assert!(late.stderr.contains("8h behind") && late.stderr.contains("no node has a fresh"), "{}", late.stderr);
+    assert_eq!(explain("UTC", "--now 2023-10-17T15:01:00Z").json()["nodes"][0]["feasible"], false);
 }
 
 #[test]

@@ -67,7 +67,7 @@ impl Learner<'_> {
     pub(crate) async fn keep_checkpoint(&self, mandate: &Mandate, stop: &Stop) {
         tokio::select! {
             biased;
-            () = self.wanted() => {}
+            () = self.wanted(), if self.settings.keeps_history() => {}
             () = stop.requested() => return,
         }
         let keep = async {

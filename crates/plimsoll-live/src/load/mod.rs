@@ -30,7 +30,7 @@ const PERIOD_PER_POD: Duration = Duration::from_micros(200);
 const SLICE: usize = 1000;
 
 /// A node's usage, and when it was measured by our clock.
-type Sample = Option<(Amounts, Duration)>;
+pub(crate) type Sample = Option<(Amounts, Duration)>;
 
 pub(crate) struct Learner<'a> {
     settings: &'a Settings,
@@ -59,7 +59,9 @@ impl<'a> Learner<'a> {
 
     pub(crate) async fn run(&self) -> Infallible {
         self.wanted().await;
-        self.restore().await;
+        if self.settings.keeps_history() {
+            self.restore().await;
+        }
         self.learn().await
     }
 
@@ -97,8 +99,13 @@ impl<'a> Learner<'a> {
     async fn take_round(&self, usage: &Usage<'_>, freshness: &mut Freshness) {
         let (now, (nodes, pods)) = (self.now(), self.read_cache().await);
         let samples = freshness.date(nodes.iter().map(|it| (&it.meta.name, usage.of_node(&it.meta.name))), now);
-        // Whatever else goes by the nodes' usage takes it from here.
         let nodes: Vec<(Arc<Node>, Sample)> = nodes.into_iter().zip(samples).collect();
+        if self.settings.prometheus.is_none() {
+            crate::crane::observe(self.cache, &nodes, now);
+        }
+        if !self.settings.keeps_history() {
+            return;
+        }
 
         let (mut round, mut n_added) = (Round::new(now), 0);
         for (node, sample) in &nodes {

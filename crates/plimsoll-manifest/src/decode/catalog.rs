@@ -11,6 +11,7 @@ pub(super) enum Recognised {
     KindCluster,
     EksctlCluster,
     SchedulerConfig,
+    DynamicPolicy,
     ConfigMap,
     Kustomization,
     Snapshot,
@@ -188,6 +189,8 @@ pub(super) fn recognise(object: Value<'_>, api_version: &str, kind: &str) -> Opt
         ("kubescheduler.config.k8s.io", _) => {
             return wrong_kind(object, api_version, kind, "KubeSchedulerConfiguration");
         }
+        ("scheduler.policy.crane.io", "DynamicSchedulerPolicy") => Recognised::DynamicPolicy,
+        ("scheduler.policy.crane.io", _) => return wrong_kind(object, api_version, kind, "DynamicSchedulerPolicy"),
         ("kustomize.config.k8s.io", _) => Recognised::Kustomization,
         ("plimsoll.dev", "Snapshot") => Recognised::Snapshot,
         ("", "ConfigMap") => Recognised::ConfigMap,

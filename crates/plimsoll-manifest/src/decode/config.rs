@@ -169,6 +169,10 @@ fn read_args(plugin: &str, value: Value<'_>, args: &mut PluginArgs) {
             let limit = value.get("hardLimit").only(&Fields::new(&["cpu", "memory"]));
             args.load.hard_limit = ["cpu", "memory"].map(|resource| limit.get(resource).int(1..=100));
         }
+        "Dynamic" => {
+            let path = value.only(&Fields::new(&["apiVersion", "kind", "policyConfigPath"])).get("policyConfigPath");
+            args.policy_config_path = path.optional_name();
+        }
         "VolumeBinding" if !value.get("shape").is_null() => {
             value.get("shape").warn("scoring by storage capacity is not supported, so this has no effect", "remove it");
         }

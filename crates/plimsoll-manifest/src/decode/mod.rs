@@ -4,6 +4,7 @@ mod affinity;
 mod autoscaler;
 mod catalog;
 mod config;
+mod crane;
 mod fields;
 mod meta;
 mod node;
@@ -20,7 +21,9 @@ mod workload;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::{HashMap, HashSet};
-use plimsoll_model::{AutoscalerKind, Checkpoint, Key, Labels, Object, PodSpec, SchedulerConfiguration, Shared, Str};
+use plimsoll_model::{
+    AutoscalerKind, Checkpoint, DynamicPolicy, Key, Labels, Object, PodSpec, SchedulerConfiguration, Shared, Str,
+};
 
 pub(crate) use fields::Fields;
 pub(crate) use node::taints;
@@ -46,6 +49,11 @@ pub(crate) enum Item {
     Lab(Box<KindCluster>),
     Config(Box<SchedulerConfiguration>),
     EmbeddedConfig {
+        key: Str,
+        text: Box<str>,
+    },
+    Policy(Arc<DynamicPolicy>),
+    EmbeddedPolicy {
         key: Str,
         text: Box<str>,
     },
@@ -247,7 +255,9 @@ impl<'t> Decoder<'t> {
                     &self.reading.options.known_plugins,
                 ))));
             }
+            Recognised::DynamicPolicy => return Some(Item::Policy(Arc::new(crane::policy(value, api_version)))),
             Recognised::ConfigMap => {
+                self.output.items.extend(crane::embedded(value).map(|item| (item, value.offset())));
                 return Some(usage::checkpoint(value).or_else(|| config::embedded(value)).unwrap_or(Item::Irrelevant));
             }
             Recognised::Kustomization => return Some(Item::Kustomization),

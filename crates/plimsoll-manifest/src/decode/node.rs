@@ -3,6 +3,7 @@
 use plimsoll_model::{Effect, Meta, Node, PODS, Taint, Toleration};
 
 use super::fields;
+use crate::annotation::figure;
 use crate::syntax::Value;
 
 pub(super) fn node(object: Value<'_>, meta: Meta) -> Node {
@@ -12,12 +13,14 @@ pub(super) fn node(object: Value<'_>, meta: Meta) -> Node {
         let size = image.get("sizeBytes").int(0..=i64::MAX).unwrap_or(0);
         image.get("names").list().map(move |name| (name.str().into(), size))
     });
+    let annotations = object.peek("metadata").peek("annotations").pairs();
     let node = Node {
         meta,
         unschedulable: spec.get("unschedulable").flag(),
         taints: taints(spec.get("taints")),
         allocatable: allocatable.resource_list(),
         images: images.collect(),
+        figures: annotations.filter_map(|(name, value)| figure(name.text(), value.text())).collect(),
         ..Node::default()
     };
     if node.allocatable.get(PODS).is_none() {

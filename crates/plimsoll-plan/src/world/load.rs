@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use plimsoll_manifest::{Admission, Diagnostic, Input};
+use plimsoll_manifest::{Admission, Diagnostic, Input, newest_figure, zone_warning};
 use plimsoll_model::{Key, Meta, Object, POD_TEMPLATE_HASH_LABEL, Pod, Str, WorkloadKind};
 use plimsoll_scheduler::Scheduler;
 
@@ -35,6 +35,7 @@ impl<'a> World<'a> {
             remarks: Default::default(),
             watched: None,
         };
+        world.set_figures_time();
         let (nodes, others): (Vec<_>, Vec<_>) = input
             .objects
             .iter()
@@ -52,6 +53,15 @@ impl<'a> World<'a> {
         world.create_manifest_claims();
         world.budgets.estimate(&world.pods, &mut world.scheduler);
         Ok(world)
+    }
+
+    fn set_figures_time(&mut self) {
+        let nodes =
+            self.input.objects.iter().filter_map(|it| if let Object::Node(it) = it { Some(&**it) } else { None });
+        let Some(newest) = newest_figure(nodes) else { return };
+        let now = self.settings.now.or(self.input.taken_at);
+        self.scheduler.set_figures(None, now.unwrap_or(newest));
+        self.remarks.notes.extend(zone_warning(newest, now));
     }
 
     /// Gives each workload a controller, and each pod to the topmost of its owners.

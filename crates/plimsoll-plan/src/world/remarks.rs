@@ -127,6 +127,15 @@ impl World<'_> {
             owned(unknown_schedulers),
             Some(help),
         );
+        let unrated = self.settings.profiles.names().filter(|name| self.scheduler.lacks_figures(name)).filter(|name| {
+            self.pods.iter().any(|it| !matches!(it.state, State::Bound(_)) && it.pod.spec.scheduler_name() == *name)
+        });
+        say(
+            Diagnostic::warning,
+            "no node has a fresh annotation from Crane, so Dynamic rates all alike in the profile",
+            unrated.cloned().collect(),
+            Some("give nodes with their annotations; --now sets the time, and TZ the zone that they were written in"),
+        );
         if n_asking_nothing > 0 {
             let subject = if n_asking_nothing == 1 {
                 "1 pod requests".into()

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use plimsoll_model::{Key, Object, Patience, Pod, Str};
+use plimsoll_model::{Figures, Key, Object, Patience, Pod, Str};
 use slab::Slab;
 
 pub use action::{Action, Report};
@@ -87,6 +87,13 @@ impl Dispatcher {
     pub fn handle_forecast(&mut self, forecast: Arc<plimsoll_load::Forecast>) {
         self.scheduler.set_forecast(forecast);
         if self.scheduler.profiles.has_load_limit() {
+            self.waiting.queue.handle_change(Change::Pods);
+        }
+    }
+
+    /// See [`Scheduler::set_figures`].
+    pub fn handle_figures(&mut self, supplied: Option<&Arc<Figures>>, now: i64) {
+        if self.scheduler.set_figures(supplied, now) {
             self.waiting.queue.handle_change(Change::Pods);
         }
     }

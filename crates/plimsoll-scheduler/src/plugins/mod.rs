@@ -1,5 +1,6 @@
 //! kube-scheduler's plugins. Each works on sets of nodes; this module names them and routes calls to them.
 
+mod dynamic;
 pub(crate) mod image_locality;
 pub(crate) mod inter_pod_affinity;
 pub(crate) mod load_aware;
@@ -53,10 +54,12 @@ pub enum Plugin {
     NodeOs,
     /// Plimsoll's own: scores by measured and expected usage.
     LoadAware,
+    /// Crane-scheduler's.
+    Dynamic,
 }
 
 /// In the order of the variants, which is kube-scheduler's: name, default weight, extension points.
-const PLUGINS: [(Plugin, &str, i32, &[ExtensionPoint]); 21] = [
+const PLUGINS: [(Plugin, &str, i32, &[ExtensionPoint]); 22] = [
     (Plugin::SchedulingGates, "SchedulingGates", 0, &[PreEnqueue]),
     (Plugin::PrioritySort, "PrioritySort", 0, &[QueueSort]),
     (Plugin::NodeUnschedulable, "NodeUnschedulable", 0, &[Filter]),
@@ -78,6 +81,7 @@ const PLUGINS: [(Plugin, &str, i32, &[ExtensionPoint]); 21] = [
     (Plugin::DefaultBinder, "DefaultBinder", 0, &[Bind]),
     (Plugin::NodeOs, "NodeOS", 0, &[Filter]),
     (Plugin::LoadAware, "LoadAware", 2, &[Filter, Score]),
+    (Plugin::Dynamic, "Dynamic", 3, &[Filter, Score]),
 ];
 
 /// A plugin's normalised scores, from 0 to 100, for the feasible nodes.
@@ -105,6 +109,10 @@ impl Plugin {
     pub(crate) fn defaults(profile: &str) -> impl Iterator<Item = (Self, i32)> {
         let is_default = move |plugin| plugin < Self::NodeOs || profile == OWN_SCHEDULER && plugin <= Self::LoadAware;
         PLUGINS.iter().filter(move |entry| is_default(entry.0)).map(|entry| (entry.0, entry.2))
+    }
+
+    pub(crate) fn usual_weight(self) -> i32 {
+        PLUGINS[self as usize].2
     }
 
     pub(crate) fn extends(self, point: ExtensionPoint) -> bool {
@@ -147,6 +155,7 @@ impl Plugin {
             Self::PodTopologySpread => pod_topology_spread::filter(attempt, cluster, sieve),
             Self::InterPodAffinity => inter_pod_affinity::filter(attempt, cluster, sieve),
             Self::LoadAware => load_aware::filter(attempt, cluster, sieve),
+            Self::Dynamic => dynamic::filter(attempt, cluster, sieve),
             _ if !attempt.class.has_volumes => {}
             Self::VolumeRestrictions => volume_restrictions::filter(attempt, cluster, sieve),
             Self::NodeVolumeLimits => node_volume_limits::filter(attempt, cluster, sieve),
@@ -164,6 +173,7 @@ impl Plugin {
             Self::PodTopologySpread => pod_topology_spread::score(attempt, cluster, feasible),
             Self::InterPodAffinity => inter_pod_affinity::score(attempt, cluster, feasible),
             Self::ImageLocality => image_locality::score(attempt, cluster, feasible),
+            Self::Dynamic => dynamic::score(attempt, cluster, feasible),
             _ => Scored::Skipped,
         }
     }
@@ -181,6 +191,7 @@ impl Plugin {
             Self::TaintToleration => taint_toleration::causes(attempt, cluster, node),
             Self::NodeAffinity => node_affinity::causes(reason, attempt, cluster, node),
             Self::LoadAware => load_aware::causes(reason, attempt, cluster, node),
+            Self::Dynamic => dynamic::causes(attempt, cluster, node),
             Self::NodePorts => node_ports::causes(attempt, cluster, node),
             Self::NodeResourcesFit => node_resources::causes(reason, attempt, cluster, node),
             Self::VolumeRestrictions => volume_restrictions::causes(reason, attempt, cluster, node, witnesses),

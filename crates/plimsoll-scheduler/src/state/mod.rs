@@ -9,6 +9,7 @@ mod matcher;
 mod node_rules;
 mod nodes;
 mod objects;
+mod ratings;
 mod resources;
 mod selecting;
 pub(crate) mod selector_index;
@@ -31,6 +32,7 @@ use loads::Loads;
 pub(crate) use matcher::PodMatcher;
 pub(crate) use node_rules::{NodeRule, NodeRules, RuleId};
 pub(crate) use nodes::Nodes;
+use ratings::Ratings;
 pub(crate) use resources::Resources;
 use selecting::Selecting;
 pub use storage::Storage;
@@ -63,6 +65,7 @@ pub(crate) struct Cluster {
     pub(crate) rules: NodeRules,
     pub(crate) resources: Resources,
     pub(crate) loads: Loads,
+    pub(crate) ratings: Ratings,
     pub(crate) census: Census,
     pub(crate) ports: Holdings<(u16, Protocol), Port>,
     pub(crate) disks: Holdings<(DiskKind, Str), Disk>,
@@ -126,6 +129,7 @@ impl Cluster {
         let pods = if moves { self.pods_on(id).to_vec() } else { Vec::new() };
         pods.iter().for_each(|pod| self.count_in_census(*pod, -1));
         self.nodes.replace(id, node.clone());
+        self.rate(id);
         if moves {
             self.census.rehome(id, &self.nodes);
         }

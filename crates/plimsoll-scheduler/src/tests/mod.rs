@@ -3,6 +3,7 @@
 //! Seeds are fixed, and a failure names its seed and step.
 
 mod dispatch;
+mod dynamic;
 mod fixtures;
 mod generate;
 mod load;

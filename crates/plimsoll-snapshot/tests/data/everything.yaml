@@ -96,7 +96,7 @@
     initContainerStatuses: *statuses
 - apiVersion: v1
   kind: Node
-  metadata: {name: a, uid: u}
+  metadata: {name: a, uid: u, annotations: {any_metric: "0.5,2026-01-01T00:00:00Z", note: "SECRET,2026-01-01T00:00:00Z"}}
   spec: {unschedulable: true, taints: [{key: k, value: v, effect: NoExecute}], providerID: SECRET}
   status: {allocatable: {pods: "9"}, images: [{names: [i], sizeBytes: 7}], addresses: [{address: SECRET}]}
 - {apiVersion: v1, kind: Node, metadata: {name: b, uid: u}, status: {capacity: {pods: "8"}}}

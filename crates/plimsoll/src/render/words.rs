@@ -44,6 +44,7 @@ pub(super) fn cause(cause: &Cause) -> String {
         Cause::Load { resource, percent, limit } => {
             format!("would use {percent}% of its {resource}, and the limit is {limit}%")
         }
+        Cause::Figure { metric, value, limit } => format!("{metric} is {value}, and the limit is {limit}"),
         Cause::VolumeTaken { volume, pod } => format!("the volume {volume} is in use by {pod}"),
         Cause::VolumeLimit { driver, limit } => {
             format!("{driver} can attach no more than {}", counted(*limit as usize, "volume"))

@@ -8,9 +8,11 @@ use std::time::Duration;
 
 use clap::{Args, ValueHint};
 use plimsoll_client::Source;
-use plimsoll_live::{Election, Listen, Settings};
+use plimsoll_live::{Election, Listen, Prometheus, Settings};
 use plimsoll_manifest::{Diagnostic, Input, Options};
-use plimsoll_model::{ClientConnection, DEFAULT_SCHEDULER, LeaderElection, OWN_SCHEDULER, SchedulerConfiguration, Str};
+use plimsoll_model::{
+    CRANE_SCHEDULER, ClientConnection, DEFAULT_SCHEDULER, LeaderElection, OWN_SCHEDULER, SchedulerConfiguration, Str,
+};
 use plimsoll_scheduler::{Plugin, Profiles};
 
 use self::parts::{AutoscalerArgs, MetricsArgs, Part};
@@ -21,7 +23,7 @@ const THEIRS: &str = "Flags of kube-scheduler";
 
 #[derive(Args)]
 pub(crate) struct RunArgs {
-    /// Serve default-scheduler too, with kube-scheduler's Lease and port
+    /// Serve default-scheduler too, and without --config crane-scheduler, with kube-scheduler's Lease and port
     #[arg(long)]
     replace_kube_scheduler: bool,
     /// Write nothing, and judge each placement that another scheduler makes
@@ -42,6 +44,9 @@ pub(crate) struct RunArgs {
     /// The kubeconfig's context to use
     #[arg(long)]
     context: Option<String>,
+    /// A Prometheus to read past load and Crane's figures from, such as http://prometheus.monitoring:9090
+    #[arg(long, value_name = "URL", value_hint = ValueHint::Url)]
+    prometheus_address: Option<Prometheus>,
     /// From 3 up, each bind is logged
     #[arg(short, long = "v", value_name = "LEVEL", default_value_t = 0)]
     verbosity: u8,
@@ -122,13 +127,18 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 pub(crate) fn run(args: &RunArgs) -> Result<(), Stop> {
-    let config = args.config.as_ref().map(|path| {
-        let mut input = Input::default();
-        input.read_config(path, &Options { known_plugins: Plugin::names().collect(), ..Options::default() });
+    let mut input = Input::default();
+    if let Some(path) = &args.config {
+        let options = Options { known_plugins: Plugin::names().collect(), ..Options::default() };
+        input.read_config(path, &options);
+        input.read_policies(&options);
         render::diagnostics(&input.diagnostics);
-        input.config.clone().filter(|_| !input.has_errors()).map(|(config, _)| config).ok_or(Stop::BadInput)
-    });
-    let settings = settings(args, config.transpose()?)?;
+    }
+    if input.has_errors() {
+        return Err(Stop::BadInput);
+    }
+    let mut settings = settings(args, input.config.map(|(config, _)| config))?;
+    settings.profiles = settings.profiles.with_policy(input.policy.as_ref());
     let unobeyed = [
         (!args.theirs.feature_gates.is_empty(), "--feature-gates has no effect: Plimsoll follows the defaults of 1.34"),
         (args.theirs.profiling == Some(true), "--profiling has no effect: Plimsoll serves no profiler"),
@@ -143,6 +153,9 @@ fn settings(args: &RunArgs, config: Option<SchedulerConfiguration>) -> anyhow::R
     let mut served: Vec<Str> = match &config {
         Some(config) if config.profiles.is_empty() => vec![DEFAULT_SCHEDULER.into()],
         Some(config) => config.profiles.iter().map(|profile| profile.scheduler_name.clone()).collect(),
+        None if args.replace_kube_scheduler => {
+            [OWN_SCHEDULER, DEFAULT_SCHEDULER, CRANE_SCHEDULER].map(Str::from).into()
+        }
         None => vec![OWN_SCHEDULER.into()],
     };
     if args.replace_kube_scheduler && !served.contains(&DEFAULT_SCHEDULER.into()) {
@@ -173,6 +186,7 @@ fn settings(args: &RunArgs, config: Option<SchedulerConfiguration>) -> anyhow::R
         patience: config.patience,
         rate_limit: interval.map(|it| (it, theirs.kube_api_burst.or(connection.burst).unwrap_or(100))),
         election: Election::new(&election, lease)?,
+        prometheus: args.prometheus_address.clone(),
         listen: listen(args, &source),
         source,
         served,
@@ -231,7 +245,8 @@ mod tests {
         let flags = "--replace-kube-scheduler --authentication-kubeconfig=/s.conf --authorization-kubeconfig=/s.conf \
                      --bind-address=127.0.0.1 --kubeconfig=/s.conf --leader-elect=true --v=2";
         let Settings { served, election, listen: Some(listen), .. } = resolved(flags, None).unwrap() else { panic!() };
-        assert_eq!((served, election), (vec!["plimsoll".into(), DEFAULT_SCHEDULER.into()], lease("kube-scheduler")));
+        assert_eq!(served, ["plimsoll", "default-scheduler", "crane-scheduler"]);
+        assert_eq!(election, lease("kube-scheduler"));
         assert_eq!((listen.address.to_string().as_str(), listen.guards_metrics), ("127.0.0.1:10259", true));
     }
 
