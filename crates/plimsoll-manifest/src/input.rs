@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use plimsoll_model::{
-    Checkpoint, DynamicPolicy, Key, Object, SchedulerConfiguration, Str, Workload, format_str, name_suffix, stable_hash,
+    Checkpoint, DynamicPolicy, Key, Object, Scenario, SchedulerConfiguration, Str, Workload, format_str, name_suffix,
+    stable_hash,
 };
 use rayon::prelude::*;
 
@@ -58,6 +59,7 @@ pub struct Input {
     pub checkpoint: Option<(Checkpoint, Origin)>,
     /// Of the latest snapshot, in seconds since the Unix epoch.
     pub taken_at: Option<i64>,
+    pub scenario: Option<(Scenario, Origin)>,
     pub uncounted: Vec<Uncounted>,
     pub diagnostics: Vec<Diagnostic>,
     origins: Vec<Origin>,
@@ -131,6 +133,9 @@ impl Input {
         merger.input.diagnostics.extend(listing.problems);
         for (source, content) in listing.sources.iter().zip(contents) {
             if content.foreign { listing.skipped_files.push(source.name.to_string()) } else { merger.add(content) }
+        }
+        if let Some((Scenario { load: Some(load), .. }, origin)) = &merger.input.scenario {
+            listing.skipped_files.retain(|file| Path::new(file) != crate::script::beside(origin, load));
         }
         let notes = &mut merger.input.diagnostics;
         if !listing.skipped_files.is_empty() {
@@ -239,6 +244,12 @@ impl Merger {
                 }
                 Item::Config(config) => self.input.config = Some((*config, origin)),
                 Item::Policy(policy) => self.input.policy = Some(policy),
+                Item::Scenario(scenario) => {
+                    if let Some((_, earlier)) = self.input.scenario.replace((*scenario, origin.clone())) {
+                        let warning = Diagnostic::warning(format!("this Scenario replaces the one at {earlier}"));
+                        self.input.diagnostics.push(warning.help("pass one at a time").at(origin));
+                    }
+                }
                 Item::EmbeddedConfig { .. } => {
                     let note =
                         Diagnostic::note("this ConfigMap holds a KubeSchedulerConfiguration, which is not in use");

@@ -22,3 +22,9 @@ pub(crate) const MAX_NODE_ENTRIES: usize = 1_000_000;
 pub(crate) const BYTES_PER_VALUE: usize = 64;
 /// kind and eksctl configs in one run.
 pub(crate) const MAX_CLUSTERS: usize = 100;
+/// The length of a Scenario.
+pub(crate) const MAX_DAYS: u64 = 400;
+pub(crate) const MAX_EVENTS: usize = 100_000;
+/// The columns of a load file, and the values in all its rows.
+pub(crate) const MAX_TIMES: usize = 1_000_000;
+pub(crate) const MAX_CELLS: usize = 50_000_000;

@@ -1,6 +1,6 @@
 //! The objects whose controllers make pods.
 
-use crate::{ClaimSpec, Labels, Meta, PodSpec, Selector, Shared, Str};
+use crate::{ClaimSpec, IntOrPercent, Labels, Meta, PodSpec, Selector, Shared, Str};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Workload {
@@ -10,6 +10,7 @@ pub struct Workload {
     pub replicas: u32,
     pub selector: Selector,
     pub template: PodTemplate,
+    pub rollout: Rollout,
     /// The rest is for a StatefulSet only.
     pub ordered: bool,
     pub first_ordinal: u32,
@@ -25,11 +26,33 @@ impl Workload {
             replicas: 1,
             selector,
             template,
+            rollout: Rollout { strategy: Strategy::OnDelete, min_ready_seconds: 0, paused: false },
             ordered: true,
             first_ordinal: 0,
             claim_templates: Vec::new(),
         }
     }
+}
+
+/// How the pods of an earlier template are replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rollout {
+    pub strategy: Strategy,
+    pub min_ready_seconds: u32,
+    pub paused: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    /// A StatefulSet heeds the partition only, and the others the rest.
+    RollingUpdate {
+        max_surge: IntOrPercent,
+        max_unavailable: IntOrPercent,
+        partition: u32,
+    },
+    Recreate,
+    /// Also for the kinds that have no rollouts.
+    OnDelete,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -7,7 +7,10 @@ mod explain;
 mod fixes;
 mod forecast;
 mod plan;
+mod rollout;
+pub mod simulate;
 mod subject;
+mod template;
 mod world;
 
 use std::sync::Arc;

@@ -1,8 +1,9 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, ValueHint};
+pub(crate) use plimsoll_manifest::kind_and_name;
 use plimsoll_manifest::{NodeGroup, NodeSize};
-use plimsoll_model::{Str, WorkloadKind};
+use plimsoll_model::Str;
 
 use crate::snapshot::{SnapshotArgs, SourceArgs};
 
@@ -37,6 +38,13 @@ pub(crate) enum Command {
 
 {EXIT_STATUS}"))]
     Explain(ExplainArgs),
+    /// Play days of load and rollouts in seconds, to compare schedulers and autoscalers
+    #[command(after_help = "Examples:
+  plimsoll simulate -f examples/simulate --compare
+  plimsoll simulate -f cluster.json -f scenario.yaml --scheduler plimsoll --log pods.csv
+
+Exit status: 0 if every pod runs at the end, 1 if one is Pending or refused then, 2 on bad input.")]
+    Simulate(crate::simulate::SimulateArgs),
     /// Schedule pods on a live cluster, beside kube-scheduler or in its place
     #[command(after_help = "Examples:
   plimsoll run --shadow --listen 127.0.0.1:10260
@@ -126,30 +134,6 @@ pub(crate) struct InputArgs {
     /// The time at which the plan happens and usage must be fresh, in RFC 3339 [default: that of the input]
     #[arg(long, value_name = "TIME")]
     pub(crate) now: Option<jiff::Timestamp>,
-}
-
-/// Takes the spellings that kubectl takes: any case, singular or plural, short, and with an API group.
-pub(crate) fn kind_and_name(text: &str) -> Result<(Str, Str), String> {
-    const SHORT: [(&str, &str); 8] = [
-        ("hpa", "HorizontalPodAutoscaler"),
-        ("po", "Pod"),
-        ("deploy", "Deployment"),
-        ("rs", "ReplicaSet"),
-        ("rc", "ReplicationController"),
-        ("sts", "StatefulSet"),
-        ("ds", "DaemonSet"),
-        ("cj", "CronJob"),
-    ];
-    let (kind, name) =
-        text.split_once('/').filter(|(_, name)| !name.is_empty()).ok_or("write KIND/NAME, such as deployment/web")?;
-    let kind = kind.split('.').next().unwrap_or_default().to_ascii_lowercase();
-    let mut kinds =
-        WorkloadKind::ALL.into_iter().map(WorkloadKind::as_str).chain(["Pod", "HorizontalPodAutoscaler", "Autoscaler"]);
-    let short = SHORT.iter().find(|(short, _)| *short == kind).map(|(_, full)| *full);
-    let found = short.or_else(|| kinds.find(|full| full.eq_ignore_ascii_case(kind.strip_suffix('s').unwrap_or(&kind))));
-    let expected = "the kind must be pod, deployment, statefulset, daemonset, replicaset, replicationcontroller, job, cronjob, \
-        hpa or autoscaler";
-    Ok((found.ok_or(expected)?.into(), name.into()))
 }
 
 /// As Go writes it, up to a day.

@@ -61,7 +61,7 @@ fn add_forecast(input: &Input, settings: &mut Settings) {
 /// The input is never freed: the process is about to end, and freeing a large one takes a tenth of the run.
 type Loaded = (ManuallyDrop<Input>, Settings, Option<Str>);
 
-fn load(args: &InputArgs) -> Result<Loaded, Stop> {
+pub(crate) fn load(args: &InputArgs) -> Result<Loaded, Stop> {
     read(args, args.live.then(|| snapshot::take(&args.source)).transpose()?)
 }
 

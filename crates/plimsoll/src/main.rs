@@ -9,6 +9,7 @@ mod log;
 mod progress;
 mod render;
 mod run;
+mod simulate;
 mod snapshot;
 
 use std::io::{self, Write};
@@ -53,6 +54,7 @@ fn main() -> ExitCode {
     let all_is_well = match Cli::parse().command {
         Command::Plan(args) => commands::plan(&args),
         Command::Explain(args) => commands::explain(&args),
+        Command::Simulate(args) => simulate::run(&args),
         Command::Run(args) => run::run(&args).map(|()| true),
         Command::Snapshot(args) => snapshot::run(&args).map(|()| true),
         #[cfg(unix)]

@@ -14,6 +14,7 @@ pub(super) enum Recognised {
     DynamicPolicy,
     ConfigMap,
     Kustomization,
+    Scenario,
     Snapshot,
     /// A custom resource from which an operator makes pods.
     MakesPods,
@@ -192,6 +193,7 @@ pub(super) fn recognise(object: Value<'_>, api_version: &str, kind: &str) -> Opt
         ("scheduler.policy.crane.io", "DynamicSchedulerPolicy") => Recognised::DynamicPolicy,
         ("scheduler.policy.crane.io", _) => return wrong_kind(object, api_version, kind, "DynamicSchedulerPolicy"),
         ("kustomize.config.k8s.io", _) => Recognised::Kustomization,
+        ("plimsoll.dev", "Scenario") => Recognised::Scenario,
         ("plimsoll.dev", "Snapshot") => Recognised::Snapshot,
         ("", "ConfigMap") => Recognised::ConfigMap,
         ("karpenter.sh", _) => {

@@ -12,6 +12,7 @@ mod pod;
 mod policy;
 mod read;
 mod running;
+mod scenario;
 mod snapshot;
 mod storage;
 mod stored;
@@ -28,7 +29,8 @@ use plimsoll_model::{
 pub(crate) use fields::Fields;
 pub(crate) use node::taints;
 pub use read::go_duration;
-pub(crate) use read::{closest, label_problem};
+pub(crate) use read::{brief, closest, label_problem};
+pub use scenario::kind_and_name;
 pub use snapshot::SNAPSHOT_FORMAT;
 pub use stored::{Stored, StoredDecoder};
 
@@ -58,6 +60,7 @@ pub(crate) enum Item {
         text: Box<str>,
     },
     Kustomization,
+    Scenario(Box<plimsoll_model::Scenario>),
     /// A snapshot's header: its warnings, and when it was taken.
     Snapshot(Vec<Diagnostic>, Option<i64>),
     Checkpoint(Box<Checkpoint>),
@@ -261,6 +264,9 @@ impl<'t> Decoder<'t> {
                 return Some(usage::checkpoint(value).or_else(|| config::embedded(value)).unwrap_or(Item::Irrelevant));
             }
             Recognised::Kustomization => return Some(Item::Kustomization),
+            Recognised::Scenario => {
+                return Some(Item::Scenario(Box::new(scenario::scenario(value, &self.reading.options.namespace))));
+            }
             Recognised::Snapshot => return Some(Item::Snapshot(snapshot::header(value), value.get("takenAt").time())),
             Recognised::MakesPods => {
                 let name = metadata.peek("name").present().unwrap_or(metadata.peek("generateName")).text().into();

@@ -85,16 +85,22 @@ pub(super) fn quota(object: Value<'_>, meta: Meta) -> ResourceQuota {
 
 pub(super) fn budget(object: Value<'_>, meta: Meta) -> PodDisruptionBudget {
     let (spec, status) = (object.only(&fields::OBJECT).get("spec").only(&fields::BUDGET_SPEC), object.get("status"));
-    let amount = |value: Value<'_>| match value.text().strip_suffix('%').and_then(|digits| digits.parse().ok()) {
-        Some(percent @ 0..=100) if value.kind() == Kind::String => Some(IntOrPercent::Percent(percent)),
-        _ => value.int(0..=u32::MAX).map(IntOrPercent::Int),
-    };
+    let amount = |key| int_or_percent(spec.get(key), 100);
     PodDisruptionBudget {
         meta,
         selector: affinity::selector(spec.get("selector")),
-        min_available: amount(spec.get("minAvailable")),
-        max_unavailable: amount(spec.get("maxUnavailable")),
+        min_available: amount("minAvailable"),
+        max_unavailable: amount("maxUnavailable"),
         disruptions_allowed: status.get("disruptionsAllowed").int(i32::MIN..=i32::MAX),
         disrupted_pods: status.get("disruptedPods").map().map(|(name, _)| name.name()).collect(),
+    }
+}
+
+pub(super) fn int_or_percent(value: Value<'_>, most_percent: u32) -> Option<IntOrPercent> {
+    match value.text().strip_suffix('%').and_then(|digits| digits.parse().ok()) {
+        Some(percent) if percent <= most_percent && value.kind() == Kind::String => {
+            Some(IntOrPercent::Percent(percent))
+        }
+        _ => value.int(0..=u32::MAX).map(IntOrPercent::Int),
     }
 }

@@ -292,7 +292,7 @@ pub fn go_duration(text: &str) -> Option<Duration> {
 }
 
 /// The start of a text that may be of any length.
-pub(super) fn brief(text: &str) -> String {
+pub(crate) fn brief(text: &str) -> String {
     let end = text.floor_char_boundary(80);
     format!("{}{}", &text[..end], if end < text.len() { "…" } else { "" })
 }

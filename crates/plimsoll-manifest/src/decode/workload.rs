@@ -1,7 +1,8 @@
 //! Workloads, and the Services that point at them.
 
-use plimsoll_model::{Meta, PodTemplate, Selector, Service, Workload, WorkloadKind};
+use plimsoll_model::{IntOrPercent, Meta, PodTemplate, Rollout, Selector, Service, Strategy, Workload, WorkloadKind};
 
+use super::policy::int_or_percent;
 use super::{Decoder, affinity, fields, storage};
 use crate::Severity;
 use crate::limits::MAX_PODS;
@@ -54,6 +55,7 @@ impl Decoder<'_> {
             }
             _ => workload.replicas = spec.get("replicas").int(0..=MAX_PODS).unwrap_or(1),
         }
+        workload.rollout = rollout(kind, spec).unwrap_or(workload.rollout);
         if kind == WorkloadKind::StatefulSet {
             let claim = |it: Value<'_>| (it.get("metadata").require("name").name(), storage::claim_spec(it));
             workload.ordered =
@@ -63,6 +65,28 @@ impl Decoder<'_> {
         }
         workload
     }
+}
+
+fn rollout(kind: WorkloadKind, spec: Value<'_>) -> Option<Rollout> {
+    use IntOrPercent::{Int, Percent};
+    let (field, other, [surge, unavailable]) = match kind {
+        WorkloadKind::Deployment => ("strategy", ("Recreate", Strategy::Recreate), [Percent(25); 2]),
+        WorkloadKind::StatefulSet | WorkloadKind::DaemonSet => {
+            ("updateStrategy", ("OnDelete", Strategy::OnDelete), [Int(0), Int(1)])
+        }
+        _ => return None,
+    };
+    let settings = spec.get(field).get("rollingUpdate").spelt_as(&["maxSurge", "maxUnavailable", "partition"]);
+    let rolling = Strategy::RollingUpdate {
+        max_surge: int_or_percent(settings.get("maxSurge"), 100_000).unwrap_or(surge),
+        max_unavailable: int_or_percent(settings.get("maxUnavailable"), 100).unwrap_or(unavailable),
+        partition: settings.get("partition").int(0..=u32::MAX).unwrap_or(0),
+    };
+    Some(Rollout {
+        strategy: spec.get(field).get("type").choice(&[("RollingUpdate", rolling), other]).unwrap_or(rolling),
+        min_ready_seconds: spec.get("minReadySeconds").int(0..=u32::MAX).unwrap_or(0),
+        paused: spec.get("paused").flag(),
+    })
 }
 
 /// How many pods a Job wants to be running.

@@ -9,6 +9,7 @@ use plimsoll_model::*;
 use plimsoll_scheduler::Scheduler;
 
 use super::World;
+use crate::template::{self, REVISION_LABEL, ordinal_of, target_of};
 use crate::{Refusal, WorkloadId};
 
 pub(crate) struct Controller {
@@ -151,80 +152,30 @@ impl Controller {
     /// Works out what new pods look like, and tells the scheduler of the ReplicaSet that a Deployment would make.
     pub(super) fn register(&mut self, scheduler: &mut Scheduler) {
         let Some(workload) = self.workload.clone() else { return };
-        let (template, name) = (&workload.template, &workload.meta.name);
         let running = |key| self.adopted.last().and_then(|(_, pod)| pod.meta.labels.get(key).cloned());
-        // By its text, as the hashes that shared values remember may differ between builds.
-        let hash = name_suffix(stable_hash(&format!("{template:?}")), 10);
-        let mut owner = Owner { kind: self.id.kind.clone(), name: name.clone() };
-        let labels = match workload.kind {
+        let hash = template::revision_of(&workload.template, "");
+        let revision = match workload.kind {
             WorkloadKind::Deployment => {
-                let hash = self
-                    .revision
-                    .clone()
-                    .filter(|_| !self.changed)
-                    .or(running(POD_TEMPLATE_HASH_LABEL))
-                    .unwrap_or(hash);
-                owner = Owner { kind: WorkloadKind::ReplicaSet.as_str().into(), name: format_str!("{name}-{hash}") };
-                let meta = Meta::named(workload.meta.namespace.clone(), owner.name.clone());
-                let mut replica_set = Workload { kind: WorkloadKind::ReplicaSet, meta, ..Workload::clone(&workload) };
-                replica_set.selector.require(Requirement::equals(POD_TEMPLATE_HASH_LABEL, hash.clone()));
-                scheduler.apply(&Object::Workload(Arc::new(replica_set)));
-                vec![(POD_TEMPLATE_HASH_LABEL, hash)]
+                self.revision.clone().filter(|_| !self.changed).or(running(POD_TEMPLATE_HASH_LABEL)).unwrap_or(hash)
             }
             WorkloadKind::StatefulSet => {
-                vec![(REVISION_LABEL, running(REVISION_LABEL).unwrap_or(format_str!("{name}-{hash}")))]
+                running(REVISION_LABEL).unwrap_or(format_str!("{}-{hash}", workload.meta.name))
             }
-            WorkloadKind::DaemonSet => vec![(REVISION_LABEL, running(REVISION_LABEL).unwrap_or(hash))],
-            WorkloadKind::Job | WorkloadKind::CronJob => {
-                owner.kind = WorkloadKind::Job.as_str().into();
-                vec![("batch.kubernetes.io/job-name", name.clone()), ("job-name", name.clone())]
-            }
-            WorkloadKind::ReplicaSet | WorkloadKind::ReplicationController => Vec::new(),
+            _ => running(REVISION_LABEL).unwrap_or(hash),
         };
-        let meta = Meta {
-            labels: template.labels.with(labels),
-            controller: Some(Arc::new(owner)),
-            ..Meta::named(workload.meta.namespace.clone(), "")
-        };
-        self.prototype = Pod {
-            meta,
-            spec: template.spec.clone(),
-            node_name: template.node_name.clone(),
-            status: PodStatus::default(),
-        };
+        let (prototype, replica_set) = template::prototype(&workload, revision);
+        replica_set.inspect(|it| scheduler.apply(it));
+        self.prototype = prototype;
     }
 
-    /// A name like the API server's, and the same in every run. The step is coprime with 27^5, so none repeats.
-    fn next_name(&mut self, owner: &str) -> Str {
-        self.n_named += 1;
-        let seed = (stable_hash(&(owner, &self.id.kind)) % 27u64.pow(5) + self.n_named * 8_868_103) % 27u64.pow(5);
-        format_str!("{}-{}", &owner[..owner.floor_char_boundary(247)], name_suffix(seed, 5))
+    /// The workload at the size that it is planned with, and what its new pods start from.
+    pub(super) fn spec(&self) -> Option<(Workload, Pod)> {
+        Some((Workload { replicas: self.replicas, ..Workload::clone(self.workload.as_ref()?) }, self.prototype.clone()))
     }
 }
-
-const REVISION_LABEL: &str = "controller-revision-hash";
 
 fn is_unstarted(pod: &Pod) -> bool {
     pod.node_name.is_none() || pod.status.is_unready()
-}
-
-fn ordinal_of(name: &str) -> Option<u32> {
-    name.rsplit_once('-')?.1.parse().ok()
-}
-
-/// The node that a DaemonSet's pod is for, whether or not it has got there.
-fn target_of(pod: &Pod) -> Option<&Str> {
-    pod.node_name
-        .as_ref()
-        .or_else(|| pod.spec.node_affinity.required.as_ref()?.first()?.match_fields.first()?.values.first())
-}
-
-fn tolerate_as_daemon(spec: &mut PodSpec) {
-    let conditions = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"].into_iter();
-    let conditions = conditions.chain(spec.host_network.then_some("network-unavailable"));
-    spec.tolerations
-        .extend(conditions.map(|it| Toleration::exists(&format!("node.kubernetes.io/{it}"), Effect::NoSchedule)));
-    spec.tolerations.extend([NOT_READY_TAINT, UNREACHABLE_TAINT].map(|key| Toleration::exists(key, Effect::NoExecute)));
 }
 
 impl World<'_> {
@@ -266,17 +217,10 @@ impl World<'_> {
             WorkloadKind::DaemonSet if !workload.meta.terminating => {
                 let covered: HashSet<_> =
                     controller.adopted.iter().filter_map(|(_, pod)| target_of(pod).cloned()).collect();
-                let spec = prototype.spec.with(tolerate_as_daemon);
-                let nodes =
-                    self.scheduler.eligible_nodes(&spec).into_iter().map(|node| self.scheduler.node_name(node).clone());
-                let wanted = |node: &Str| {
-                    !covered.contains(node) && prototype.node_name.as_ref().is_none_or(|only| only == node)
-                };
-                let nodes: Vec<_> = nodes.filter(wanted).collect();
+                let mut nodes = template::daemon_nodes(&prototype, &self.scheduler);
+                nodes.retain(|node| !covered.contains(node));
                 for (n_made, node) in nodes.iter().enumerate() {
-                    let spec =
-                        spec.with(|spec| spec.node_affinity.required = Some(vec![NodeSelectorTerm::of_name(node)]));
-                    if !self.create(i, Pod { spec, ..prototype.clone() }, position as u32, nodes.len() - n_made) {
+                    if !self.create(i, template::daemon(&prototype, node), position as u32, nodes.len() - n_made) {
                         break;
                     }
                 }
@@ -302,18 +246,11 @@ impl World<'_> {
                 controller.awaited = Some(pod.meta.name.clone());
                 return;
             }
-            let (mut pod, name) = (controller.prototype.clone(), format_str!("{}-{ordinal}", workload.meta.name));
-            let identity = [
-                ("statefulset.kubernetes.io/pod-name", name.clone()),
-                ("apps.kubernetes.io/pod-index", format_str!("{ordinal}")),
-            ];
-            (pod.meta.name, pod.meta.labels) = (name.clone(), pod.meta.labels.with(identity));
-            let n_left = controller.ordinals.len();
+            let (pod, claims) = template::stateful(&workload, &controller.prototype, ordinal);
+            let (name, n_left) = (pod.meta.name.clone(), controller.ordinals.len());
             controller.ordinals.pop();
-            for (template, spec) in &workload.claim_templates {
-                let meta = Meta::named(pod.meta.namespace.clone(), format_str!("{template}-{name}"));
-                pod.spec = pod.spec.with(|spec| spec.volumes.push(Volume::Claim(meta.name.clone())));
-                if let Err(message) = self.ensure_claim(meta, spec) {
+            for (meta, spec) in claims {
+                if let Err(message) = self.claims().ensure(meta, spec) {
                     return self.refuse(i, n_left, message);
                 }
             }
@@ -338,17 +275,8 @@ impl World<'_> {
     /// Makes a pod like one that was preempted from `node`. An owner of a kind that is not known makes none.
     pub(super) fn replace(&mut self, i: usize, victim: &Pod, node: &Str, position: u32) {
         let Some(kind) = self.workloads[i].kind() else { return };
-        let name = if kind == WorkloadKind::StatefulSet { victim.meta.name.clone() } else { Str::default() };
-        let meta = Meta { name, uid: Str::default(), stored: false, ..victim.meta.clone() };
-        let spec = victim.spec.with(|spec| {
-            // Admission has had its say on these, and would not find their classes in a dump of pods alone.
-            spec.runtime_class_name = None;
-            if kind == WorkloadKind::DaemonSet {
-                spec.node_affinity.required = Some(vec![NodeSelectorTerm::of_name(node)]);
-            }
-        });
         let node_name = self.workloads[i].prototype.node_name.clone();
-        self.create(i, Pod { meta, spec, node_name, status: PodStatus::default() }, position, 1);
+        self.create(i, Pod { node_name, ..template::replacement(kind, victim, node) }, position, 1);
     }
 
     /// Names a pod if it has no name, and submits it. If it is refused, so are the `n_left` like it.
@@ -356,7 +284,9 @@ impl World<'_> {
         let pods = self.input.objects.iter().filter(|object| matches!(object, Object::Pod(_)));
         let taken = self.taken_names.get_or_insert_with(|| pods.map(|pod| pod.meta().key()).collect());
         while pod.meta.name.is_empty() {
-            let name = self.workloads[i].next_name(pod.meta.controller.as_ref().map_or("pod", |owner| &owner.name));
+            let controller = &mut self.workloads[i];
+            controller.n_named += 1;
+            let name = template::nth_name(&pod.meta, &controller.id.kind, controller.n_named);
             if !taken.contains(&Key::new(&pod.meta.namespace, &name)) {
                 pod.meta.name = name;
             }

@@ -4,6 +4,7 @@ mod budgets;
 mod controllers;
 mod load;
 mod remarks;
+mod start;
 mod volumes;
 
 use std::sync::Arc;
@@ -19,7 +20,8 @@ use budgets::Budgets;
 use controllers::Controller;
 pub(crate) use load::exists;
 use remarks::Remarks;
-use volumes::VolumeController;
+pub(crate) use start::{Family, Start};
+pub(crate) use volumes::{Claims, Store, VolumeController};
 
 pub(crate) struct World<'a> {
     input: &'a Input,
@@ -132,7 +134,8 @@ impl World<'_> {
             pod.spec = pod.spec.with(|spec| spec.scheduler_name = Some(name.clone()));
         }
         pod.status.start_time = pod.status.start_time.or(self.settings.now);
-        self.create_ephemeral_claims(&pod);
+        let refusals = self.claims().create_ephemeral(&pod);
+        self.refusals.extend(refusals);
         let pod = Arc::new(pod);
         let nomination = pod.status.nominated_node_name.as_ref().map(|node| self.scheduler.nominate(pod.clone(), node));
         self.queue.push((position, self.pods.len() as u32), pod.priority());
@@ -165,7 +168,11 @@ impl World<'_> {
         }
         match decision {
             Decision::Bind(node) => {
-                self.bind_claims(&pod, node);
+                let bindings = self.scheduler.claim_bindings(&pod, node);
+                if !bindings.is_empty() {
+                    let name = self.scheduler.node_name(node).clone();
+                    self.claims().bind_all(bindings, &name);
+                }
                 self.queue.handle_placement(&pod.meta);
                 let id = self.scheduler.assume(pod, node);
                 self.note_occupant(id, index);

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use plimsoll_manifest::Admission;
 use plimsoll_model::*;
-use plimsoll_scheduler::NodeId;
+use plimsoll_scheduler::{ClaimBinding, Scheduler};
 
 use super::World;
 use crate::{Refusal, WorkloadId};
@@ -16,10 +17,10 @@ const NODE_LOCAL: [&str; 5] = ["local-path", "hostpath", "openebs.io/local", "lo
 /// Provisioners whose volumes can be reached from every zone.
 const SHARED: [&str; 6] = ["nfs", "efs", "file", "ceph", "smb", "longhorn"];
 
-pub(super) struct VolumeController {
+pub(crate) struct VolumeController {
     default_class: Str,
     /// The storage classes that claims named and the input lacks.
-    pub(super) assumed: BTreeSet<Str>,
+    pub(crate) assumed: BTreeSet<Str>,
 }
 
 impl VolumeController {
@@ -32,49 +33,74 @@ impl VolumeController {
     }
 }
 
+/// Where claims and volumes are read and written.
+pub(crate) trait Store {
+    fn scheduler(&self) -> &Scheduler;
+    fn apply(&mut self, object: &Object);
+}
+
+impl Store for Scheduler {
+    fn scheduler(&self) -> &Scheduler {
+        self
+    }
+
+    fn apply(&mut self, object: &Object) {
+        Scheduler::apply(self, object);
+    }
+}
+
+/// The controller at work on a cluster.
+pub(crate) struct Claims<'a> {
+    pub(crate) volumes: &'a mut VolumeController,
+    pub(crate) admission: &'a mut Admission,
+    pub(crate) store: &'a mut dyn Store,
+}
+
+fn refusal(key: Key, message: Arc<str>) -> Refusal {
+    Refusal { subject: WorkloadId { kind: "PersistentVolumeClaim".into(), key }, n_pods: 0, message }
+}
+
 impl World<'_> {
+    pub(super) fn claims(&mut self) -> Claims<'_> {
+        Claims { volumes: &mut self.volumes, admission: &mut self.admission, store: &mut self.scheduler }
+    }
+
     pub(super) fn create_manifest_claims(&mut self) {
         for object in &self.input.objects {
             if let Object::PersistentVolumeClaim(claim) = object
                 && claim.phase.is_none()
-                && let Err(message) = self.create_claim(PersistentVolumeClaim::clone(claim))
+                && let Err(message) = self.claims().create(PersistentVolumeClaim::clone(claim))
             {
                 self.scheduler.delete(object);
-                self.refuse_claim(claim.meta.key(), message);
+                self.refusals.push(refusal(claim.meta.key(), message));
             }
         }
     }
+}
 
-    pub(super) fn create_ephemeral_claims(&mut self, pod: &Pod) {
+impl Claims<'_> {
+    pub(crate) fn create_ephemeral(&mut self, pod: &Pod) -> Vec<Refusal> {
+        let mut refusals = Vec::new();
         for volume in &pod.spec.volumes {
             if let (Volume::Ephemeral { template, .. }, Some(name)) = (volume, pod.claim_name(volume)) {
                 let controller = Some(Arc::new(Owner { kind: "Pod".into(), name: pod.meta.name.clone() }));
                 let meta = Meta { controller, ..Meta::named(pod.meta.namespace.clone(), name) };
-                if let Err(message) = self.ensure_claim(meta.clone(), template) {
-                    self.refuse_claim(meta.key(), message);
-                }
+                refusals.extend(self.ensure(meta.clone(), template).err().map(|it| refusal(meta.key(), it)));
             }
         }
-    }
-
-    fn refuse_claim(&mut self, key: Key, message: Arc<str>) {
-        self.refusals.push(Refusal {
-            subject: WorkloadId { kind: "PersistentVolumeClaim".into(), key },
-            n_pods: 0,
-            message,
-        });
+        refusals
     }
 
     /// Creates a claim from a template, unless one of its name is there.
-    pub(super) fn ensure_claim(&mut self, meta: Meta, spec: &ClaimSpec) -> Result<(), Arc<str>> {
-        match self.scheduler.storage().claim(&meta.key()) {
+    pub(crate) fn ensure(&mut self, meta: Meta, spec: &ClaimSpec) -> Result<(), Arc<str>> {
+        match self.store.scheduler().storage().claim(&meta.key()) {
             Some(_) => Ok(()),
-            None => self.create_claim(PersistentVolumeClaim { meta, spec: spec.clone(), ..Default::default() }),
+            None => self.create(PersistentVolumeClaim { meta, spec: spec.clone(), ..Default::default() }),
         }
     }
 
-    fn create_claim(&mut self, mut claim: PersistentVolumeClaim) -> Result<(), Arc<str>> {
-        let storage = self.scheduler.storage();
+    fn create(&mut self, mut claim: PersistentVolumeClaim) -> Result<(), Arc<str>> {
+        let storage = self.store.scheduler().storage();
         // With no default class, a claim that names none takes a volume that has none, if there is one for it.
         let classless = self.volumes.default_class == ASSUMED_DEFAULT
             && (claim.spec.volume_name.is_some() || storage.candidates(&claim).next().is_some());
@@ -105,17 +131,17 @@ impl World<'_> {
         Ok(())
     }
 
-    /// Binds or provisions the claims that waited for this pod to get its node.
-    pub(super) fn bind_claims(&mut self, pod: &Pod, node: NodeId) {
-        for binding in self.scheduler.claim_bindings(pod, node) {
-            let storage = self.scheduler.storage();
+    /// Binds or provisions the claims that waited for a pod to get its node.
+    pub(crate) fn bind_all(&mut self, bindings: Vec<ClaimBinding>, node: &Str) {
+        for binding in bindings {
+            let storage = self.store.scheduler().storage();
             let Some(claim) = storage.claim(&binding.claim).map(|claim| PersistentVolumeClaim::clone(claim)) else {
                 continue;
             };
             if let Some(volume) = binding.volume.and_then(|name| storage.volume(&name)) {
                 self.bind(claim, PersistentVolume::clone(volume));
             } else if let Some(class) = storage.class(claim.spec.class_name()).cloned() {
-                let reach = self.reach(&class, self.scheduler.node_name(node));
+                let reach = self.reach(&class, node);
                 self.provision(claim, Some(&class), reach);
             }
         }
@@ -124,9 +150,12 @@ impl World<'_> {
     /// From where a volume made for this node can be used: what its CSINode says, or else what its provisioner's
     /// name suggests, or else the node's zone.
     fn reach(&self, class: &StorageClass, node: &Str) -> Option<Vec<NodeSelectorTerm>> {
-        let labels = &self.scheduler.node(node)?.meta.labels;
-        let registered =
-            self.scheduler.csi_node(node).and_then(|it| it.drivers.iter().find(|driver| driver.name == class.driver()));
+        let labels = &self.store.scheduler().node(node)?.meta.labels;
+        let registered = self
+            .store
+            .scheduler()
+            .csi_node(node)
+            .and_then(|it| it.drivers.iter().find(|driver| driver.name == class.driver()));
         let is = |kinds: &[&str]| kinds.iter().any(|kind| class.provisioner.contains(kind));
         let keys = match registered {
             Some(driver) => driver.topology_keys.clone(),
@@ -163,12 +192,12 @@ impl World<'_> {
             (Some(ClaimRef { key: claim.meta.key(), uid: claim.meta.uid.clone() }), false);
         (claim.spec.volume_name, claim.bind_completed, claim.phase) =
             (Some(volume.meta.name.clone()), true, Some(ClaimPhase::Bound));
-        self.scheduler.apply(&Object::PersistentVolume(Arc::new(volume)));
-        self.scheduler.apply(&Object::PersistentVolumeClaim(Arc::new(claim)));
+        self.store.apply(&Object::PersistentVolume(Arc::new(volume)));
+        self.store.apply(&Object::PersistentVolumeClaim(Arc::new(claim)));
     }
 
     fn leave_pending(&mut self, claim: PersistentVolumeClaim) {
         let claim = PersistentVolumeClaim { phase: Some(ClaimPhase::Pending), ..claim };
-        self.scheduler.apply(&Object::PersistentVolumeClaim(Arc::new(claim)));
+        self.store.apply(&Object::PersistentVolumeClaim(Arc::new(claim)));
     }
 }

@@ -8,6 +8,7 @@ pub(crate) mod json;
 pub(crate) mod lab;
 mod load;
 pub(crate) mod plan;
+pub(crate) mod simulate;
 pub(crate) mod snapshot;
 mod table;
 mod words;
