@@ -35,6 +35,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     install(is_root)?;
     let binary = crate::build("dev")?;
     let home = binary.ancestors().nth(2).context("the binary is outside the target directory")?.join("e2e");
+    unpack_prometheus(&home.join("prometheus"), is_root)?;
     let mut tests = crate::cargo();
     tests.args(["test", "--locked", "--package=plimsoll-e2e"]).env("PLIMSOLL", &binary).env("PLIMSOLL_HOME", home);
     tests.env("PLIMSOLL_E2E_UP", &options.up);
@@ -52,9 +53,33 @@ fn install(is_root: bool) -> Result<()> {
         return Ok(());
     }
     for arguments in [vec!["update"], [&["install", "--yes", "--no-install-recommends"], &missing[..]].concat()] {
-        let mut command = Command::new(if is_root { "env" } else { "sudo" });
-        let status = command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]).args(arguments).status();
-        ensure!(status.is_ok_and(|status| status.success()), "cannot install {}", missing.join(", "));
+        ensure!(succeeds(apt_get(is_root).args(arguments)), "cannot install {}", missing.join(", "));
     }
     Ok(())
+}
+
+/// Debian's package is not installed, as that would start a service.
+fn unpack_prometheus(directory: &Path, is_root: bool) -> Result<()> {
+    if directory.exists() {
+        return Ok(());
+    }
+    let work = directory.with_extension("partial");
+    _ = std::fs::remove_dir_all(&work);
+    std::fs::create_dir_all(&work)?;
+    let download = || succeeds(Command::new("apt-get").args(["-qq", "download", "prometheus"]).current_dir(&work));
+    ensure!(download() || succeeds(apt_get(is_root).arg("update")) && download(), "cannot download prometheus");
+    let package = std::fs::read_dir(&work)?.next().context("apt-get left no package")??.path();
+    ensure!(succeeds(Command::new("dpkg-deb").arg("--extract").args([&package, &work])), "cannot unpack prometheus");
+    std::fs::remove_file(package)?;
+    Ok(std::fs::rename(work, directory)?)
+}
+
+fn apt_get(is_root: bool) -> Command {
+    let mut command = Command::new(if is_root { "env" } else { "sudo" });
+    command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]);
+    command
+}
+
+fn succeeds(command: &mut Command) -> bool {
+    command.status().is_ok_and(|status| status.success())
 }

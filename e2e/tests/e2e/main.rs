@@ -8,6 +8,7 @@ mod autoscaler;
 mod autoscaler_twins;
 mod autoscaling;
 mod checker;
+mod crane;
 mod example;
 mod faults;
 mod harness;
