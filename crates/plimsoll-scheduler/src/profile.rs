@@ -89,6 +89,18 @@ impl Profiles {
         Some(&self.0[self.find(profile)?]).filter(|it| it.uses(Plugin::Dynamic)).map(Profile::policy)
     }
 
+    /// What to sync for these profiles together: each metric as often as any of them wants it, and the first one's hot
+    /// value. `None` if none uses Dynamic.
+    pub fn joint_policy<'a>(&self, profiles: impl IntoIterator<Item = &'a str>) -> Option<Arc<DynamicPolicy>> {
+        let mut policies = profiles.into_iter().filter_map(|name| self.policy(name));
+        let mut all = DynamicPolicy::clone(policies.next()?);
+        policies.for_each(|other| all.sync_policy.extend(other.sync_policy.iter().cloned()));
+        all.sync_policy.retain(|(_, period)| !period.is_zero());
+        all.sync_policy.sort();
+        all.sync_policy.dedup_by(|later, kept| later.0 == kept.0);
+        Some(Arc::new(all))
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &Str> {
         self.0.iter().filter(|profile| !profile.is_kubelet).map(|profile| &profile.name)
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use plimsoll_manifest::{newest_figure, some_of, zone_warning};
-use plimsoll_model::{CRANE_METRICS, DynamicPolicy, Node, Object};
+use plimsoll_model::{CRANE_METRICS, DynamicPolicy, Node, Object, Str};
 use plimsoll_scheduler::Dispatcher;
 
 use crate::Settings;
@@ -26,16 +26,9 @@ pub(crate) fn now() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
-/// What to sync for all the profiles together: each metric as often as any of them wants it, and the first one's hot
-/// value. `None` if none uses Dynamic.
+/// `None` if no profile uses Dynamic.
 pub(crate) fn policy(settings: &Settings) -> Option<Arc<DynamicPolicy>> {
-    let mut policies = settings.profiles_in_use().filter_map(|name| settings.profiles.policy(name));
-    let mut all = DynamicPolicy::clone(policies.next()?);
-    policies.for_each(|other| all.sync_policy.extend(other.sync_policy.iter().cloned()));
-    all.sync_policy.retain(|(_, period)| !period.is_zero());
-    all.sync_policy.sort();
-    all.sync_policy.dedup_by(|later, kept| later.0 == kept.0);
-    Some(Arc::new(all))
+    settings.profiles.joint_policy(settings.profiles_in_use().map(Str::as_str))
 }
 
 fn nodes(state: &State) -> Vec<Arc<Node>> {

@@ -123,6 +123,10 @@ impl<'a> Cluster<'a> {
             n_steps: 0,
             remarks: Remarks::new(diagnostics),
         };
+        // Crane's annotations in a dump would hide what is measured in the run.
+        for Machine { node, .. } in cluster.nodes.iter().filter(|it| !it.node.figures.is_empty()) {
+            cluster.control.apply(&Object::Node(Arc::new(Node { figures: Vec::new(), ..Node::clone(node) })));
+        }
         refusals.iter().for_each(|it| cluster.remarks.refused(&it.subject, &it.message));
         cluster.adopt(families);
         Ok(cluster)
@@ -241,6 +245,9 @@ impl<'a> Cluster<'a> {
             if self.n_unbound > 0 {
                 monitor.brief(self);
                 while let Some(action) = self.control.dispatcher.poll_action(self.control.now) {
+                    if let Action::Bind { node, .. } = &action {
+                        monitor.handle_bind(node, self.unix_now());
+                    }
                     self.carry_out(action);
                 }
             }

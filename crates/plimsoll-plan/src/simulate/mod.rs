@@ -15,7 +15,7 @@ mod remarks;
 mod tally;
 
 use plimsoll_manifest::{Diagnostic, Input, Script};
-use plimsoll_model::{DEFAULT_SCHEDULER, OWN_SCHEDULER, Object, Str};
+use plimsoll_model::{CRANE_SCHEDULER, DEFAULT_SCHEDULER, OWN_SCHEDULER, Object, Str};
 
 pub use outcome::*;
 
@@ -81,7 +81,7 @@ pub fn simulate(
 /// Every policy worth comparing. What `fixed` sets is the same in all.
 pub fn contenders(input: &Input, script: &Script, settings: &Settings, fixed: &Policy) -> Vec<Policy> {
     let is_served = |name: &&str| settings.profiles.names().any(|it| it == name);
-    let built_in = [DEFAULT_SCHEDULER, "crane-scheduler", OWN_SCHEDULER].into_iter().filter(is_served).map(Str::from);
+    let built_in = [DEFAULT_SCHEDULER, CRANE_SCHEDULER, OWN_SCHEDULER].into_iter().filter(is_served).map(Str::from);
     let schedulers = fixed.scheduler.clone().map_or_else(|| built_in.collect(), |name| vec![name]);
     let is_autoscaled = all_objects(input, script).any(|object| matches!(object, Object::Autoscaler(_)));
     let autoscalers = match fixed.autoscaler {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_load::{Model, Round};
+use plimsoll_load::{Annotator, Model, Round};
+use plimsoll_model::Str;
 use plimsoll_scheduler::{Plugin, Profiles};
 
 use super::MINUTE;
@@ -14,27 +15,47 @@ pub(super) struct Monitor {
     model: Option<Model>,
     /// The time of the last round, until the scheduler has its forecast.
     unsent: Option<Duration>,
+    /// Only if one has Dynamic.
+    annotator: Option<Annotator>,
 }
 
 impl Monitor {
     pub(super) fn new(profiles: &Profiles, in_use: &[&str]) -> Self {
         let uses = |plugin| in_use.iter().any(|name| profiles.uses(name, plugin));
-        Self { model: uses(Plugin::LoadAware).then(Model::default), unsent: None }
+        let annotator = profiles.joint_policy(in_use.iter().copied()).map(Annotator::new);
+        Self { model: uses(Plugin::LoadAware).then(Model::default), unsent: None, annotator }
     }
 
     /// Called first in each second that is played, which includes every whole minute. Usage is still as it was before.
     pub(super) fn observe(&mut self, cluster: &mut Cluster<'_>) {
-        if let Some(model) = self.model.as_mut().filter(|_| cluster.now() > 0 && cluster.now().is_multiple_of(MINUTE)) {
+        if cluster.now() == 0 || !cluster.now().is_multiple_of(MINUTE) {
+            return;
+        }
+        if let Some(annotator) = &mut self.annotator {
+            cluster.measure_nodes();
+            for machine in &cluster.nodes {
+                annotator.observe(&machine.node, machine.usage.map(|it| it as f32), cluster.unix_now());
+            }
+        }
+        if let Some(model) = &mut self.model {
             cluster.measure_nodes();
             model.observe(&round(cluster));
             self.unsent = Some(cluster.unix_now());
         }
     }
 
+    pub(super) fn handle_bind(&mut self, node: &Str, now: Duration) {
+        self.annotator.iter_mut().for_each(|annotator| annotator.handle_bind(node, now));
+    }
+
     /// Called before the scheduler tries pods. Most forecasts would have no reader, and are never made.
     pub(super) fn brief(&mut self, cluster: &mut Cluster<'_>) {
         if let Some((model, time)) = self.model.as_ref().zip(self.unsent.take()) {
             cluster.control.dispatcher.handle_forecast(Arc::new(model.forecast(time)));
+        }
+        if let Some(annotator) = &mut self.annotator {
+            let now = cluster.unix_now();
+            cluster.control.dispatcher.handle_figures(Some(annotator.figures(now)), now.as_secs() as i64);
         }
     }
 }
