@@ -9,7 +9,7 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use crate::peer::Peer;
-use crate::workloads::{Backlog, Workload, nodes};
+use crate::workloads::{Backlog, Workload, nodes, with_load};
 
 const RUNS: usize = 5;
 
@@ -20,6 +20,9 @@ pub(crate) struct Options {
     /// How many of the pods kube-scheduler is timed on; 0 leaves it out
     #[arg(long, default_value_t = 2000)]
     peer_pods: usize,
+    /// Time the plimsoll profile, with usage for every node and workload
+    #[arg(long)]
+    load: bool,
 }
 
 struct Timing {
@@ -32,14 +35,15 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let (binary, nodes) = (crate::build("release")?, nodes(options.backlog.nodes));
     let workloads = options.backlog.workloads();
     // Ours first, so that the control plane takes no CPU from it.
-    let ours = workloads
-        .iter()
-        .map(|it| time_plan(&binary, &nodes, &it.pods(options.backlog.pods)))
-        .collect::<Result<Vec<_>>>()?;
+    let time = |mut pods: Vec<Value>| {
+        let samples = if options.load { with_load(&nodes, &mut pods) } else { Vec::new() };
+        time_plan(&binary, &[&nodes[..], &samples].concat(), &pods)
+    };
+    let ours = workloads.iter().map(|it| time(it.pods(options.backlog.pods))).collect::<Result<Vec<_>>>()?;
 
     println!("| Pods (mixed) | Whole run, s | Reading, s | Deciding, s |\n|---|---|---|---|");
     for n_pods in [options.backlog.nodes * 3, options.backlog.nodes * 30] {
-        let Timing { process, read, decision } = time_plan(&binary, &nodes, &Workload::Mixed.pods(n_pods))?;
+        let Timing { process, read, decision } = time(Workload::Mixed.pods(n_pods))?;
         println!("| {n_pods} | {process:.2} | {read:.2} | {decision:.2} |");
     }
 

@@ -17,6 +17,7 @@ mod load;
 mod metrics;
 mod metrics_access;
 mod metrics_stub;
+mod page;
 mod placement;
 mod proxy;
 mod real_nodes;
