@@ -64,6 +64,10 @@ impl Site {
                 StatusCode::INTERNAL_SERVER_ERROR,
                 "[-]informer-sync failed: the cluster has not been read yet\n",
             ),
+            "/readyz" if self.collector.as_ref().is_some_and(|it| it.is_scraping() && !it.is_warm()) => Reply::text(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "[-]metric-storage-ready failed: there are no rates yet\n",
+            ),
             // This is answered by the thread that schedules, so it fails if that is stuck.
             "/livez" | "/healthz" | "/readyz" => Reply::text(StatusCode::OK, "ok"),
             "/metrics" => {

@@ -117,6 +117,7 @@ impl Host {
     pub(crate) fn record(&mut self, readings: &Readings, span: Span, news: &mut Vec<Key>) {
         let is_windows =
             self.node.as_ref().and_then(|it| it.meta.labels.get(OS_LABEL)).is_some_and(|os| os == "windows");
+        let had_rates = !self.lacks_rates();
         self.series = Series::advanced(self.series, readings.node, is_windows, span.ended);
         let mut steps = Vec::new();
         for (key, resident) in &mut self.residents {
@@ -134,6 +135,9 @@ impl Host {
             }
         }
         self.pace.succeeded(span, &steps);
+        if had_rates && self.lacks_rates() {
+            self.pace.hurry();
+        }
     }
 
     pub(crate) fn expire_before(&mut self, time: Duration, news: &mut Vec<Key>) {

@@ -35,6 +35,8 @@ pub struct Scraping {
     pub uses_status_port: bool,
     pub timeout: Duration,
     pub trust: Trust,
+    /// This process has a port. One that has none cannot be the Plimsoll that answers for `metrics.k8s.io`.
+    pub is_served: bool,
 }
 
 /// A host's name or IP address, and a port.

@@ -132,7 +132,7 @@ impl Collector {
             let was_ours = is_ours;
             // The client's own timeout would drop all its connections, and here the fault is likely another server's.
             is_ours = match timeout(OWNER_PERIOD, client.read::<Value>(crate::api::ROOT)).await {
-                Ok(Ok(resources)) => crate::api::is_ours(&resources),
+                Ok(Ok(resources)) => self.0.settings.is_served && crate::api::is_ours(&resources),
                 Ok(Err(error)) if error.is_not_found() => true,
                 _ => was_ours,
             };

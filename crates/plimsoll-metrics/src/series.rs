@@ -13,6 +13,8 @@ const MIN_WINDOW: Duration = Duration::from_millis(400);
 const YOUNG: RangeInclusive<Duration> = Duration::from_secs(10)..=Duration::from_secs(30);
 /// A counter that rises faster than any machine can run has jumped.
 const MAX_CORES: f64 = 10_000.0;
+/// When it is first seen. A longer step than ours by more than this is the clock's.
+const MAX_SAMPLE_AGE: Duration = Duration::from_secs(60);
 /// Some kubelets round a start time to the second.
 const START_SLACK: Duration = Duration::from_secs(1);
 
@@ -45,6 +47,7 @@ impl Usage {
 pub(crate) struct Series {
     pub(crate) at: Duration,
     cpu_seconds: f64,
+    bytes: i64,
     started: Option<Duration>,
     /// When the sample came, by our clock.
     received: Duration,
@@ -70,11 +73,12 @@ impl Series {
             if is_windows && cpu_seconds == 0.0 && old.cpu_seconds > 0.0 {
                 return Some(old);
             }
-            if is_windows && old.cpu_seconds == 0.0 && cpu_seconds > 0.0 {
+            let has_clock_jumped = at.saturating_sub(old.at) > now.saturating_sub(old.received) + MAX_SAMPLE_AGE;
+            if has_clock_jumped || is_windows && old.cpu_seconds == 0.0 && cpu_seconds > 0.0 {
                 base = None;
             }
             if is_windows && bytes == 0 {
-                bytes = old.usage.map_or(0, |usage| usage.bytes);
+                bytes = old.bytes;
             }
         } else if let Some(started) = started.filter(|started| YOUNG.contains(&at.saturating_sub(*started))) {
             base = Some((started, 0.0));
@@ -86,11 +90,43 @@ impl Series {
             let nanocores = (cores * 1e9).round() as i64;
             (0.0..MAX_CORES).contains(&cores).then_some(Usage { timestamp: at, window, nanocores, bytes })
         });
-        Some(Self { at, cpu_seconds, started, received: now, usage })
+        Some(Self { at, cpu_seconds, bytes, started, received: now, usage })
     }
 
     /// The sample stays, so that it does not pass for a new one when it is sent again.
     pub(crate) fn expired_before(self, time: Duration) -> Self {
         Self { usage: self.usage.filter(|_| self.received >= time), ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn usage_after(at: u64, bytes: u32, is_windows: bool) -> Option<Usage> {
+        let reading = |at, cpu_seconds, bytes: u32| Reading {
+            at: Some(Duration::from_secs(at)),
+            cpu_seconds: Some(cpu_seconds),
+            bytes: Some(bytes.into()),
+            started: None,
+        };
+        let first = Series::advanced(None, reading(1000, 5.0, 500), is_windows, Duration::ZERO);
+        Series::advanced(first, reading(at, 15.0, bytes), is_windows, Duration::from_secs(10))?.usage
+    }
+
+    #[test]
+    fn a_clock_that_jumps_ahead_gives_no_rate() {
+        assert_eq!(
+            [1010, 4610].map(|at| usage_after(at, 500, false).map(|it| it.nanocores)),
+            [Some(1_000_000_000), None]
+        );
+    }
+
+    #[test]
+    fn windows_keeps_the_memory_of_a_first_sample() {
+        assert_eq!(
+            [true, false].map(|is_windows| usage_after(1010, 0, is_windows).map(|it| it.bytes)),
+            [Some(500), Some(0)]
+        );
     }
 }

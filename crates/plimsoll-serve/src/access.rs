@@ -67,18 +67,11 @@ impl Resource {
     }
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Question {
-    user: Arc<User>,
-    verb: &'static str,
-    subject: Subject,
-}
-
 pub struct Access {
     client: Client,
-    /// By the token's digest.
+    /// Both by digests, since a caller chooses the length of a token or a path.
     users: Memory<Vec<u8>, Option<Arc<User>>>,
-    verdicts: Memory<Question, bool>,
+    verdicts: Memory<Vec<u8>, bool>,
 }
 
 impl Access {
@@ -101,8 +94,8 @@ impl Access {
         if user.groups.iter().any(|group| group == "system:masters") {
             return Ok(());
         }
-        for subject in subjects.iter().cloned() {
-            if self.verdict(&Question { user: user.clone(), verb, subject }).await.map_err(broken)? {
+        for subject in subjects {
+            if self.verdict(&user, verb, subject).await.map_err(broken)? {
                 return Ok(());
             }
         }
@@ -119,37 +112,40 @@ impl Access {
     }
 
     async fn user_of(&self, token: &str) -> Result<Option<Arc<User>>, Error> {
-        let digest = ring::digest::digest(&ring::digest::SHA256, token.as_bytes()).as_ref().to_vec();
         let ask = async {
             let status = self.review("authentication.k8s.io/v1/tokenreviews", json!({ "token": token })).await?;
             let is_known = status["authenticated"] == true;
             Ok((is_known.then(|| User::deserialize(&status["user"])).transpose()?.map(Arc::new), is_known))
         };
-        self.users.recall_or(&digest, ask).await
+        self.users.recall_or(&digest(token), ask).await
     }
 
-    async fn verdict(&self, question: &Question) -> Result<bool, Error> {
-        let Question { user, verb, subject } = question;
-        let ask = async {
-            let mut spec = json!({"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra});
-            match subject {
-                Subject::Path(path) => spec["nonResourceAttributes"] = json!({"verb": verb, "path": path}),
-                Subject::Node { subresource, name } => {
-                    spec["resourceAttributes"] = json!({"verb": verb, "version": "v1", "resource": "nodes", "subresource": subresource, "name": name});
-                }
-                Subject::Resource(resource) => spec["resourceAttributes"] = json!(resource),
+    async fn verdict(&self, user: &User, verb: &str, subject: &Subject) -> Result<bool, Error> {
+        let mut spec = json!({"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra});
+        match subject {
+            Subject::Path(path) => spec["nonResourceAttributes"] = json!({"verb": verb, "path": path}),
+            Subject::Node { subresource, name } => {
+                spec["resourceAttributes"] = json!({"verb": verb, "version": "v1", "resource": "nodes", "subresource": subresource, "name": name});
             }
+            Subject::Resource(resource) => spec["resourceAttributes"] = json!(resource),
+        }
+        let question = digest(&spec.to_string());
+        let ask = async {
             let is_allowed =
                 self.review("authorization.k8s.io/v1/subjectaccessreviews", spec).await?["allowed"] == true;
             Ok((is_allowed, is_allowed))
         };
-        self.verdicts.recall_or(question, ask).await
+        self.verdicts.recall_or(&question, ask).await
     }
 
     async fn review(&self, resource: &str, spec: Value) -> Result<Value, Error> {
         let answer = self.client.post(&format!("/apis/{resource}"), &json!({ "spec": spec })).await?;
         Ok(serde_json::from_slice::<Value>(&answer)?.get_mut("status").map(Value::take).unwrap_or_default())
     }
+}
+
+fn digest(text: &str) -> Vec<u8> {
+    ring::digest::digest(&ring::digest::SHA256, text.as_bytes()).as_ref().to_vec()
 }
 
 fn bearer_token(request: &Request) -> Option<&str> {

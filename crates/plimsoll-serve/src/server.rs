@@ -1,5 +1,6 @@
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,7 +11,7 @@ use http_body_util::Full;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 
 use crate::Tls;
 use crate::access::User;
@@ -51,11 +52,18 @@ impl Tls {
         F: Future<Output = Reply> + Send + 'static,
     {
         let mut connections = JoinSet::new();
+        // Oldest first, each with whether its certificate names someone.
+        let mut open: Vec<(AbortHandle, Arc<AtomicBool>)> = Vec::new();
         loop {
             tokio::select! {
                 Some(_) = connections.join_next() => {}
-                accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                    Ok((stream, _)) => _ = connections.spawn(self.clone().converse(stream, answer.clone())),
+                accepted = listener.accept() => match accepted {
+                    Ok((stream, _)) => {
+                        make_room(&mut open);
+                        let is_known = Arc::new(AtomicBool::new(false));
+                        let conversation = self.clone().converse(stream, answer.clone(), is_known.clone());
+                        open.push((connections.spawn(conversation), is_known));
+                    }
                     Err(error) => {
                         tracing::warn!("cannot accept a connection: {error}");
                         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -65,13 +73,20 @@ impl Tls {
         }
     }
 
-    async fn converse<F: Future<Output = Reply>>(self, stream: TcpStream, answer: impl Fn(Request) -> F) {
+    async fn converse<F: Future<Output = Reply>>(
+        self,
+        stream: TcpStream,
+        answer: impl Fn(Request) -> F,
+        is_known: Arc<AtomicBool>,
+    ) {
         _ = stream.set_nodelay(true);
         let Ok(Ok(stream)) = tokio::time::timeout(MAX_HANDSHAKE, self.acceptor.accept(stream)).await else { return };
         let peer = Peer::new(stream.get_ref().1.peer_certificates().unwrap_or_default());
         let service = hyper::service::service_fn(move |request: http::Request<_>| {
             let head = request.into_parts().0;
-            let reply = answer(Request { user: peer.user(&self.authorities(), &head.headers), head });
+            let user = peer.user(&self.authorities(), &head.headers);
+            is_known.fetch_or(user.is_some(), Relaxed);
+            let reply = answer(Request { user, head });
             async move {
                 let Reply { status, media, body } = reply.await;
                 let mut response = Response::new(Full::new(Bytes::from(body)));
@@ -85,5 +100,29 @@ impl Tls {
         if let Err(error) = http.serve_connection(TokioIo::new(stream), service).await {
             tracing::debug!("a connection ended: {error}");
         }
+    }
+}
+
+/// Whoever holds every connection open must not lock out the API server or a probe.
+fn make_room(open: &mut Vec<(AbortHandle, Arc<AtomicBool>)>) {
+    open.retain(|(task, _)| !task.is_finished());
+    if open.len() >= MAX_CONNECTIONS {
+        let stranger = open.iter().position(|(_, is_known)| !is_known.load(Relaxed));
+        open.remove(stranger.unwrap_or(0)).0.abort();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn at_the_limit_the_oldest_stranger_is_put_out() {
+        let connection =
+            |i| (tokio::spawn(std::future::pending::<()>()).abort_handle(), Arc::new(AtomicBool::new(i < 2)));
+        let mut open = Vec::from_iter((0..MAX_CONNECTIONS).map(connection));
+        let third = open[2].0.id();
+        (0..2).for_each(|_| make_room(&mut open));
+        assert!(open.len() == MAX_CONNECTIONS - 1 && open.iter().all(|(task, _)| task.id() != third));
     }
 }

@@ -25,6 +25,7 @@ fn time(seconds: f64) -> Duration {
 
 fn settings() -> Scraping {
     Scraping {
+        is_served: true,
         resolution: Duration::from_secs(15),
         node_selector: Default::default(),
         address_types: vec!["InternalIP".into(), "Hostname".into()],

@@ -178,7 +178,7 @@ fn settings(args: &RunArgs, config: Option<SchedulerConfiguration>) -> anyhow::R
     let interval = theirs.kube_api_qps.map_or(connection.interval, ClientConnection::interval_at);
     Ok(Settings {
         parts: parts::chosen(args)?,
-        scraping: args.metrics.scraping(),
+        scraping: args.metrics.scraping(listen(args, &source).is_some()),
         autoscaling: args.autoscaler.autoscaling(),
         profiles: Profiles::new(&config)?,
         shadow: args.shadow,

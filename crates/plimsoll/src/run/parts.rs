@@ -69,8 +69,9 @@ pub(super) struct MetricsArgs {
 }
 
 impl MetricsArgs {
-    pub(super) fn scraping(&self) -> Scraping {
+    pub(super) fn scraping(&self, is_served: bool) -> Scraping {
         Scraping {
+            is_served,
             resolution: self.metric_resolution,
             node_selector: self.node_selector.clone().unwrap_or_default(),
             address_types: self.kubelet_preferred_address_types.iter().map(Into::into).collect(),
