@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 /// Debian's packages, each with a file that it provides.
-const PACKAGES: [(&str, &str); 10] = [
+const PACKAGES: [(&str, &str); 11] = [
     ("containerd", "/usr/bin/containerd"),
     ("runc", "/usr/sbin/runc"),
     ("containernetworking-plugins", "/usr/lib/cni/ptp"),
@@ -16,6 +16,7 @@ const PACKAGES: [(&str, &str); 10] = [
     ("procps", "/bin/kill"),
     ("busybox-static", "/usr/share/doc/busybox-static"),
     ("apache2-utils", "/usr/bin/ab"),
+    ("chromium", "/usr/bin/chromium"),
     ("curl", "/usr/bin/curl"),
     ("openssl", "/usr/bin/openssl"),
 ];

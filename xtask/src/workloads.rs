@@ -118,12 +118,14 @@ impl Backlog {
 /// Gives the pods to the `plimsoll` profile, and returns samples for every node and for a running pod of every app.
 pub(crate) fn with_load(nodes: &[Value], pods: &mut [Value]) -> Vec<Value> {
     let mut rng = fastrand::Rng::with_seed(3);
-    let mut usage = |most: u32| json!({"cpu": format!("{}m", rng.u32(..most)), "memory": format!("{}Mi", rng.u32(..2 * most))});
+    let mut usage =
+        |most: u32| json!({"cpu": format!("{}m", rng.u32(..most)), "memory": format!("{}Mi", rng.u32(..2 * most))});
     let sample = |kind, name: &Value, field, value| {
         json!({"apiVersion": "metrics.k8s.io/v1beta1", "kind": kind, "metadata": {"name": name},
                "timestamp": "2026-01-01T00:00:00Z", "window": "15s", field: value})
     };
-    let mut objects = Vec::from_iter(nodes.iter().map(|it| sample("NodeMetrics", &it["metadata"]["name"], "usage", usage(6000))));
+    let mut objects =
+        Vec::from_iter(nodes.iter().map(|it| sample("NodeMetrics", &it["metadata"]["name"], "usage", usage(6000))));
     let mut apps = std::collections::HashSet::new();
     for pod in pods {
         let app = pod["metadata"]["labels"]["app"].clone();
@@ -133,7 +135,10 @@ pub(crate) fn with_load(nodes: &[Value], pods: &mut [Value]) -> Vec<Value> {
             let mut running = pod.clone();
             running["metadata"]["name"] = app.clone();
             running["spec"]["nodeName"] = nodes[apps.len() % nodes.len()]["metadata"]["name"].clone();
-            objects.extend([running, sample("PodMetrics", &app, "containers", json!([{"name": "main", "usage": usage(600)}]))]);
+            objects.extend([
+                running,
+                sample("PodMetrics", &app, "containers", json!([{"name": "main", "usage": usage(600)}])),
+            ]);
         }
     }
     objects

@@ -47,6 +47,8 @@ enum Format {
     Table,
     /// For programs
     Json,
+    /// One page that needs nothing else, with heat maps and replicas against demand
+    Html,
 }
 
 /// Returns whether every pod runs at the end, under every policy.
@@ -75,6 +77,12 @@ pub(crate) fn run(args: &SimulateArgs) -> Result<bool, Stop> {
     commands::print(|out| match args.output {
         Format::Table => render::simulate::table(out, &outcomes),
         Format::Json => render::simulate::json(out, &outcomes),
+        Format::Html => {
+            // The page is for passing on, so it does not show the whole path.
+            let path = Vec::from_iter(Path::new(&*script.origin.file).iter());
+            let name = PathBuf::from_iter(&path[path.len().saturating_sub(2)..]);
+            render::html::simulation::write(out, &name.to_string_lossy(), &outcomes)
+        }
     })?;
     Ok(outcomes.iter().all(|outcome| outcome.n_pending + outcome.n_refused == 0))
 }

@@ -28,7 +28,8 @@ fn the_page_of_a_simulation_draws_each_policy_and_needs_nothing_else() {
     let folder = tempfile::tempdir().unwrap();
     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": HOSTILE, "uid": "1"}, "status": {"allocatable": {"pods": 0}}});
     fs::write(folder.path().join("node.json"), node.to_string()).unwrap();
-    let page = run(plimsoll("simulate -f ../examples/simulate --compare -o html -f").arg(folder.path().join("node.json")));
+    let page =
+        run(plimsoll("simulate -f ../examples/simulate --compare -o html -f").arg(folder.path().join("node.json")));
     fs::write(folder.path().join("page.html"), page).unwrap();
     fs::write(folder.path().join("probe.html"), PROBE).unwrap();
 
@@ -41,7 +42,8 @@ fn the_page_of_a_simulation_draws_each_policy_and_needs_nothing_else() {
     let dom = output(browser.arg(format!("file://{}/probe.html", folder.path().display())));
     let dom = String::from_utf8_lossy(&dom.stdout);
     let encoded = dom.split("<body>").nth(1).and_then(|rest| rest.split('<').next()).unwrap_or_default();
-    let seen: Value = serde_json::from_str(&percent_encoding::percent_decode_str(encoded).decode_utf8_lossy()).expect(&dom);
+    let seen: Value =
+        serde_json::from_str(&percent_encoding::percent_decode_str(encoded).decode_utf8_lossy()).expect(&dom);
 
     assert_eq!([&seen["requests"], &seen["overflow"], &seen["injected"]], [0; 3]);
     let figures = seen["figures"].as_array().unwrap();

@@ -3,6 +3,7 @@
 pub(crate) mod autoscaler;
 mod diagnostic;
 pub(crate) mod explain;
+pub(crate) mod html;
 pub(crate) mod json;
 #[cfg(unix)]
 pub(crate) mod lab;
