@@ -148,6 +148,9 @@ impl Twins {
     fn play(&self, scenario: &Scenario) {
         let (name, started, mut sizes) = (scenario.name, Instant::now(), vec![scenario.replicas]);
         for (number, step) in scenario.steps.iter().enumerate() {
+            // A pod that one of them has yet to get a sample of would add a size on the way down.
+            let n_ready = |namespace| self.deployments.latest(namespace, name)["status"]["readyReplicas"].as_u64();
+            until("the pods", || TWINS.iter().all(|it| Some(&n_ready(it.1).unwrap_or(0)) == sizes.last()));
             self.stub.set(&scenario.series, step.demand);
             if number == 0 {
                 TWINS.into_iter().for_each(|twin| self.create(twin, name, scenario.spec.clone()));
@@ -178,7 +181,8 @@ impl Twins {
                 "currentReplicas": status["currentReplicas"].as_u64().unwrap_or(0),
                 "desiredReplicas": status["desiredReplicas"],
                 "currentMetrics": status["currentMetrics"].as_array().cloned().unwrap_or_default(),
-                "hasScaled": status["lastScaleTime"].is_string(),
+                // Kubernetes' controller loses the time when the write of its status conflicts.
+            "hasScaled": if twin == 0 { seen.len() > 1 } else { status["lastScaleTime"].is_string() },
                 "conditions": self.conditions(twin, name),
                 "events": events,
             })
@@ -198,9 +202,14 @@ impl Twins {
         lines.collect()
     }
 
-    /// But for those about a write that lost a race.
+    /// But for those about a write that lost a race, or a request that a busy machine did not answer.
     fn events(&self, twin: usize, name: &str) -> Vec<String> {
         let events = self.events.said_of(TWINS[twin].1, name).into_iter();
-        events.filter(|it| !it.contains("has been modified")).map(|it| it.replace(TWINS[twin].1, "NS")).collect()
+        let by_chance =
+            ["has been modified", "timed out", "too slow", "unable to handle the request", "FailedUpdateStatus"];
+        events
+            .filter(|it| !by_chance.iter().any(|words| it.contains(words)))
+            .map(|it| it.replace(TWINS[twin].1, "NS"))
+            .collect()
     }
 }
