@@ -104,7 +104,9 @@ impl<'a> Samples<'a> {
     }
 
     fn newest(&self) -> Option<Duration> {
-        self.of_nodes.values().chain(self.of_pods.values()).map(|(_, time)| *time).max()
+        let listed = self.of_nodes.values().chain(self.of_pods.values()).map(|(_, time)| *time).max();
+        // Annotations come last, as they may have been read in the wrong time zone.
+        listed.or_else(|| self.nodes.iter().filter_map(|node| Some(annotated(node)?.1)).max())
     }
 
     /// With the nodes that have no sample from `oldest` on.
@@ -115,7 +117,8 @@ impl<'a> Samples<'a> {
             let name = &node.meta.name;
             let pods = self.residents.get(name).into_iter().flatten();
             let pods = Vec::from_iter(pods.map(|pod| (*pod, fresh(self.of_pods.get(&pod.meta.key()).copied()))));
-            let sample = fresh(self.of_nodes.get(name).copied()).or_else(|| sum(&pods));
+            let sample =
+                fresh(self.of_nodes.get(name).copied()).or_else(|| sum(&pods)).or_else(|| fresh(annotated(node)));
             lacking.extend(sample.is_none().then_some(name));
             round.add_node(name, sample);
             pods.into_iter().for_each(|(pod, sample)| round.add_pod(pod, sample.map(|(usage, _)| usage)));
@@ -132,4 +135,11 @@ fn sum(pods: &[(&Pod, Option<Sample>)]) -> Option<Sample> {
         None => amounts_of([&pod.spec.non_zero_requests()]),
     });
     Some((amounts.fold([0.0; 2], |sum, it| [sum[0] + it[0], sum[1] + it[1]]), time))
+}
+
+/// From Crane's five-minute averages.
+fn annotated(node: &Node) -> Option<Sample> {
+    let (shares, written) = node.annotated_load()?;
+    let allocatable = amounts_of([&node.allocatable])?;
+    Some(([0, 1].map(|i| shares[i] as f32 * allocatable[i]), seconds(written)))
 }

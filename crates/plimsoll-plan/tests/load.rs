@@ -61,6 +61,19 @@ fn a_hot_node_is_avoided_by_its_own_usage_or_its_pods() {
 }
 
 #[test]
+fn cranes_annotations_stand_in_for_metrics() {
+    let annotated = |name: &str, cpu: f32| {
+        let figures =
+            format!("cpu_usage_avg_5m: '{cpu},2026-01-01T12:00:00Z', mem_usage_avg_5m: '0.1,2026-01-01T12:00:00Z'");
+        node(&format!("{name}, annotations: {{{figures}}}"))
+    };
+    let nodes = vec![annotated("hot", 0.9), annotated("cool", 0.05)];
+    check(None, &nodes, "cool", &[]);
+    let metrics = vec![usage("NodeMetrics", "hot", 0, "200m"), usage("NodeMetrics", "cool", 0, "3")];
+    check(None, &[nodes, metrics].concat(), "hot", &[]);
+}
+
+#[test]
 fn usage_must_be_fresh_by_now_or_else_the_snapshot_or_else_the_newest() {
     let stale = [(Severity::Warning, "on every node")];
     check(Some(NOON + 170), &of_nodes(), "cool", &[]);

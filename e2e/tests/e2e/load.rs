@@ -1,10 +1,13 @@
 //! Placement by load, and the history behind it.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use crate::harness::*;
 
 const CHECKPOINT: &str = "configmap plimsoll-history -n kube-system";
+const BY_USAGE: &str = r#"nodes{source="usage"}"#;
 /// In millicores, on nodes of 4,000. The first is hot, and has the fewest requests.
 const USED: [usize; 4] = [3600, 1500, 1, 1];
 /// Seven times its request.
@@ -25,7 +28,7 @@ fn pods_go_where_there_is_room_by_a_history_that_outlasts_a_restart() {
     web["spec"]["template"]["metadata"]["annotations"] = uses(WEB_USES);
     lab.apply((0..4).map(resident).chain([web]));
     // A pod teaches nothing in its first minute.
-    until("the five workloads to have a history", || has_gauge(&lab, "plimsoll_load_workloads 5"));
+    until("the five workloads to have a history", || gauge(&lab, "workloads") == 5);
 
     a_hot_node_is_avoided(&lab, &nodes[0]);
 
@@ -33,8 +36,8 @@ fn pods_go_where_there_is_room_by_a_history_that_outlasts_a_restart() {
     lab.all_run("web", 0);
     lab.lab("restart plimsoll");
     says(&lab, "restored the history of");
-    until("fresh usage", || has_gauge(&lab, r#"plimsoll_load_nodes{source="usage"} 4"#));
-    assert!(!has_gauge(&lab, "plimsoll_load_workloads 4"), "web is forgotten");
+    until("fresh usage", || gauge(&lab, BY_USAGE) == 4);
+    assert!(gauge(&lab, "workloads") >= 5, "web is forgotten");
     lab.kubectl("scale deployment web --replicas 200");
     let pods = lab.all_run("web", 200);
     let counts = Vec::from_iter(nodes.iter().map(|node| pods.iter().filter(|pod| node_of(pod) == *node).count()));
@@ -64,19 +67,15 @@ fn a_damaged_checkpoint_is_replaced_and_a_newer_one_is_not(lab: &Lab) {
     assert_contains(&snapshot, r#""history":""#);
 
     let restart_with = |data: Value| {
-        let n_releases = || lab.lab("logs plimsoll").matches("released the Lease").count();
-        let n_before = n_releases();
-        signal("TERM", &listed("load")["processes"]["plimsoll"]);
-        // The scheduler's, after its last save, and the autoscaler's.
-        until("Plimsoll to stop", || n_releases() >= n_before + 2);
+        let pid = listed("load")["processes"]["plimsoll"].clone();
+        signal("TERM", &pid);
+        until("Plimsoll to end", || !Path::new(&format!("/proc/{pid}")).exists());
         lab.kubectl(&format!("patch {CHECKPOINT} -p {}", json!({"data": data})));
         lab.lab("restart plimsoll");
     };
     restart_with(json!({"history": "AAAAAAAAAAAAAAAAAAAAAAAA"}));
     says(lab, "is damaged: its checksum does not match; history is learnt anew");
-    until("history to be learnt anew", || {
-        has_gauge(lab, "plimsoll_load_workloads 4") || has_gauge(lab, "plimsoll_load_workloads 5")
-    });
+    until("history to be learnt anew", || gauge(lab, "workloads") >= 4);
     restart_with(json!({"format": "2"}));
     says(lab, "has format 2");
     let newer = lab.get(CHECKPOINT);
@@ -98,10 +97,12 @@ fn says(lab: &Lab, words: &str) {
     until(&format!("Plimsoll to say `{words}`"), || lab.lab("logs plimsoll").contains(words));
 }
 
-fn has_gauge(lab: &Lab, line: &str) -> bool {
+/// Of the lab's own Plimsoll, after `plimsoll_load_`. Zero while it cannot be read.
+fn gauge(lab: &Lab, series: &str) -> usize {
     let log = lab.lab("logs plimsoll");
     let url = log.rsplit("listening on ").next().unwrap().lines().next().unwrap();
     let page =
         attempt(&mut lab.kubectl_command(&format!("get --raw /metrics --server {url} --insecure-skip-tls-verify")));
-    page.is_ok_and(|page| page.lines().any(|it| it == line))
+    let value = |line: &str| line.strip_prefix(&format!("plimsoll_load_{series} "))?.parse().ok();
+    page.unwrap_or_default().lines().find_map(value).unwrap_or_default()
 }

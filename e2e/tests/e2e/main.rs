@@ -14,6 +14,7 @@ mod faults;
 mod harness;
 mod lifecycle;
 mod load;
+mod load_backfill;
 mod metrics;
 mod metrics_access;
 mod metrics_stub;

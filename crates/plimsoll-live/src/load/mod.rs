@@ -1,5 +1,6 @@
 //! Feeds the load model, and hands its forecasts to the scheduler. Every replica learns, so a standby is ready to lead.
 
+mod backfill;
 mod checkpoint;
 mod freshness;
 mod usage;
@@ -62,7 +63,7 @@ impl<'a> Learner<'a> {
         if self.settings.keeps_history() {
             self.restore().await;
         }
-        self.learn().await
+        futures_util::future::join(self.learn(), self.backfill()).await.0
     }
 
     /// Without the metrics part this may have only kube-scheduler's rights, so it asks for nothing until a pod needs it.

@@ -1,0 +1,82 @@
+//! A scheduler without the metrics part: usage from the metrics API, and history from a real Prometheus.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+use crate::scheduler::Scheduler;
+
+/// Former pods, their containers and the cores that these used. Two are `web`'s, at two cores each.
+const PAST: [(&str, &str, f64); 5] = [
+    ("web-5d9c7b8f6d-x2k4p", "main", 1.5),
+    ("web-5d9c7b8f6d-x2k4p", "sidecar", 0.5),
+    ("web-5d9c7b8f6d-x2k4p", "", 2.0),
+    ("web-7b8f65d9c-q7wzt", "main", 2.0),
+    ("web-api-5d9c7b8f6d-x2k4p", "main", 30.0),
+];
+
+/// Stands in for cAdvisor, with a day of samples on one page.
+fn exporter() -> String {
+    let (now, mut page) = (jiff::Timestamp::now().as_second(), String::new());
+    for second in (0..=86_400).step_by(240) {
+        for (pod, container, cores) in PAST {
+            let labels = format!(r#"{{namespace="default",pod="{pod}",container="{container}"}}"#);
+            let (used, at) = (cores * second as f64, (now - 86_400 + second) * 1000);
+            page += &format!("container_cpu_usage_seconds_total{labels} {used} {at}\n");
+            page += &format!("container_memory_working_set_bytes{labels} 1e8 {at}\n");
+        }
+    }
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).for_each(drop);
+            _ = write!(stream, "HTTP/1.0 200 OK\r\nContent-Type: text/plain; version=0.0.4\r\n\r\n{page}");
+        }
+    });
+    address
+}
+
+/// Returns its address once it has the samples.
+fn prometheus(directory: &Path) -> (Owned, String) {
+    let job = json!({"job_name": "cadvisor", "scrape_interval": "3s", "static_configs": [{"targets": [exporter()]}]});
+    let config = json!({"scrape_configs": [job], "storage": {"tsdb": {"out_of_order_time_window": "2d"}}});
+    std::fs::write(directory.join("prometheus.yaml"), config.to_string()).unwrap();
+    let address = format!("127.0.0.1:{}", free_port());
+    let mut command = Command::new(home().join("prometheus/usr/bin/prometheus"));
+    command.args(["--config.file=prometheus.yaml", "--storage.tsdb.path=data", "--log.level=error"]);
+    command.arg(format!("--web.listen-address={address}")).current_dir(directory).stdin(Stdio::null());
+    let process = Owned(command.spawn().expect("`cargo xtask e2e` unpacks Prometheus"));
+    let url = format!("http://{address}/api/v1/query?query=last_over_time(up%5B1h%5D)%3D%3D1");
+    let ask = || attempt(Command::new("curl").args(["--silent", "--noproxy", "*", &url]));
+    until("a scrape", || ask().is_ok_and(|reply| reply.contains("cadvisor")));
+    (process, format!("http://{address}"))
+}
+
+#[test]
+fn history_is_filled_in_from_the_former_pods_of_a_workload() {
+    let (lab, directory) = (Lab::up("backfill", "--stock"), tempfile::tempdir().unwrap());
+    let (_prometheus, address) = prometheus(directory.path());
+    let kubeconfig = lab.kubeconfig.display();
+    let flags =
+        format!("--only scheduler --kubeconfig {kubeconfig} --listen 127.0.0.1:0 --prometheus-address {address}");
+    let mut scheduler = Scheduler::start(&flags);
+    scheduler.says("leading");
+    lab.apply([workload("Deployment", "web", 1, json!({"schedulerName": "plimsoll"}))]);
+    scheduler.says("filled in the history of 1 of 1 workloads");
+    let page = || scheduler.page(&lab, "/metrics", None).unwrap();
+    until("usage from the metrics API", || page().contains(r#"plimsoll_load_nodes{source="usage"} 1"#));
+    lab.all_run("web", 1);
+    assert!(scheduler.terminate());
+
+    // The pod is idle, so only the checkpoint can tell that it will take half of its node.
+    lab.apply([pod("next", json!({"schedulerName": "plimsoll"}))]);
+    let answer = run(plimsoll("explain pod/next --live -o json --kubeconfig").arg(&lab.kubeconfig));
+    let cpu = serde_json::from_str::<Value>(&answer).unwrap()["nodes"][0]["load"]["cpu"].take();
+    let [measured, peak] = ["measuredPercent", "peakPercent"].map(|field| cpu[field].as_f64().unwrap());
+    assert!(measured < 5.0 && (40.0..55.0).contains(&peak), "{answer}");
+}
