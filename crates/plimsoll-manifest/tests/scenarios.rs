@@ -101,7 +101,8 @@ fn saved(trace: &Trace, rng: &mut fastrand::Rng) -> String {
     }
     let mut text = if rng.bool() { format!("sep={separator}{end}") } else { String::new() };
     for row in rows {
-        let cells = row.iter().map(|cell| [format!("\"{cell}\""), format!(" {cell} "), cell.clone()][rng.usize(..3)].clone());
+        let cells =
+            row.iter().map(|cell| [format!("\"{cell}\""), format!(" {cell} "), cell.clone()][rng.usize(..3)].clone());
         text += &Vec::from_iter(cells).join(separator);
         (0..rng.usize(1..3)).for_each(|_| text += &format!("{}{end}", separator.repeat(rng.usize(..3))));
     }
@@ -130,7 +131,10 @@ fn a_load_reads_the_same_however_it_is_saved_and_damage_never_panics() {
             damaged[at] = ['"', ',', ';', '\n', '\r', 'é', '-', '.', '9', '/'][rng.usize(..10)];
         }
         if let Ok(read) = parse(&String::from_iter(damaged)) {
-            assert!(read.times.is_sorted() && read.rows.iter().all(|row| (1..=read.times.len()).contains(&row.values.len())));
+            assert!(
+                read.times.is_sorted()
+                    && read.rows.iter().all(|row| (1..=read.times.len()).contains(&row.values.len()))
+            );
         }
     }
 }

@@ -50,7 +50,8 @@ fn web(kind: &str, settings: &str) -> String {
 
 fn hpa(name: &str) -> String {
     let metric = "{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 50}}}";
-    let spec = format!("spec: {{scaleTargetRef: {{kind: Deployment, name: {name}}}, maxReplicas: 20, metrics: [{metric}]}}");
+    let spec =
+        format!("spec: {{scaleTargetRef: {{kind: Deployment, name: {name}}}, maxReplicas: 20, metrics: [{metric}]}}");
     object("autoscaling/v2", "HorizontalPodAutoscaler", name, &spec)
 }
 
@@ -112,7 +113,8 @@ fn a_scale_down_takes_the_unready_and_then_those_of_a_dump_that_share_a_node() {
     let pods = [("a", "node-1"), ("b", "node-1"), ("c", "node-2")].map(|(name, node)| running(name, node, "Running"));
     let stored = workload("Deployment", "web, uid: u", "replicas: 3", &cpu("1"));
     let scale = |at, replicas| format!("{{at: {at}s, scale: deploy/web, replicas: {replicas}}}");
-    let spec = format!("duration: 5m, startupDelay: 1m, events: [{}, {}, {}]", scale(10, 4), scale(20, 3), scale(30, 2));
+    let spec =
+        format!("duration: 5m, startupDelay: 1m, events: [{}, {}, {}]", scale(10, 4), scale(20, 3), scale(30, 2));
     let outcome = case("2", &[&pods[..], &[stored]].concat(), &spec).run();
     assert_eq!(stays(&outcome), "0-30 0- 0- 10-20");
     assert_eq!(outcome.stays.iter().find(|it| it.ended == Some(30)).unwrap().pod, "b");
@@ -132,7 +134,10 @@ fn an_applied_template_rolls_out_and_a_deleted_workload_ends() {
     let mut case = case("1", &[web("Deployment", "replicas: 1")], spec);
     case.applied = vec![workload("Deployment", "web", "replicas: 1", &cpu("2"))];
     let outcome = case.run();
-    assert_eq!((&*stays(&outcome), &outcome.timeline.nodes[0].cpu[..]), ("0-60 60-240", &[0.25, 0.5, 0.5, 0.5, 0.0][..]));
+    assert_eq!(
+        (&*stays(&outcome), &outcome.timeline.nodes[0].cpu[..]),
+        ("0-60 60-240", &[0.25, 0.5, 0.5, 0.5, 0.0][..])
+    );
     assert!(remarks(&outcome).contains("changes nothing"));
 }
 
@@ -146,7 +151,8 @@ fn a_stateful_pod_returns_to_its_local_volume() {
     let mut case = case("6", &objects, spec);
     case.applied = vec![workload("DaemonSet", "other", "", &cpu("1"))];
     let outcome = case.run();
-    let places = Vec::from_iter(outcome.stays.iter().filter(|it| it.pod.starts_with("web")).map(|it| (&it.pod, &it.node)));
+    let places =
+        Vec::from_iter(outcome.stays.iter().filter(|it| it.pod.starts_with("web")).map(|it| (&it.pod, &it.node)));
     assert_eq!((places.len(), &places[..3]), (6, &places[3..]));
 }
 
@@ -163,7 +169,10 @@ fn figures_count_what_follows_the_warm_up() {
     assert!((figures.pod_hours - 4.0 * 8.0 / 60.0).abs() < 1e-9);
     assert!((figures.unserved_percent().unwrap() - 100.0 * (1.0 + 5.0 * 1.1) / (3.0 + 5.0 * 3.1)).abs() < 1e-9);
     let remarks = remarks(&outcome);
-    assert!(remarks.contains("match no workload: default/ghost") && remarks.contains("they request: Pod/plain"), "{remarks}");
+    assert!(
+        remarks.contains("match no workload: default/ghost") && remarks.contains("they request: Pod/plain"),
+        "{remarks}"
+    );
 }
 
 #[test]
@@ -186,7 +195,9 @@ fn no_decision_depends_on_later_load() {
     let spec = format!("duration: 150m, startupDelay: 30s, events: [{}]", events.join(", "));
     let load = |later: [u32; 5]| {
         let [a, b, c, d, web] = later;
-        let rows = format!("a,cpu_milli,1500,1400,{a}\nb,cpu_milli,100,200,{b}\nc,cpu_milli,700,900,{c}\nd,cpu_milli,300,50,{d}");
+        let rows = format!(
+            "a,cpu_milli,1500,1400,{a}\nb,cpu_milli,100,200,{b}\nc,cpu_milli,700,900,{c}\nd,cpu_milli,300,50,{d}"
+        );
         format!("series,metric,0,1800,{T}\n{rows}\nweb,cpu_milli_total,500,900,{web}")
     };
     let loads = [load([1400, 200, 900, 50, 900]), load([50, 2500, 100, 1900, 2400])];
@@ -211,8 +222,11 @@ fn only_a_scheduler_that_knows_load_avoids_the_busy_node() {
     let on = |name, node, request| pod(name, &format!("nodeName: {node}, {}", cpu(request)));
     let objects = [on("busy", "node-1", "100m"), on("idle", "node-2", "2")];
     let mut case = case("2", &objects, "duration: 20m, events: [{at: 15m, apply: next}]");
-    (case.load, case.applied) = ("series,metric,0\nbusy,cpu_milli,3000\nidle,cpu_milli,100", vec![pod("new", &cpu("500m"))]);
-    let node = |name: &str| case.under(&Policy { scheduler: Some(name.into()), autoscaler: None }).unwrap().stays[2].node.clone();
+    (case.load, case.applied) =
+        ("series,metric,0\nbusy,cpu_milli,3000\nidle,cpu_milli,100", vec![pod("new", &cpu("500m"))]);
+    let node = |name: &str| {
+        case.under(&Policy { scheduler: Some(name.into()), autoscaler: None }).unwrap().stays[2].node.clone()
+    };
     assert_eq!([node("default-scheduler"), node("plimsoll")], ["node-1", "node-2"]);
 }
 

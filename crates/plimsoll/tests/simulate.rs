@@ -11,8 +11,7 @@ const INPUT: &str = r#"
 ---
 {apiVersion: plimsoll.dev/v1alpha1, kind: Scenario, spec: {duration: 1h, events: [{at: 30m, apply: later/big.yaml}]}}
 "#;
-const BIG: &str =
-    "{apiVersion: v1, kind: Pod, metadata: {name: big}, spec: {containers: [{name: c, resources: {requests: {cpu: 3}}}]}}";
+const BIG: &str = "{apiVersion: v1, kind: Pod, metadata: {name: big}, spec: {containers: [{name: c, resources: {requests: {cpu: 3}}}]}}";
 
 /// The exit status, stdout and stderr.
 fn simulate(directory: impl AsRef<Path>, arguments: &str) -> (i32, String, String) {

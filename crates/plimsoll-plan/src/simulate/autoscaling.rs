@@ -127,6 +127,7 @@ impl Autoscalers {
             let Scaler { autoscaler, group: i, history, samples, .. } = scaler;
             let group = &cluster.groups[*i];
             if group.spec.is_none() {
+                cluster.remarks.lacks_target(&group.id);
                 continue;
             }
             let pods = Vec::from_iter(group.members.iter().map(|member| member.pod.clone()));

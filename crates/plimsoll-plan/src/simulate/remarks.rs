@@ -53,6 +53,11 @@ impl Remarks {
         self.add(Severity::Warning, topic, "leave them only CPU and memory", autoscaler);
     }
 
+    pub(super) fn lacks_target(&mut self, workload: &WorkloadId) {
+        let topic = "autoscalers name targets that are absent for some or all of the run";
+        self.add(Severity::Warning, topic, "check the names, or add them with -f", workload);
+    }
+
     pub(super) fn lacks_requests(&mut self, workload: &WorkloadId) {
         let topic = "an autoscaler has a utilization target, and a container has no request to measure it by";
         self.add(Severity::Warning, topic, "give each container a request", workload);
@@ -66,9 +71,6 @@ impl Remarks {
         if has_run && matches!(id.kind.as_str(), "Job" | "CronJob") {
             let topic = "completions and schedules are not simulated, so the pods of these run throughout";
             self.add(Severity::Warning, topic, "end one with a `delete` event", id);
-        }
-        if group.spec.is_none() && !has_run && id.kind != "Pod" {
-            self.add(Severity::Warning, "autoscalers name targets that the input lacks", "add them with -f", id);
         }
         let Some(spec) = &group.spec else { return };
         if group.members.iter().any(|member| member.revision != spec.latest.number) {
