@@ -51,6 +51,22 @@ spec:
               What to scale, between which sizes, and by which metrics. It takes the spec of
               an autoscaling/v2 HorizontalPodAutoscaler as it is.
             properties:
+              adaptive:
+                description: >-
+                  Size the headroom from the workload's own history, start-up time and forecast
+                  errors. This takes the place of the first cpu Utilization target, which still
+                  applies during the first hour.
+                properties:
+                  unservedPercent:
+                    default: 0.1
+                    description: >-
+                      The share of the CPU demand, in percent, that may exceed the requests of the
+                      ready pods. Less takes more pods.
+                    format: double
+                    maximum: 10.0
+                    minimum: 0.001
+                    type: number
+                type: object
               behavior:
                 description: >-
                   How fast the size may change. Without it the size at most doubles, or reaches
@@ -625,6 +641,8 @@ spec:
               rule: >-
                 self.minReplicas > 0 || has(self.metrics) && self.metrics.exists(m, m.type in
                 ['Object', 'External'])
+            - message: adaptive needs a cpu metric with a Utilization target
+              rule: "!has(self.adaptive) || !has(self.metrics) || size(self.metrics) == 0 || self.metrics.exists(m, m.type == 'Resource' && m.resource.name == 'cpu' && m.resource.target.type == 'Utilization' || m.type == 'ContainerResource' && m.containerResource.name == 'cpu' && m.containerResource.target.type == 'Utilization')"
           status:
             description: What the autoscaler last saw and did.
             properties:

@@ -3,7 +3,7 @@
 use plimsoll_model::{Key, SelectorError, Str};
 
 use crate::limits::PASS;
-use crate::{Evaluation, History, Limit, Observation, Sizing, metric};
+use crate::{Evaluation, History, Limit, Observation, Outlook, Sizing, adaptive, metric};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
@@ -12,6 +12,8 @@ pub struct Decision {
     /// One for each metric, or none if the verdict needed none.
     pub metrics: Vec<Evaluation>,
     pub verdict: Verdict,
+    /// Only in the adaptive mode, and while its metric works.
+    pub outlook: Option<Outlook>,
     pub is_dry_run: bool,
     /// Someone has just undone a rescale. Such a tug of war goes no faster than with Kubernetes' controller.
     pub is_contested: bool,
@@ -66,7 +68,7 @@ impl Decision {
 
 pub fn decide(seen: &Observation<'_>, history: &History) -> Decision {
     let (spec, current) = (&seen.autoscaler.spec, seen.scale.replicas);
-    let mut metrics = Vec::new();
+    let (mut metrics, mut outlook) = (Vec::new(), None);
     let verdict = match seen.obstacle {
         Some(it @ (Obstacle::NoScale(_) | Obstacle::InvalidSpec(_) | Obstacle::StandingAside(_))) => {
             Verdict::Stopped(it.clone())
@@ -77,6 +79,7 @@ pub fn decide(seen: &Observation<'_>, history: &History) -> Decision {
         Some(obstacle) => Verdict::Stopped(obstacle.clone()),
         None => {
             metrics.extend((0..spec.metrics.len()).map(|index| metric::evaluate(index, seen, history)));
+            outlook = adaptive::adapt(&mut metrics, seen, history);
             size(&metrics, seen, history).map_or(Verdict::Unknown, Verdict::Sized)
         }
     };
@@ -84,6 +87,7 @@ pub fn decide(seen: &Observation<'_>, history: &History) -> Decision {
         current,
         metrics,
         verdict,
+        outlook,
         is_dry_run: spec.dry_run,
         is_contested: history.was_overruled_within(PASS, seen),
     }
@@ -95,7 +99,7 @@ fn size(metrics: &[Evaluation], seen: &Observation<'_>, history: &History) -> Op
     // The first wins a tie, except at zero.
     let (metric, winner) = proposals()
         .reduce(|best, next| if best.1.replicas == 0 || next.1.replicas > best.1.replicas { next } else { best })?;
-    let incautious = proposals().map(|(_, it)| it.arithmetic.replicas).max()?;
+    let incautious = proposals().map(|(_, it)| it.planned.unwrap_or(it.arithmetic.replicas)).max()?;
     if proposals().count() < metrics.len() && incautious < current {
         return None;
     }

@@ -6,8 +6,10 @@ use std::time::Duration;
 use foldhash::HashSet;
 use plimsoll_model::{Autoscaler, MAX_PERIOD_SECONDS};
 
+use crate::adaptive::{Demand, Learner};
 use crate::limits::Rules;
 use crate::pods::{SampleId, unix};
+use crate::report::FORECASTING;
 use crate::{Decision, Now, Observation, Verdict};
 
 /// Times in objects are cut to this.
@@ -26,6 +28,9 @@ pub struct History {
     /// The size that it gave.
     size: u32,
     inherited: Option<Inherited>,
+    pub(crate) learner: Box<Learner>,
+    /// The size that an adaptive controller has come to, where its history is not at hand.
+    pub(crate) reported: Option<u32>,
 }
 
 /// A rescale from before this history began, of which the status tells only the time.
@@ -48,6 +53,8 @@ impl History {
             rescaled,
             size: replicas,
             inherited: rescaled.map(|at| Inherited { at, learnt: now }),
+            learner: Box::default(),
+            reported: None,
         }
     }
 
@@ -59,12 +66,17 @@ impl History {
             history.highs.0.retain(|_| !says(["ScaleDownLimit", "TooFewReplicas"]));
             history.lows.0.retain(|_| !says(["ScaleUpLimit", "TooManyReplicas"]));
         }
+        let is_forecasting = autoscaler.status.conditions.iter().any(|it| it.reason == FORECASTING);
+        history.reported = is_forecasting.then_some(autoscaler.status.desired_replicas);
         history
     }
 
     /// `has_rescaled` says that the target was given the decision's size, or may have been.
     pub fn record(&mut self, seen: &Observation<'_>, decision: &Decision, has_rescaled: bool) {
         let now = seen.now.steady;
+        if let Some((_, demand)) = Demand::measure(&decision.metrics, seen, self) {
+            self.learner.learn(&demand, seen);
+        }
         if let Verdict::Sized(sizing) = &decision.verdict {
             // Caution must not restart a window, and an overshoot must not linger in one.
             let Rules { up, down } = Rules::of(seen);

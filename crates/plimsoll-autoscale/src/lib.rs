@@ -9,6 +9,7 @@
 //!
 //! Kubernetes' rules were made for one decision in 15 s. [`Caution`] says what keeps them from overshooting here.
 
+mod adaptive;
 mod arithmetic;
 mod decision;
 mod history;
@@ -21,6 +22,7 @@ mod roster;
 mod situation;
 mod wording;
 
+pub use adaptive::{Outlook, Plan};
 pub use arithmetic::{Arithmetic, Basis, Ratio, Rule, Tolerance};
 pub use decision::{Decision, Obstacle, Verdict, decide};
 pub use history::History;
@@ -31,4 +33,4 @@ pub use pods::{Row, Standing};
 pub use report::{Event, report};
 pub use roster::{Id, Roster};
 pub use situation::{Explanation, Situation};
-pub use wording::{describe, describe_failure};
+pub use wording::{describe, describe_failure, describe_outlook};

@@ -12,7 +12,7 @@ use crate::pods::{Query, SampleId};
 use crate::{Arithmetic, Basis, History, Observation, Reading, Row, Standing, Tolerance};
 
 /// A sample that seems to have begun longer ago is more likely from a node whose clock is slow.
-const MAX_LAG: Duration = Duration::from_secs(60);
+pub(crate) const MAX_LAG: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Evaluation {
@@ -29,6 +29,8 @@ pub struct Proposal {
     pub replicas: u32,
     /// Why the two differ.
     pub caution: Option<Caution>,
+    /// The size that the adaptive mode has put in place of the arithmetic's.
+    pub planned: Option<u32>,
     /// Some sample has not been acted on.
     pub(crate) is_fresh: bool,
     pub(crate) fingerprints: Vec<u64>,
@@ -216,6 +218,6 @@ impl Metric<'_> {
             () => Caution::Overlap,
         });
         let fingerprints = samples.iter().map(|it| it.fingerprint).collect();
-        Proposal { arithmetic, replicas, caution, is_fresh, fingerprints }
+        Proposal { arithmetic, replicas, caution, planned: None, is_fresh, fingerprints }
     }
 }

@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use plimsoll_model::*;
 
-use crate::wording::{describe, describe_failure, failure_reason, quoted};
-use crate::{Basis, Decision, Evaluation, Limit, Observation, Obstacle, Sizing, Standing, Verdict};
+use crate::wording::{describe, describe_failure, describe_outlook, failure_reason, quoted};
+use crate::{Basis, Decision, Evaluation, Limit, Observation, Obstacle, Outlook, Sizing, Standing, Verdict};
 
 const ABLE_TO_SCALE: &str = "AbleToScale";
 const SCALING_ACTIVE: &str = "ScalingActive";
 const SCALING_LIMITED: &str = "ScalingLimited";
 const CONTAINERS_LEFT_OUT: &str = "ContainersLeftOut";
+const ADAPTIVE: &str = "Adaptive";
+pub(crate) const FORECASTING: &str = "Forecasting";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
@@ -29,6 +31,7 @@ pub fn report(
     let mut report = Report { seen, decision, last, status: last.clone(), events: Vec::new() };
     report.status.observed_generation = seen.autoscaler.generation;
     report.verdict();
+    report.outlook();
     report.rescale(refusal);
     report.unscheduled_pods();
     (report.status, report.events)
@@ -193,14 +196,36 @@ impl Report<'_> {
         self.set(CONTAINERS_LEFT_OUT, true, "MissingRequests", message);
     }
 
+    fn outlook(&mut self) {
+        let spec = &self.seen.autoscaler.spec;
+        let Some(outlook) = &self.decision.outlook else {
+            if spec.adaptive.is_some() {
+                let message = "the adaptive mode has no CPU utilization to work from";
+                return self.set(ADAPTIVE, false, "NoUtilization", message);
+            }
+            return self.status.conditions.retain(|it| it.r#type != ADAPTIVE);
+        };
+        let reason = match outlook {
+            Outlook::Learning(_) => "Learning",
+            Outlook::Throttled(_) => "Throttled",
+            Outlook::Planned(_) | Outlook::Reported(_) => FORECASTING,
+        };
+        self.set(ADAPTIVE, reason == FORECASTING, reason, describe_outlook(spec, outlook));
+    }
+
     fn rescale(&mut self, refusal: Option<&str>) {
         let Decision { current, verdict, is_dry_run, .. } = self.decision;
         let Some(size) = self.decision.desired() else { return };
         if refusal.is_none() {
             self.status.desired_replicas = size;
         }
+        let is_planned =
+            |it: &Sizing| self.decision.metrics[it.metric].outcome.as_ref().is_ok_and(|it| it.planned.is_some());
         let reason = match verdict {
             _ if size == *current || self.decision.is_contested => return,
+            Verdict::Sized(it) if is_planned(it) => {
+                format!("expected cpu demand and headroom {} capacity", if size > *current { "above" } else { "below" })
+            }
             Verdict::Sized(it) if it.proposal > *current => {
                 format!("{} above target", describe(&self.seen.autoscaler.spec.metrics[it.metric]))
             }

@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use plimsoll_model::{Autoscaler, LabelSelector, MetricSpec, ResourceTarget, ValueTarget};
+use plimsoll_model::{Autoscaler, AutoscalerSpec, LabelSelector, MetricSpec, ResourceTarget, ValueTarget};
 
-use crate::Failure;
+use crate::{Failure, Outlook, Plan};
 
 /// As in `cpu resource utilization (percentage of request)`.
 pub fn describe(metric: &MetricSpec) -> String {
@@ -85,6 +85,29 @@ pub fn describe_failure(autoscaler: &Autoscaler, metric: &MetricSpec, failure: &
     match target {
         ResourceTarget::Utilization { .. } => format!("failed to get {name} utilization: {cause}"),
         ResourceTarget::AverageValue { .. } => format!("failed to get {name} usage: {cause}"),
+    }
+}
+
+/// The message of the `Adaptive` condition.
+pub fn describe_outlook(spec: &AutoscalerSpec, outlook: &Outlook) -> String {
+    match outlook {
+        Outlook::Learning(left) => {
+            format!(
+                "the utilization target applies while the workload is learnt, for {} min more",
+                left.as_secs().div_ceil(60)
+            )
+        }
+        Outlook::Planned(Plan { startup, expected, headroom, .. }) => format!(
+            "{expected:.0}m of cpu is expected after a start-up of {} s, and {headroom:.0}m of headroom should leave {}% unserved",
+            startup.as_secs(),
+            spec.adaptive.unwrap_or_default().unserved_percent,
+        ),
+        Outlook::Throttled(_) => {
+            "the pods are at their cpu limits, which hides the demand, so the utilization target applies too".into()
+        }
+        Outlook::Reported(size) => {
+            format!("only its controller has the workload's history, and that has come to {size}")
+        }
     }
 }
 

@@ -28,6 +28,7 @@ fn every_field_is_read_as_the_types_write_it() {
     });
     let spec = json!({
         "scaleTargetRef": web, "minReplicas": 0, "maxReplicas": 9, "dryRun": true,
+        "adaptive": {"unservedPercent": 0.25},
         "behavior": {"scaleUp": rules, "scaleDown": rules},
         "metrics": [
             {"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 60}}},
@@ -48,6 +49,19 @@ fn older_versions_give_the_same_metrics() {
     assert_eq!(metrics(accepted(&manifest("autoscaling/v1", "{targetCPUUtilizationPercentage: 40}"))), cpu(40));
     let flat = "{metrics: [{type: Resource, resource: {name: cpu, targetAverageUtilization: 30}}]}";
     assert_eq!(metrics(warned(&manifest("autoscaling/v2beta1", flat), 1, &["removed"])), cpu(30));
+}
+
+#[test]
+fn the_adaptive_mode_has_a_default_and_needs_a_cpu_utilization() {
+    let own = |spec| manifest("plimsoll.dev/v1alpha1", spec);
+    assert_eq!(json!(spec_of(&accepted(&own("{adaptive: {}}"))).adaptive), json!({"unservedPercent": 0.1}));
+    assert_eq!(spec_of(&warned(&manifest("autoscaling/v2", "{adaptive: {}}"), 4, &["unknown field"])).adaptive, None);
+    refused(&own("{adaptive: {unservedPercent: 0}}"), 4, &["from 0.001 to 10"]);
+    refused(&own("{adaptive: {unservedPercent: 1%}}"), 4, &["expected a number"]);
+    refused(&own("{adaptive: true}"), 4, &["expected a map"]);
+    let memory =
+        "{adaptive: {}, metrics: [{type: Resource, resource: {name: memory, target: {averageUtilization: 50}}}]}";
+    refused(&own(memory), 4, &["needs a cpu metric"]);
 }
 
 #[test]

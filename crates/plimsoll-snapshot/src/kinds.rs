@@ -125,7 +125,8 @@ const METADATA: Keep = fields!(
     ]),
 );
 
-const AUTOSCALER_SPEC: Keep = fields!("scaleTargetRef", "minReplicas", "maxReplicas", "metrics", "behavior", "dryRun");
+const AUTOSCALER_SPEC: Keep =
+    fields!("scaleTargetRef", "minReplicas", "maxReplicas", "metrics", "behavior", "dryRun", "adaptive");
 
 const AUTOSCALER_STATUS: Keep =
     fields!("currentReplicas", "desiredReplicas", "lastScaleTime", "conditions": Keep::Conditions);

@@ -215,6 +215,23 @@ fn an_autoscaler_is_explained_as_the_manual_shows() {
 }
 
 #[test]
+fn an_adaptive_autoscaler_is_explained_from_its_status() {
+    let explain = |status: &str| {
+        let spec =
+            "{scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, maxReplicas: 12, adaptive: {}}";
+        let own = format!(
+            "{{apiVersion: plimsoll.dev/v1alpha1, kind: Autoscaler, metadata: {{name: own}}, spec: {spec}, status: {status}}}"
+        );
+        let dump = include_str!("data/autoscaler.yaml").split("---\n").filter(|it| !it.contains("HorizontalPod"));
+        run("explain autoscaler/own -f -", Vec::from_iter(dump.chain([&*own])).join("---\n")).stdout
+    };
+    let learning = explain("{}");
+    assert!(learning.contains("while the workload is learnt") && learning.contains("The proposal is 6."), "{learning}");
+    let planned = explain("{desiredReplicas: 3, conditions: [{type: Adaptive, status: 'True', reason: Forecasting}]}");
+    assert!(planned.contains("from 2 to 3") && planned.contains("proposes 3 in its place"), "{planned}");
+}
+
+#[test]
 fn the_container_that_makes_a_target_unknown_is_named() {
     let dump = include_str!("data/autoscaler.yaml").replace("200m}}}]", "200m}}}, {name: proxy, image: proxy}]");
     let manifests = dump.rsplit_once("---").unwrap().0;

@@ -37,6 +37,7 @@ fn workloads_follow_their_load() {
             a_custom_resource_is_scaled,
             an_autoscaler_stands_aside_for_an_hpa,
             a_dry_run_only_says_what_it_would_do,
+            an_adaptive_one_follows_its_target_while_it_learns,
             a_sidecar_without_requests_stops_only_an_hpa,
             a_surge_does_not_become_the_size,
             an_invalid_autoscaler_is_refused,
@@ -135,6 +136,13 @@ fn a_dry_run_only_says_what_it_would_do(cluster: &Cluster) {
     cluster.rests_at(Autoscaler, "dry", 6, 46);
 }
 
+fn an_adaptive_one_follows_its_target_while_it_learns(cluster: &Cluster) {
+    cluster.deploy(deployment("adaptive", 3), BUSY);
+    cluster.autoscale(Autoscaler, "adaptive", json!({"adaptive": {}}));
+    cluster.rests_at(Autoscaler, "adaptive", 5, 47);
+    cluster.has(Autoscaler, "adaptive", "Adaptive=False Learning");
+}
+
 fn a_sidecar_without_requests_stops_only_an_hpa(cluster: &Cluster) {
     for (kind, name) in [(Hpa, "meshed-hpa"), (Autoscaler, "meshed")] {
         let mut deployment = deployment(name, 3);
@@ -178,6 +186,8 @@ fn a_surge_does_not_become_the_size(cluster: &Cluster) {
 }
 
 fn an_invalid_autoscaler_is_refused(cluster: &Cluster) {
+    let mut memory = utilization(50);
+    memory["resource"]["name"] = json!("memory");
     let faults = [
         (json!({}), "maxReplicas"),
         (json!({"minReplicas": 3, "maxReplicas": 2}), "maxReplicas"),
@@ -187,6 +197,8 @@ fn an_invalid_autoscaler_is_refused(cluster: &Cluster) {
         (json!({"maxReplicas": 2, "metrics": [utilization(0)]}), "averageUtilization"),
         (json!({"maxReplicas": 2, "behavior": {"scaleUp": {"policies": [policy("Pods", 1, 0)]}}}), "periodSeconds"),
         (json!({"maxReplicas": 2, "behavior": {"scaleDown": {"selectPolicy": "Some"}}}), "selectPolicy"),
+        (json!({"maxReplicas": 2, "adaptive": {"unservedPercent": 0}}), "unservedPercent"),
+        (json!({"maxReplicas": 2, "adaptive": {}, "metrics": [memory]}), "adaptive needs a cpu metric"),
     ];
     for (spec, field) in faults {
         let refusal = cluster.create(&Autoscaler.of("invalid", spec.clone())).expect_err(&spec.to_string());

@@ -8,7 +8,7 @@ use crate::syntax::Value;
 const MAX: u32 = i32::MAX as u32;
 const SPEC: Fields = Fields::new(&["scaleTargetRef", "minReplicas", "maxReplicas", "metrics", "behavior"]);
 const OWN_SPEC: Fields =
-    Fields::new(&["scaleTargetRef", "minReplicas", "maxReplicas", "metrics", "behavior", "dryRun"]);
+    Fields::new(&["scaleTargetRef", "minReplicas", "maxReplicas", "metrics", "behavior", "dryRun", "adaptive"]);
 const V1_SPEC: Fields =
     Fields::new(&["scaleTargetRef", "minReplicas", "maxReplicas", "targetCPUUtilizationPercentage"]);
 const METRIC: Fields = Fields::new(&["type", "resource", "containerResource", "pods", "object", "external"]);
@@ -34,6 +34,7 @@ pub(super) fn autoscaler(object: Value<'_>, kind: AutoscalerKind, meta: Meta) ->
         scale_up: rules(it.only(&Fields::new(&["scaleUp", "scaleDown"])).get("scaleUp")),
         scale_down: rules(it.get("scaleDown")),
     });
+    let mode = spec.get("adaptive").present().filter(|_| kind == AutoscalerKind::Autoscaler);
     let spec = AutoscalerSpec {
         scale_target_ref: reference(spec.get("scaleTargetRef")),
         min_replicas,
@@ -41,9 +42,19 @@ pub(super) fn autoscaler(object: Value<'_>, kind: AutoscalerKind, meta: Meta) ->
         metrics,
         behavior,
         dry_run: kind == AutoscalerKind::Autoscaler && spec.get("dryRun").flag(),
+        adaptive: mode.map(adaptive),
     };
+    if let Some(mode) = mode.filter(|_| spec.cpu_target().is_none()) {
+        mode.fail("`adaptive` needs a cpu metric with a Utilization target", "add one, or remove `adaptive`");
+    }
     let generation = object.peek("metadata").peek("generation").int(0..=i64::MAX);
     Autoscaler { meta, kind, generation, spec, status: status(object.get("status")) }
+}
+
+fn adaptive(value: Value<'_>) -> Adaptive {
+    let share = value.only(&Fields::new(&["unservedPercent"])).get("unservedPercent");
+    let share = share.number(MIN_UNSERVED_PERCENT..=MAX_UNSERVED_PERCENT);
+    share.map_or_else(Adaptive::default, |unserved_percent| Adaptive { unserved_percent })
 }
 
 fn reference(value: Value<'_>) -> ObjectReference {

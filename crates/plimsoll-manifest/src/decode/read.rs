@@ -216,6 +216,20 @@ impl<'a> Value<'a> {
         number.and_then(|number| T::try_from(number).ok())
     }
 
+    pub(crate) fn number(self, range: std::ops::RangeInclusive<f64>) -> Option<f64> {
+        if !self.expect(Kind::Number, "a number") {
+            return None;
+        }
+        let number = self.text().parse().ok().filter(|number| range.contains(number));
+        if number.is_none() {
+            self.fail(
+                format!("{} is outside the limits for this field", brief(self.text())),
+                format!("write a number from {} to {}", range.start(), range.end()),
+            );
+        }
+        number
+    }
+
     /// One of a fixed set of words. `None` if it is absent or empty.
     pub(crate) fn choice<T: Copy>(self, choices: &[(&str, T)]) -> Option<T> {
         let text = self.str();

@@ -2,16 +2,18 @@
 //!
 //! `crds/autoscalers.yaml` is generated from these types, so their comments are what `kubectl explain` shows.
 
+mod adaptive;
 mod metric;
 mod status;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use adaptive::*;
 pub use metric::*;
 pub use status::*;
 
-use crate::{Meta, Quantity, Str};
+use crate::{CPU, Meta, Quantity, Str};
 
 pub const MAX_METRICS: usize = 100;
 pub const MAX_POLICIES: usize = 100;
@@ -68,6 +70,13 @@ impl AutoscalerKind {
         "rule": "self.minReplicas > 0 || has(self.metrics) && self.metrics.exists(m, m.type in ['Object', 'External'])",
         "message": "minReplicas can be 0 only with an Object or External metric",
     },
+    {
+        "rule": "!has(self.adaptive) || !has(self.metrics) || size(self.metrics) == 0 || self.metrics.exists(m, \
+            m.type == 'Resource' && m.resource.name == 'cpu' && m.resource.target.type == 'Utilization' || \
+            m.type == 'ContainerResource' && m.containerResource.name == 'cpu' && \
+            m.containerResource.target.type == 'Utilization')",
+        "message": "adaptive needs a cpu metric with a Utilization target",
+    },
 ]))]
 pub struct AutoscalerSpec {
     /// The object to scale, in this namespace. It must have a scale subresource.
@@ -89,6 +98,25 @@ pub struct AutoscalerSpec {
     /// Change nothing, and record in the status and in events what would be done.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
+    /// Size the headroom from the workload's own history, start-up time and forecast errors. This takes the place of
+    /// the first cpu Utilization target, which still applies during the first hour.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adaptive: Option<Adaptive>,
+}
+
+impl AutoscalerSpec {
+    /// The place of the first metric that is a CPU utilisation, and its target in percent.
+    pub fn cpu_target(&self) -> Option<(usize, u32)> {
+        self.metrics.iter().enumerate().find_map(|(index, metric)| {
+            let (name, target) = match metric {
+                MetricSpec::Resource { resource: it } => (&it.name, it.target),
+                MetricSpec::ContainerResource { container_resource: it } => (&it.name, it.target),
+                _ => return None,
+            };
+            let ResourceTarget::Utilization { average_utilization } = target else { return None };
+            (name == CPU).then_some((index, average_utilization))
+        })
+    }
 }
 
 fn one() -> u32 {

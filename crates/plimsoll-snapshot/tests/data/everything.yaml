@@ -132,7 +132,10 @@
   spec:
     scaleTargetRef: {kind: Deployment, name: x}
     maxReplicas: 7
-    metrics: [{type: Pods, pods: {metric: {name: rps}, target: {type: AverageValue, averageValue: "5"}}}]
+    metrics:
+    - {type: Pods, pods: {metric: {name: rps}, target: {type: AverageValue, averageValue: "5"}}}
+    - {type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 60}}}
+    adaptive: {unservedPercent: 0.5}
     behavior: {scaleDown: {selectPolicy: Disabled}}
     dryRun: true
   status:

@@ -79,10 +79,12 @@ pub(super) fn steps(situation: &Situation, decision: &Decision) -> Vec<String> {
         _ => return Vec::new(),
     };
     let Sizing { proposal, stabilized, replicas, .. } = *sizing;
-    let mut steps = vec![match spec.metrics.len() {
+    let outlook = decision.outlook.iter().map(|it| format!("It is adaptive: {}.", describe_outlook(spec, it)));
+    let mut steps = Vec::from_iter(outlook);
+    steps.push(match spec.metrics.len() {
         1 => format!("The proposal is {proposal}."),
         _ => format!("The largest proposal is {proposal}, from {}.", describe(&spec.metrics[sizing.metric])),
-    }];
+    });
     if stabilized != proposal {
         let (way, extreme) = if stabilized > proposal { ("down", "highest") } else { ("up", "lowest") };
         let window = sizing.window.as_secs();
@@ -238,6 +240,7 @@ impl MetricView<'_> {
             };
             format!("Without the {why}, it proposes {}.", proposal.replicas)
         }));
+        lines.extend(proposal.planned.map(|size| format!("The adaptive mode proposes {size} in its place.")));
         lines
     }
 
