@@ -39,11 +39,15 @@ struct Scaler {
 
 fn under(policy: Option<Scaling>, autoscaler: &Autoscaler) -> Autoscaler {
     let mut autoscaler = Autoscaler { status: AutoscalerStatus::default(), ..autoscaler.clone() };
-    match policy {
-        Some(Scaling::Hpa) => autoscaler.kind = AutoscalerKind::HorizontalPodAutoscaler,
-        Some(Scaling::Adaptive) => autoscaler.kind = AutoscalerKind::Autoscaler,
-        None => {}
-    }
+    let Autoscaler { kind, spec, .. } = &mut autoscaler;
+    (*kind, spec.adaptive) = match policy {
+        Some(Scaling::Hpa) => (AutoscalerKind::HorizontalPodAutoscaler, None),
+        Some(Scaling::Adaptive) => {
+            let implied = spec.cpu_target().map(|(_, percent)| Adaptive::for_target(percent));
+            (AutoscalerKind::Autoscaler, spec.adaptive.or(implied))
+        }
+        None => (*kind, spec.adaptive),
+    };
     autoscaler
 }
 
@@ -65,6 +69,9 @@ impl Autoscalers {
         let group = cluster.group(&WorkloadId { kind: kind.into(), key: Key::new(namespace, &target.name) });
         if !written.spec.metrics.iter().all(MetricSpec::is_usage) {
             cluster.remarks.unmeasured(name.clone());
+        }
+        if self.policy == Some(Scaling::Adaptive) && written.spec.cpu_target().is_none() {
+            cluster.remarks.not_adaptive(name.clone());
         }
         // As on a cluster, an Autoscaler stands aside for a HorizontalPodAutoscaler.
         if let Some(i) = self.all.iter().position(|it| it.group == group) {

@@ -58,6 +58,11 @@ impl Remarks {
         self.add(Severity::Warning, topic, "check the names, or add them with -f", workload);
     }
 
+    pub(super) fn not_adaptive(&mut self, autoscaler: Str) {
+        let topic = "the adaptive mode needs a CPU utilization target, so these keep to their own targets";
+        self.add(Severity::Warning, topic, "", autoscaler);
+    }
+
     pub(super) fn lacks_requests(&mut self, workload: &WorkloadId) {
         let topic = "an autoscaler has a utilization target, and a container has no request to measure it by";
         self.add(Severity::Warning, topic, "give each container a request", workload);
