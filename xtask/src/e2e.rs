@@ -40,6 +40,10 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let mut tests = crate::cargo();
     tests.args(["test", "--locked", "--package=plimsoll-e2e"]).env("PLIMSOLL", &binary).env("PLIMSOLL_HOME", home);
     tests.env("PLIMSOLL_E2E_UP", &options.up);
+    // The tests spend much of their time waiting for samples and windows.
+    if std::env::var_os("RUST_TEST_THREADS").is_none() {
+        tests.env("RUST_TEST_THREADS", std::thread::available_parallelism()?.get().clamp(3, 6).to_string());
+    }
     if !is_root {
         // Real nodes need it.
         tests.args(["--config", r#"target."cfg(unix)".runner = ["sudo", "--preserve-env"]"#]);

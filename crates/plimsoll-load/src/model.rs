@@ -96,6 +96,7 @@ impl Model {
         }
     }
 
+    #[allow(clippy::unnecessary_filter_map, reason = "the lint overlooks a `?`")]
     fn observe_nodes(&mut self, round: &Round, mean_of: impl Fn(WorkloadId) -> Option<Amounts>) {
         let mut forecast = None;
         let mut expected = |pod: &PodSample| {

@@ -52,6 +52,7 @@ fn points(load: f32) -> f32 {
 
 /// `versions` holds those of the blocks for which `scores` is up to date.
 #[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "a lane is an index into several columns")]
 #[allow(clippy::extra_unused_type_parameters, reason = "every kernel is dispatched alike")]
 pub(super) fn score_load<V: Vector>(
     blocks: &[LoadBlock],
@@ -89,6 +90,7 @@ pub(super) fn score_load<V: Vector>(
 
 /// A cast would have to saturate, which does not vectorise.
 #[inline(always)]
+#[allow(clippy::manual_clamp, reason = "`clamp` lets NaN through")]
 fn whole(score: f32) -> i32 {
     // SAFETY: `max` leaves no NaN, and the bounds are within an i32.
     unsafe { score.max(0.0).min(1e9).to_int_unchecked() }
