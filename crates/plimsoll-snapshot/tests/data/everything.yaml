@@ -108,6 +108,8 @@
     replicas: 3
     selector: *selector
     strategy: {rollingUpdate: {maxSurge: 0}}
+    minReadySeconds: 5
+    paused: true
     template: &template {metadata: {labels: *labels, annotations: {checksum: SECRET}}, spec: *pod}
 - {apiVersion: apps/v1, kind: ReplicaSet, metadata: *meta, spec: *workload}
 - {apiVersion: apps/v1, kind: DaemonSet, metadata: *meta, spec: *workload}
@@ -115,7 +117,7 @@
 - apiVersion: apps/v1
   kind: StatefulSet
   metadata: *meta
-  spec: {template: *template, podManagementPolicy: Parallel, ordinals: {start: 4}, volumeClaimTemplates: [*claimTemplate]}
+  spec: {template: *template, podManagementPolicy: Parallel, ordinals: {start: 4}, updateStrategy: {rollingUpdate: {partition: 1}}, volumeClaimTemplates: [*claimTemplate]}
 - {apiVersion: batch/v1, kind: Job, metadata: *meta, spec: &job {parallelism: 5, completions: 6, template: *template}, status: {succeeded: 2}}
 - {apiVersion: batch/v1, kind: Job, metadata: {name: held, uid: u}, spec: {suspend: true, template: *template}}
 - {apiVersion: batch/v1, kind: Job, metadata: {name: over, uid: u}, spec: *job, status: {conditions: [{type: Failed, status: "True", message: SECRET}]}}
