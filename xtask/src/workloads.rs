@@ -120,7 +120,7 @@ pub(crate) fn with_load(nodes: &[Value], pods: &mut [Value]) -> Vec<Value> {
     let mut rng = fastrand::Rng::with_seed(3);
     let mut usage =
         |most: u32| json!({"cpu": format!("{}m", rng.u32(..most)), "memory": format!("{}Mi", rng.u32(..2 * most))});
-    let sample = |kind, name: &Value, field, value| {
+    let sample = |kind, name: &Value, field: &str, value| {
         json!({"apiVersion": "metrics.k8s.io/v1beta1", "kind": kind, "metadata": {"name": name},
                "timestamp": "2026-01-01T00:00:00Z", "window": "15s", field: value})
     };
