@@ -1,11 +1,13 @@
 //! What is expected of each workload's pods and of each node, at one moment.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use plimsoll_model::Str;
+use plimsoll_model::{Meta, Str};
 
 use crate::history::{History, N_SLOTS};
+use crate::round::identity;
 use crate::{Amounts, WorkloadId};
 
 pub const N_SPANS: usize = 16;
@@ -73,13 +75,34 @@ impl Outlook {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct NodeLoad {
     pub measured: Amounts,
     /// How long before the forecast that was.
     pub age: Duration,
     /// Beyond what the outlooks of its pods add up to: the system's usage, and pods that are unlike their workload.
     pub unaccounted: Amounts,
+    /// If that is negative, the pods that it may be owed to, in order of identity, each with the most that can be.
+    pub(crate) overrated: Arc<[(u64, Amounts)]>,
+}
+
+impl NodeLoad {
+    /// How far the pod's outlook may be above its part in the sample. `None` for a pod that came later.
+    pub fn excess_of(&self, pod: &Meta) -> Option<Amounts> {
+        if self.overrated.is_empty() {
+            return None;
+        }
+        let i = self.overrated.binary_search_by_key(&identity(pod), |(identity, _)| *identity).ok()?;
+        Some(self.overrated[i].1)
+    }
+
+    /// What is left of `unaccounted`, given the [excess](Self::excess_of) of the pods that are still there.
+    pub fn correction(&self, excess_left: Amounts) -> Amounts {
+        [0, 1].map(|i| {
+            let gone = self.overrated.iter().map(|(_, excess)| excess[i]).sum::<f32>() - excess_left[i];
+            (self.unaccounted[i] + gone).min(0.0).max(self.unaccounted[i])
+        })
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -1,5 +1,6 @@
 //! Learns from rounds of samples.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -26,11 +27,12 @@ pub struct Model {
     nodes: HashMap<Str, NodeState>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 struct NodeState {
     usage: Amounts,
     measured: Duration,
     unaccounted: Amounts,
+    overrated: Arc<[(u64, Amounts)]>,
 }
 
 impl Default for Model {
@@ -110,21 +112,30 @@ impl Model {
             (None, true) => [0.0; 2],
         };
         let states = round.nodes.iter().filter_map(|node| {
-            let old = self.nodes.get(&node.name).copied();
+            let old = self.nodes.get(&node.name);
             // An old sample is of other pods than those that are there now.
             let Some((usage, measured)) = node.usage.filter(|(_, time)| old.is_none_or(|old| old.measured != *time))
             else {
-                return Some((node.name.clone(), old?));
+                return Some((node.name.clone(), old?.clone()));
             };
-            let mut sum = Sum::default();
-            round.pods[node.pods.clone()].iter().for_each(|pod| sum.add(accounted(pod)));
+            let (mut sum, mut overrated) = (Sum::default(), Vec::new());
+            for pod in &round.pods[node.pods.clone()] {
+                let (part, own) = (accounted(pod), pod.usage.unwrap_or_default());
+                sum.add(part);
+                let excess = [0, 1].map(|i| (part[i] - own[i]).max(0.0));
+                overrated.extend((excess != [0.0; 2]).then_some((pod.identity, excess)));
+            }
             let unaccounted = [0, 1].map(|i| {
                 let latest = usage[i] - sum.0[i] as f32;
                 let Some(old) = old else { return latest };
                 let left = (-measured.abs_diff(old.measured).as_secs_f32() / UNACCOUNTED_FALLS).exp();
                 latest + (old.unaccounted[i] - latest).max(0.0) * left
             });
-            Some((node.name.clone(), NodeState { usage, measured, unaccounted }))
+            if unaccounted.iter().all(|it| *it >= 0.0) {
+                overrated.clear();
+            }
+            overrated.sort_unstable_by_key(|(identity, _)| *identity);
+            Some((node.name.clone(), NodeState { usage, measured, unaccounted, overrated: overrated.into() }))
         });
         self.nodes = states.collect();
     }
@@ -138,6 +149,7 @@ impl Model {
             measured: it.usage,
             age: now.saturating_sub(it.measured),
             unaccounted: it.unaccounted,
+            overrated: it.overrated.clone(),
         };
         Forecast {
             workloads: self.workloads.iter().map(|(id, history)| (*id, Outlook::of(history, now))).collect(),

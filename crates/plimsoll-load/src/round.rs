@@ -1,7 +1,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use plimsoll_model::{CPU, MEMORY, Phase, Pod, PodSpec, ResourceList, Shared, Str};
+use plimsoll_model::{CPU, MEMORY, Meta, Phase, Pod, PodSpec, ResourceList, Shared, Str, stable_hash};
 
 use crate::{Amounts, WorkloadId};
 
@@ -24,10 +24,16 @@ pub(crate) struct NodeSample {
 }
 
 pub(crate) struct PodSample {
+    pub(crate) identity: u64,
     pub(crate) workload: WorkloadId,
     pub(crate) requests: Amounts,
     pub(crate) usage: Option<Amounts>,
     pub(crate) is_young: bool,
+}
+
+/// It tells a pod from a later one of the same name.
+pub(crate) fn identity(pod: &Meta) -> u64 {
+    stable_hash(&(&pod.namespace, &pod.name, &pod.uid))
 }
 
 /// The sum over a pod's containers, or a node's one list. `None` if a figure is missing, which is not the same as idle.
@@ -65,6 +71,7 @@ impl Round {
         // One that is not serving says as little about its workload as one that has just started.
         let is_young = is_recent || status.phase == Some(Phase::Pending) || status.is_unready() || pod.meta.terminating;
         self.pods.push(PodSample {
+            identity: identity(&pod.meta),
             workload: WorkloadId::of(&pod.meta),
             requests,
             usage: usage.filter(is_sound),

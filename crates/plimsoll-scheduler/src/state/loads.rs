@@ -79,18 +79,29 @@ impl Cluster {
 
     fn refresh_load(&mut self, node: NodeId, forecast: &Forecast, spreads: &mut Vec<(WorkloadId, Amounts)>) {
         let sample = forecast.node(self.nodes.name(node)).filter(|it| it.age <= self.loads.max_age);
-        let mut sum = Outlook::flat(sample.map_or([0.0; 2], |it| it.unaccounted));
+        let add = |sum: &mut Outlook, it: &Outlook| sum.usage.iter_mut().zip(it.usage).for_each(|(sum, it)| *sum += it);
+        // A negative correction is taken only from the pods that it was measured on.
+        let (mut sum, mut corrected, mut excess_left) = (Outlook::default(), Outlook::default(), [0.0; 2]);
         spreads.clear();
         for &id in self.pods_on(node) {
-            let workload = WorkloadId::of(&self.placed(id).pod.meta);
+            let meta = &self.placed(id).pod.meta;
+            let workload = WorkloadId::of(meta);
             let outlook = forecast.pod(workload, self.group_of(id).demand.non_zero.map(|it| it as f32));
-            sum.usage.iter_mut().zip(outlook.usage).for_each(|(sum, usage)| *sum += usage);
+            match sample.and_then(|it| it.excess_of(meta)) {
+                Some(excess) => {
+                    add(&mut corrected, &outlook);
+                    excess_left = [0, 1].map(|i| excess_left[i] + excess[i]);
+                }
+                None => add(&mut sum, &outlook),
+            }
             // Replicas stray together, and workloads apart.
             match spreads.iter_mut().find(|(other, _)| *other == workload) {
                 Some((_, spread)) => *spread = [0, 1].map(|i| spread[i] + outlook.spread[i]),
                 None => spreads.push((workload, outlook.spread)),
             }
         }
+        add(&mut corrected, &Outlook::flat(sample.map_or([0.0; 2], |it| it.correction(excess_left))));
+        add(&mut sum, &corrected.at_least([0.0; 2]));
         let requested = self.resources.ledger(node).non_zero.map(|it| it as f32);
         let sum = sum.at_least(if sample.is_some() { [0.0; 2] } else { requested });
         let margin = [0, 1].map(|i| MARGIN * spreads.iter().map(|(_, it)| it[i] * it[i]).sum::<f32>().sqrt());

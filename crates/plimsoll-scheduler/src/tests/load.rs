@@ -157,3 +157,29 @@ fn scores_that_are_kept_up_to_date_are_those_of_a_fresh_start_on_every_instructi
         }
     }
 }
+
+#[test]
+fn a_negative_correction_goes_with_its_pod_and_offsets_no_later_one() {
+    // With no sample of their own, each is expected to use its 3 cores. The node uses one in all.
+    let large = |number| {
+        let mut pod = pod("large", number);
+        pod.spec = pod.spec.with(|spec| spec.containers[0].resources.requests.set(CPU, Quantity::from_milli(3000)));
+        pod
+    };
+    let (mut scheduler, mut model, mut round) =
+        (cluster(Profiles::default(), &[0.0], 0, &[]), Model::default(), Round::new(NOW));
+    round.add_node(&"n0".into(), Some(([1000.0, 0.0], NOW)));
+    (0..2).for_each(|i| round.add_pod(&large(i), None));
+    model.observe(&round);
+    scheduler.set_forecast(model.forecast(NOW).into());
+    let expected = |scheduler: &mut Scheduler| scheduler.explain(&pod("web", 0)).nodes[0].load.unwrap().expected[0];
+    let sampled = [0, 1].map(|i| scheduler.add_pod(large(i).into(), &"n0".into()));
+    assert_eq!(expected(&mut scheduler), 0.1);
+    scheduler.add_pod(large(2).into(), &"n0".into());
+    assert_eq!(expected(&mut scheduler), 0.4);
+    // The pod that is left may be the one that used the core.
+    scheduler.remove_pod(sampled[0]);
+    assert_eq!(expected(&mut scheduler), 0.4);
+    scheduler.remove_pod(sampled[1]);
+    assert_eq!(expected(&mut scheduler), 0.3);
+}
