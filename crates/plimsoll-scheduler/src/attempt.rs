@@ -54,9 +54,10 @@ impl<'a> Attempt<'a> {
     }
 
     pub(crate) fn weigh(&self, plugin: Plugin, weight: i64) -> impl Fn(i64) -> i64 + use<> {
-        let yields =
-            plugin == Plugin::PodTopologySpread && self.class.spread.system_defaults && self.load_weight().is_some();
-        move |score| if yields { score * weight / load_aware::DEFAULT_SPREAD_DIVISOR } else { score * weight }
+        let is_unasked =
+            plugin == Plugin::ImageLocality || plugin == Plugin::PodTopologySpread && self.class.spread.system_defaults;
+        let yields = is_unasked && self.load_weight().is_some();
+        move |score| if yields { score * weight / load_aware::UNASKED_DIVISOR } else { score * weight }
     }
 
     pub(crate) fn pre_filter(&self, cluster: &Cluster) -> Result<(), Failure> {

@@ -17,8 +17,8 @@ use crate::{Plugin, Reason};
 
 /// In half hours, the mean time for which a pod is taken to stay.
 const STAY: f32 = 24.0;
-/// Nobody has asked for the system's default spreading, and at full weight it would put replicas on a hot node.
-pub(crate) const DEFAULT_SPREAD_DIVISOR: i64 = 8;
+/// Nobody has asked for the default spreading or for ImageLocality, and at full weight they would put pods on a hot node.
+pub(crate) const UNASKED_DIVISOR: i64 = 8;
 const RESOURCES: [&str; 2] = [CPU, MEMORY];
 
 /// `None` if the profile does not use load, or there is none to use.
