@@ -39,8 +39,7 @@ impl Settings {
     /// Those of them that need the nodes' usage.
     pub(crate) fn load_profiles(&self) -> Vec<Str> {
         let uses = |name: &str, plugin| self.profiles.uses(name, plugin);
-        let needs =
-            |name: &&Str| uses(name, Plugin::LoadAware) || uses(name, Plugin::Dynamic) && self.prometheus.is_none();
+        let needs = |name: &&Str| uses(name, Plugin::LoadAware) || uses(name, Plugin::Dynamic);
         self.profiles_in_use().filter(needs).cloned().collect()
     }
 

@@ -18,14 +18,16 @@ const MAX_STEPS_BEHIND: u64 = 25 * 3600 / STEP_SECONDS;
 
 /// Makes the figures of the `Dynamic` plugin, as late as Crane makes them.
 ///
-/// A driver passes on every bind, and either gives it samples to [`observe`](Self::observe), or asks Prometheus for
-/// what [`is_due`](Self::is_due) and calls [`write`](Self::write). It hands [`figures`](Self::figures) to the scheduler.
+/// A driver passes on every bind, gives it samples to [`observe`](Self::observe), and may [`write`](Self::write) what
+/// Prometheus says, which wins over samples. It hands [`figures`](Self::figures) to the scheduler.
 /// `now` is since the Unix epoch.
 pub struct Annotator {
     policy: Arc<DynamicPolicy>,
     /// The synced metrics that samples give, each with its place in [`CRANE_METRICS`].
     measurable: Vec<(Str, (usize, usize))>,
     rules: HashMap<Str, Box<Rules>>,
+    /// The metrics of each node whose last figure is from Prometheus.
+    queried: HashMap<Str, Vec<Str>>,
     /// The last that has been evaluated.
     step: u64,
     /// No figure from samples is due before this second.
@@ -41,8 +43,8 @@ impl Annotator {
         let places = (0..CRANE_METRICS.len()).flat_map(|window| [(window, 0), (window, 1)]);
         let named = places.map(|place| (Str::new_static(CRANE_METRICS[place.0][place.1]), place));
         let measurable = named.filter(|(name, _)| policy.period(name).is_some()).collect();
-        let (rules, step, next_due, binds, bind_times, figures) = Default::default();
-        Self { policy, measurable, rules, step, next_due, binds, bind_times, figures }
+        let (rules, queried, step, next_due, binds, bind_times, figures) = Default::default();
+        Self { policy, measurable, rules, queried, step, next_due, binds, bind_times, figures }
     }
 
     /// What the whole node has used up to now.
@@ -61,7 +63,9 @@ impl Annotator {
                 self.rules.insert(node.meta.name.clone(), Rules::new(shares, step).into());
                 // Crane would leave a new node without figures until each metric's next period.
                 for (metric, (_, resource)) in self.measurable.clone() {
-                    self.write(&node.meta.name, &metric, shares[resource].into(), now);
+                    if self.is_due(&node.meta.name, &metric, now) {
+                        self.record(&node.meta.name, &metric, shares[resource].into(), now);
+                    }
                 }
                 self.next_due = 0;
             }
@@ -85,6 +89,7 @@ impl Annotator {
 
     pub fn forget(&mut self, node: &str) {
         self.rules.remove(node);
+        self.queried.remove(node);
         if self.figures.contains_key(node) {
             Arc::make_mut(&mut self.figures).remove(node);
         }
@@ -96,18 +101,35 @@ impl Annotator {
         &self.figures
     }
 
-    pub fn is_due(&self, node: &str, metric: &str, now: Duration) -> bool {
+    /// Whether the node's last figure is from Prometheus.
+    pub fn is_queried(&self, node: &str, metric: &str) -> bool {
+        self.queried.get(node).is_some_and(|metrics| metrics.iter().any(|it| it == metric))
+    }
+
+    fn is_due(&self, node: &str, metric: &str, now: Duration) -> bool {
         self.due(node, metric) <= now.as_secs()
     }
 
+    /// When samples are to give the next figure. They replace one from Prometheus just before it expires.
     fn due(&self, node: &str, metric: &str) -> u64 {
         let Some(period) = self.policy.period(metric) else { return u64::MAX };
         let last = self.figures.get(node).and_then(|figures| figures.iter().find(|it| it.name == metric));
-        last.map_or(0, |figure| figure.written as u64 + period.as_secs())
+        let Some(last) = last else { return 0 };
+        match self.policy.expiry(last).filter(|_| self.is_queried(node, metric)) {
+            Some(expiry) => expiry as u64 - STEP_SECONDS,
+            None => last.written as u64 + period.as_secs(),
+        }
+    }
+
+    /// A figure from Prometheus.
+    pub fn write(&mut self, node: &Str, metric: &Str, share: f64, now: Duration) {
+        self.record(node, metric, share, now);
+        self.queried.entry(node.clone()).or_default().push(metric.clone());
     }
 
     /// Syncs one metric, and with it the node's hot value, which changes at no other time.
-    pub fn write(&mut self, node: &Str, metric: &Str, share: f64, now: Duration) {
+    fn record(&mut self, node: &Str, metric: &Str, share: f64, now: Duration) {
+        self.queried.get_mut(node).into_iter().for_each(|metrics| metrics.retain(|it| it != metric));
         let n_binds =
             |range: Duration| self.bind_times.get(node).into_iter().flatten().filter(|at| **at + range > now).count();
         let hot: usize = self.policy.hot_value.iter().map(|(range, count)| n_binds(*range) / *count as usize).sum();
@@ -144,7 +166,7 @@ impl Annotator {
                 if self.is_due(node, metric, now)
                     && let Some(share) = rules.value(*place)
                 {
-                    self.write(node, metric, share, now);
+                    self.record(node, metric, share, now);
                 }
                 self.next_due = self.next_due.min(self.due(node, metric));
             }
@@ -232,5 +254,14 @@ mod tests {
         assert_eq!(figure(&mut annotator, "cpu_usage_avg_5m", 3600), (0.5, 540));
         annotator.forget("a");
         assert!(annotator.figures(at(7200)).is_empty());
+    }
+
+    #[test]
+    fn samples_give_what_prometheus_lacks_or_has_stopped_giving() {
+        let (mut annotator, metric) = (after(0, 1, |_| 500.0), "cpu_usage_avg_5m");
+        annotator.write(&"a".into(), &metric.into(), 0.9, at(0));
+        assert_eq!(figure(&mut annotator, "mem_usage_avg_5m", 449), (0.25, 360));
+        assert_eq!((figure(&mut annotator, metric, 449), annotator.is_queried("a", metric)), ((0.9, 0), true));
+        assert_eq!((figure(&mut annotator, metric, 450), annotator.is_queried("a", metric)), ((0.5, 450), false));
     }
 }

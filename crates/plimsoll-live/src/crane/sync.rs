@@ -7,8 +7,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
 use futures_util::future::join_all;
+use plimsoll_load::Annotator;
 use plimsoll_manifest::some_of;
-use plimsoll_model::{DynamicPolicy, Node, Str};
+use plimsoll_model::{CRANE_METRICS, DynamicPolicy, Node, Str};
 use tokio::time::Instant;
 
 use super::{TICK, nodes, now};
@@ -21,6 +22,8 @@ const BACKOFF: (Duration, Duration) = (Duration::from_secs(10), Duration::from_s
 struct Job<'a> {
     metric: &'a Str,
     period: Duration,
+    /// For all nodes, so that those that join later add no queries of their own.
+    due: Instant,
     not_before: Instant,
     backoff: Duration,
     /// The last that was logged.
@@ -28,8 +31,8 @@ struct Job<'a> {
 }
 
 pub(super) async fn run(prometheus: &Prometheus, policy: &DynamicPolicy, cache: &Cache) -> Infallible {
-    let job = |metric, period| Job { metric, period, not_before: Instant::now(), backoff: BACKOFF.0, problem: None };
-    let mut jobs = Vec::from_iter(policy.sync_policy.iter().map(|(metric, period)| job(metric, *period)));
+    let mut jobs =
+        Vec::from_iter(policy.sync_policy.iter().map(|(metric, period)| Job::new(metric, *period, Instant::now())));
     loop {
         let nodes = nodes(&cache.lock());
         join_all(jobs.iter_mut().map(|job| job.poll(prometheus, &nodes, cache))).await;
@@ -43,20 +46,33 @@ pub(super) async fn run(prometheus: &Prometheus, policy: &DynamicPolicy, cache: 
     }
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    fn new(metric: &'a Str, period: Duration, now: Instant) -> Self {
+        Self { metric, period, due: now, not_before: now, backoff: BACKOFF.0, problem: None }
+    }
+
+    /// The nodes to write a figure for. Between two due times, only those that Prometheus has given none.
+    fn wanted<'n>(&self, nodes: &'n [Arc<Node>], annotator: &Annotator, now: Instant) -> Vec<&'n Arc<Node>> {
+        if now < self.not_before {
+            return Vec::new();
+        }
+        let is_due = now >= self.due;
+        nodes.iter().filter(|node| is_due || !annotator.is_queried(&node.meta.name, self.metric)).collect()
+    }
+
+    fn handle_answer(&mut self, asked: Instant) {
+        if asked >= self.due {
+            self.due = asked + self.period;
+        }
+    }
+
     async fn poll(&mut self, prometheus: &Prometheus, nodes: &[Arc<Node>], cache: &Cache) {
-        if Instant::now() < self.not_before {
+        let (metric, asked) = (self.metric, Instant::now());
+        let wanted = cache.lock().annotator.as_ref().map(|it| self.wanted(nodes, it, asked)).unwrap_or_default();
+        if wanted.is_empty() {
             return;
         }
-        let (metric, asked) = (self.metric, now());
-        let due = match &cache.lock().annotator {
-            Some(it) => Vec::from_iter(nodes.iter().filter(|node| it.is_due(&node.meta.name, metric, asked))),
-            None => Vec::new(),
-        };
-        if due.is_empty() {
-            return;
-        }
-        match self.sync(prometheus, &due, cache).await.map_err(|error| error.to_string()) {
+        match self.sync(prometheus, &wanted, cache, asked).await.map_err(|error| error.to_string()) {
             Ok(()) => {
                 self.backoff = BACKOFF.0;
                 self.problem.take().inspect(|_| tracing::info!("Prometheus now gives {metric} for every node"));
@@ -64,16 +80,27 @@ impl Job<'_> {
             Err(problem) => {
                 // The nodes that it does have must not go stale for the sake of the others.
                 self.not_before = Instant::now() + self.backoff.min(self.period);
+                if self.due > asked {
+                    self.not_before = self.not_before.min(self.due);
+                }
                 self.backoff = (self.backoff * 2).min(BACKOFF.1);
                 if self.problem.as_ref() != Some(&problem) {
-                    tracing::warn!("Dynamic lacks {}: {problem}", metric.escape_debug());
+                    let is_measurable = CRANE_METRICS.as_flattened().contains(&metric.as_str());
+                    let fallback = if is_measurable { "; until then, any node usage stands in" } else { "" };
+                    tracing::warn!("Dynamic lacks {}: {problem}{fallback}", metric.escape_debug());
                 }
                 self.problem = Some(problem);
             }
         }
     }
 
-    async fn sync(&self, prometheus: &Prometheus, nodes: &[&Arc<Node>], cache: &Cache) -> Result<()> {
+    async fn sync(
+        &mut self,
+        prometheus: &Prometheus,
+        nodes: &[&Arc<Node>],
+        cache: &Cache,
+        asked: Instant,
+    ) -> Result<()> {
         let metric = self.metric;
         ensure!(is_metric_name(metric), "it is not the name of a Prometheus metric; correct the policy");
         let series = prometheus.query(&format!("{metric} /100")).await?;
@@ -82,6 +109,7 @@ impl Job<'_> {
             "Prometheus at {prometheus} has no such series, so its recording rule is missing or has no data yet; \
              load examples/crane/rules.yaml, and scrape node-exporter more often than every 30s"
         );
+        self.handle_answer(asked);
         let (instances, mut unmatched, mut state) = (Instances::new(&series), Vec::new(), cache.lock());
         for node in nodes {
             let is_present = state.object(crate::feed::Kind::Node, &node.meta.key()).is_some();
@@ -168,5 +196,23 @@ mod tests {
             ["node:cpu_5m", "", "5m", "up or x", "a{b=\"c\"}"].map(is_metric_name),
             [true, false, false, false, false]
         );
+    }
+
+    #[test]
+    fn a_later_node_is_asked_for_at_once_and_then_with_the_others() {
+        let nodes = ["a", "b"].map(|name| Arc::new(Node { meta: Meta::named("", name), ..Node::default() }));
+        let (metric, start) = (Str::from("cpu_usage_avg_5m"), Instant::now());
+        let mut job = Job::new(&metric, Duration::from_secs(180), start);
+        let (mut annotator, mut queries) = (Annotator::new(DynamicPolicy::shipped().clone()), Vec::new());
+        for second in 0..400 {
+            let time = Duration::from_secs(second);
+            let wanted = job.wanted(&nodes[..if second < 50 { 1 } else { 2 }], &annotator, start + time);
+            if !wanted.is_empty() {
+                job.handle_answer(start + time);
+                wanted.iter().for_each(|node| annotator.write(&node.meta.name, &metric, 0.5, time));
+                queries.push((second, wanted.len()));
+            }
+        }
+        assert_eq!(queries, [(0, 1), (50, 1), (180, 2), (360, 2)]);
     }
 }

@@ -32,26 +32,42 @@ struct Workload {
     name: Str,
 }
 
+/// How many workloads in a row have failed. One alone may just be too large for Prometheus.
+#[derive(Default)]
+struct Failures(u32);
+
+impl Failures {
+    /// Returns whether to give up.
+    fn count(&mut self, has_failed: bool) -> bool {
+        self.0 = if has_failed { self.0 + 1 } else { 0 };
+        self.0 >= MAX_FAILURES_IN_A_ROW
+    }
+}
+
 impl Learner<'_> {
     pub(super) async fn backfill(&self) {
         let Some(prometheus) = self.settings.prometheus.as_ref().filter(|_| self.settings.keeps_history()) else {
             return;
         };
         let (began, wanted) = (self.now(), self.lacking_history().await);
-        let (mut n_filled, mut n_failures) = (0, 0);
+        let (mut n_filled, mut failures) = (0, Failures::default());
         for workload in wanted.iter().take(MAX_WORKLOADS) {
-            let history = loop {
-                match workload.history(prometheus, self.now()).await {
-                    Ok(history) => break history,
-                    Err(error) if n_failures + 1 == MAX_FAILURES_IN_A_ROW => {
-                        return tracing::warn!("gave up filling history in, after {n_filled} workloads: {error}");
-                    }
-                    Err(_) => n_failures += 1,
+            let history = workload.history(prometheus, self.now()).await;
+            let is_hopeless = failures.count(history.is_err());
+            match history {
+                Ok(history) => {
+                    n_filled += history.n_workloads();
+                    self.model().merge(history, self.now());
                 }
-                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
-            };
-            (n_filled, n_failures) = (n_filled + history.n_workloads(), 0);
-            self.model().merge(history, self.now());
+                Err(error) if is_hopeless => {
+                    return tracing::warn!("gave up filling history in, after {n_filled} workloads: {error}");
+                }
+                Err(error) => {
+                    let Workload { namespace, name, .. } = workload;
+                    tracing::warn!("skipped the history of {namespace}/{}: {error}", name.escape_debug());
+                    tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+                }
+            }
             if self.now() > began + MAX_TIME {
                 break;
             }
@@ -168,5 +184,11 @@ mod tests {
         assert_eq!(names("StatefulSet", "db").unwrap(), "db-[0-9]+");
         assert_eq!(names("DaemonSet", &"a".repeat(70)).unwrap(), "a".repeat(58) + "L{5}");
         assert_eq!(["a\"} or up{", "a|b", "é"].map(|name| names("Job", name)), [None, None, None]);
+    }
+
+    #[test]
+    fn it_gives_up_only_when_three_workloads_fail_in_a_row() {
+        let (mut failures, outcomes) = (Failures::default(), [true, true, false, true, true, true]);
+        assert_eq!(outcomes.into_iter().position(|has_failed| failures.count(has_failed)), Some(5));
     }
 }

@@ -79,6 +79,8 @@ impl<'a> Learner<'a> {
 
     async fn learn(&self) -> Infallible {
         let mut freshness = Freshness::new(self.settings.profiles.max_sample_age());
+        // Only LoadAware needs the pods' usage.
+        let mut may_warn = self.settings.keeps_history();
         loop {
             let began = tokio::time::Instant::now();
             let has_seen_load_user = self.cache.lock().has_seen_load_user;
@@ -89,6 +91,9 @@ impl<'a> Learner<'a> {
             };
             let mut period = PERIOD.0;
             if let Some(usage) = usage {
+                if let Some(warning) = usage.pods_warning().filter(|_| std::mem::take(&mut may_warn)) {
+                    tracing::warn!("{warning}");
+                }
                 self.take_round(&usage, &mut freshness).await;
                 period = (PERIOD_PER_POD * self.cache.lock().len(Kind::Pod) as u32).clamp(PERIOD.0, PERIOD.1);
             }
@@ -101,9 +106,7 @@ impl<'a> Learner<'a> {
         let (now, (nodes, pods)) = (self.now(), self.read_cache().await);
         let samples = freshness.date(nodes.iter().map(|it| (&it.meta.name, usage.of_node(&it.meta.name))), now);
         let nodes: Vec<(Arc<Node>, Sample)> = nodes.into_iter().zip(samples).collect();
-        if self.settings.prometheus.is_none() {
-            crate::crane::observe(self.cache, &nodes, now);
-        }
+        crate::crane::observe(self.cache, &nodes, now);
         if !self.settings.keeps_history() {
             return;
         }

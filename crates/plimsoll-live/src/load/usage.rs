@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(25);
 
 pub(super) enum Usage<'a> {
     Scraped(&'a Collector),
-    Listed { nodes: Result<List, Error>, pods: List },
+    Listed { nodes: Result<List, Error>, pods: Result<List, Error> },
 }
 
 /// Each with its timestamp.
@@ -27,8 +27,16 @@ impl Usage<'_> {
     pub(super) async fn list(client: &Client) -> Self {
         let nodes = list(client, "NodeMetrics", "nodes").await;
         let pods = if nodes.is_ok() { list(client, "PodMetrics", "pods").await } else { Ok(List::default()) };
-        let pods = pods.inspect_err(|error| tracing::debug!("cannot list pods.metrics.k8s.io: {error}"));
-        Self::Listed { nodes, pods: pods.unwrap_or_default() }
+        Self::Listed { nodes, pods }
+    }
+
+    /// If the nodes' usage could be listed, and the pods' could not.
+    pub(super) fn pods_warning(&self) -> Option<String> {
+        let Self::Listed { pods: Err(error), .. } = self else { return None };
+        Some(format!(
+            "cannot list pods.metrics.k8s.io, so LoadAware learns nothing of workloads: {error}; it needs the right \
+             to list pods in the API group metrics.k8s.io, in all namespaces"
+        ))
     }
 
     /// With its timestamp, which is by the node's clock.
@@ -42,7 +50,7 @@ impl Usage<'_> {
     pub(super) fn of_pod(&self, key: &Key) -> Option<Amounts> {
         match self {
             Self::Scraped(collector) => collector.pod_load(key),
-            Self::Listed { pods, .. } => pods.get(key).map(|(usage, _)| *usage),
+            Self::Listed { pods, .. } => pods.as_ref().ok()?.get(key).map(|(usage, _)| *usage),
         }
     }
 
@@ -80,4 +88,17 @@ fn decode(kind: &str, body: &[u8]) -> Result<List, Error> {
         _ => None,
     });
     Ok(samples.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_to_list_pods_names_the_right_that_it_takes() {
+        let warning = |pods| Usage::Listed { nodes: Ok(List::default()), pods }.pods_warning();
+        assert_eq!(warning(Ok(List::default())), None);
+        let text = warning(Err(Error::Transport("refused".into()))).unwrap();
+        assert!(text.contains("refused") && text.contains("list pods in the API group metrics.k8s.io"), "{text}");
+    }
 }
