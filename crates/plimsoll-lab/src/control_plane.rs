@@ -177,7 +177,7 @@ fn plimsoll(lab: &Definition) -> Vec<String> {
     let parts: Vec<_> = parts.into_iter().filter_map(|(part, is_on)| is_on.then_some(part)).collect();
     let mut arguments = strings(&["run", "--kubeconfig=pki/plimsoll.conf", &format!("--only={}", parts.join(","))]);
     if !lab.stock {
-        arguments.extend(strings(&["--replace-kube-scheduler", "--manage-hpa"]));
+        arguments.extend(strings(&["--replace-kube-scheduler", "--all-profiles", "--manage-hpa"]));
     }
     arguments.extend(match addons::metrics_address(lab) {
         Some(address) => strings(&[

@@ -154,3 +154,11 @@ fn all_the_faults_of_an_object_come_in_one_run() {
     assert_eq!(error_lines(&input), [11, 12, 13]);
     says(&input, Error, 13, &["expected a list", "`- `"]);
 }
+
+#[test]
+fn node_metrics_name_the_field_that_they_lack() {
+    let metrics =
+        |rest| format!("{{apiVersion: metrics.k8s.io/v1beta1, kind: NodeMetrics, metadata: {{name: a}}, {rest}}}");
+    warned(&metrics("timestamp: '2026-01-01T00:00:00Z', usage: {cpu: 1}"), 1, &["`usage.memory` is missing"]);
+    warned(&metrics("usage: {cpu: 1, memory: 1Gi}"), 1, &["`timestamp` is missing"]);
+}

@@ -84,3 +84,10 @@ fn one_in_a_config_map_is_used_only_when_asked_for() {
     input.read_config(&folder.path().join("pod.yaml"), &options());
     says(&input, Error, 0, &["holds no KubeSchedulerConfiguration"]);
 }
+
+#[test]
+fn a_max_sample_age_of_nothing_is_refused() {
+    let text = format!("{HEAD}profiles:\n- pluginConfig: [{{name: LoadAware, args: {{maxSampleAge: 0s}}}}]\n");
+    let input = Input::parse("config.yaml", &text, &Options { known_plugins: vec!["LoadAware"], ..Options::default() });
+    says(&input, Error, 4, &["no sample is this fresh"]);
+}

@@ -146,18 +146,12 @@ pub struct PluginArgs {
     pub dynamic_policy: Option<Arc<DynamicPolicy>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct LoadAwareArgs {
     /// A node whose last sample is older counts by its requests.
-    pub max_sample_age: Duration,
+    pub max_sample_age: Option<Duration>,
     /// For CPU and memory, in percent of allocatable.
     pub hard_limit: [Option<u8>; 2],
-}
-
-impl Default for LoadAwareArgs {
-    fn default() -> Self {
-        Self { max_sample_age: Duration::from_secs(180), hard_limit: [None; 2] }
-    }
 }
 
 impl Default for PluginArgs {

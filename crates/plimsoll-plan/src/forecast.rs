@@ -4,27 +4,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use plimsoll_load::{Amounts, Forecast, Model, Round, amounts_of};
-use plimsoll_manifest::{Diagnostic, Input, some_of};
-use plimsoll_model::{Key, Node, Object, Pod, PodSpec, Str};
+use plimsoll_load::{Amounts, Annotator, Forecast, Model, Round, amounts_of};
+use plimsoll_manifest::{Diagnostic, Input, newest_figure, some_of};
+use plimsoll_model::{CRANE_METRICS, DynamicPolicy, Figures, Key, Node, Object, Pod, Str};
 use plimsoll_scheduler::Plugin;
 
 use crate::Settings;
 
 /// With when it was measured.
 type Sample = (Amounts, Duration);
+type Resident<'a> = (&'a Pod, Option<Sample>);
 
 /// For [`Settings::forecast`], with what the user should know of it. Nothing, if no pod is placed by load.
 pub fn forecast(input: &Input, settings: &Settings) -> (Option<Arc<Forecast>>, Vec<Diagnostic>) {
-    if !is_wanted(input, settings) {
+    if users(input, settings, Plugin::LoadAware).is_empty() {
         return (None, Vec::new());
     }
     let samples = Samples::of(input);
-    let Some(newest) = samples.newest() else {
+    let Some(taken) = samples.time() else {
         let note = Diagnostic::note("the input has no usage, so LoadAware leaves the scoring to requests");
         return (None, vec![note.help("a snapshot or --live has it, or add NodeMetrics and PodMetrics with -f")]);
     };
-    let now = settings.now.or(input.taken_at).map_or(newest, seconds);
+    let now = settings.now.or(input.taken_at).map_or(taken, seconds);
     let (mut model, mut diagnostics) = (Model::default(), Vec::new());
     if let Some((checkpoint, origin)) = &input.checkpoint {
         match Model::from_checkpoint(checkpoint) {
@@ -36,13 +37,14 @@ pub fn forecast(input: &Input, settings: &Settings) -> (Option<Arc<Forecast>>, V
         }
     }
     let max_age = settings.profiles.max_sample_age();
-    let (round, lacking) = samples.round(now, now.saturating_sub(max_age));
+    let policy = settings.profiles.joint_policy(settings.profiles.names().map(Str::as_str));
+    let (round, lacking) = samples.round(now, max_age, policy.as_ref().unwrap_or(DynamicPolicy::shipped()));
     model.observe(&round);
     if lacking.len() == samples.nodes.len() {
         let help = format!(
-            "the newest sample is {}s old, and LoadAware's maxSampleAge is {}s; a node needs its NodeMetrics, its pods' \
+            "the samples are {}s old, and LoadAware's maxSampleAge is {}s; a node needs its NodeMetrics, its pods' \
              PodMetrics or Crane's annotations, and --now sets the time",
-            now.saturating_sub(newest).as_secs(),
+            now.saturating_sub(taken).as_secs(),
             max_age.as_secs()
         );
         let message = "usage is stale or missing on every node, so pods are placed by requests";
@@ -54,22 +56,39 @@ pub fn forecast(input: &Input, settings: &Settings) -> (Option<Arc<Forecast>>, V
     (Some(Arc::new(model.forecast(now))), diagnostics)
 }
 
+/// For [`Settings::figures`]. Each node's sample stands for all of Crane's windows.
+pub fn figures(input: &Input, settings: &Settings) -> Option<(Arc<Figures>, i64)> {
+    let users = users(input, settings, Plugin::Dynamic);
+    let mut annotator = Annotator::new(settings.profiles.joint_policy(users.into_iter().map(Str::as_str))?);
+    let (samples, given) = (Samples::of(input), settings.now.or(input.taken_at));
+    let now = given.map(seconds).or_else(|| samples.time())?;
+    // They must count at the time at which the annotations are judged.
+    let written = given.or_else(|| newest_figure(samples.nodes.iter().copied())).map_or(now, seconds);
+    let max_age = settings.profiles.max_sample_age();
+    for node in &samples.nodes {
+        if let (Some((usage, _)), _) = samples.measured(node, now, max_age) {
+            annotator.observe(node, usage, written);
+        }
+    }
+    let figures = annotator.figures(written);
+    (!figures.is_empty()).then(|| (figures.clone(), written.as_secs() as i64))
+}
+
 fn seconds(time: i64) -> Duration {
     Duration::from_secs(time.max(0).unsigned_abs())
 }
 
-fn is_wanted(input: &Input, settings: &Settings) -> bool {
-    let profiles = &settings.profiles;
-    let users = Vec::from_iter(profiles.names().filter(|name| profiles.uses(name, Plugin::LoadAware)));
-    let names_one = |spec: &PodSpec| users.iter().any(|name| *name == spec.scheduler_name());
-    match &settings.scheduler {
-        Some(name) => users.contains(&name),
+/// The profiles with this plugin that some pod is placed by.
+fn users<'a>(input: &Input, settings: &'a Settings, plugin: Plugin) -> Vec<&'a Str> {
+    let is_named = |name: &&Str| match &settings.scheduler {
+        Some(scheduler) => scheduler == *name,
         None => input.objects.iter().any(|object| match object {
-            Object::Pod(pod) => names_one(&pod.spec),
-            Object::Workload(workload) => names_one(&workload.template.spec),
+            Object::Pod(pod) => *name == pod.spec.scheduler_name(),
+            Object::Workload(workload) => *name == workload.template.spec.scheduler_name(),
             _ => false,
         }),
-    }
+    };
+    settings.profiles.names().filter(|name| settings.profiles.uses(name, plugin)).filter(is_named).collect()
 }
 
 #[derive(Default)]
@@ -103,22 +122,42 @@ impl<'a> Samples<'a> {
         all
     }
 
-    fn newest(&self) -> Option<Duration> {
-        let listed = self.of_nodes.values().chain(self.of_pods.values()).map(|(_, time)| *time).max();
-        // Annotations come last, as they may have been read in the wrong time zone.
-        listed.or_else(|| self.nodes.iter().filter_map(|node| Some(annotated(node)?.1)).max())
+    /// When they were taken. It is the median, since each is dated by its node's clock, and one may be fast.
+    fn time(&self) -> Option<Duration> {
+        let median = |samples: Vec<&Sample>| {
+            let mut times = Vec::from_iter(samples.iter().map(|(_, time)| *time).filter(|time| !time.is_zero()));
+            times.sort_unstable();
+            times.get(times.len() / 2).copied()
+        };
+        let has_undated = !self.of_nodes.is_empty() || !self.of_pods.is_empty();
+        median(self.of_nodes.values().collect())
+            .or_else(|| median(self.of_pods.values().collect()))
+            // Annotations come last, as they may have been read in the wrong time zone.
+            .or_else(|| self.nodes.iter().filter_map(|node| Some(annotated(node)?.1)).max())
+            .or(has_undated.then_some(Duration::ZERO))
     }
 
-    /// With the nodes that have no sample from `oldest` on.
-    fn round(&self, now: Duration, oldest: Duration) -> (Round, Vec<&'a Str>) {
-        let fresh = |sample: Option<Sample>| sample.filter(|(_, time)| *time >= oldest);
+    /// The fresh metrics of the node, and of each of its pods.
+    fn measured(&self, node: &Node, now: Duration, max_age: Duration) -> (Option<Sample>, Vec<Resident<'a>>) {
+        let fresh = |sample: Option<&Sample>| {
+            let dated = sample.map(|&(usage, time)| (usage, if time.is_zero() { now } else { time }));
+            dated.filter(|(_, time)| *time + max_age >= now)
+        };
+        let pods = self.residents.get(&node.meta.name).into_iter().flatten();
+        let pods = Vec::from_iter(pods.map(|pod| (*pod, fresh(self.of_pods.get(&pod.meta.key())))));
+        (fresh(self.of_nodes.get(&node.meta.name)).or_else(|| sum(&pods)), pods)
+    }
+
+    /// With the nodes that have no fresh sample.
+    fn round(&self, now: Duration, max_age: Duration, policy: &DynamicPolicy) -> (Round, Vec<&'a Str>) {
         let (mut round, mut lacking) = (Round::new(now), Vec::new());
         for node in &self.nodes {
-            let name = &node.meta.name;
-            let pods = self.residents.get(name).into_iter().flatten();
-            let pods = Vec::from_iter(pods.map(|pod| (*pod, fresh(self.of_pods.get(&pod.meta.key()).copied()))));
-            let sample =
-                fresh(self.of_nodes.get(name).copied()).or_else(|| sum(&pods)).or_else(|| fresh(annotated(node)));
+            let (name, (sample, pods)) = (&node.meta.name, self.measured(node, now, max_age));
+            let sample = sample.or_else(|| {
+                // Crane writes them seldom, and they are fresh for as long as it would use them.
+                let (usage, written) = annotated(node)?;
+                (written + max_age >= now || now < expiry(node, policy)?).then_some((usage, now))
+            });
             lacking.extend(sample.is_none().then_some(name));
             round.add_node(name, sample);
             pods.into_iter().for_each(|(pod, sample)| round.add_pod(pod, sample.map(|(usage, _)| usage)));
@@ -128,7 +167,7 @@ impl<'a> Samples<'a> {
 }
 
 /// `None` unless some pod has a sample. The others count by their requests.
-fn sum(pods: &[(&Pod, Option<Sample>)]) -> Option<Sample> {
+fn sum(pods: &[Resident<'_>]) -> Option<Sample> {
     let time = pods.iter().filter_map(|(_, sample)| Some(sample.as_ref()?.1)).min()?;
     let amounts = pods.iter().filter_map(|(pod, sample)| match sample {
         Some((usage, _)) => Some(*usage),
@@ -142,4 +181,10 @@ fn annotated(node: &Node) -> Option<Sample> {
     let (shares, written) = node.annotated_load()?;
     let allocatable = amounts_of([&node.allocatable])?;
     Some(([0, 1].map(|i| shares[i] as f32 * allocatable[i]), seconds(written)))
+}
+
+/// Of the first of those two to expire.
+fn expiry(node: &Node, policy: &DynamicPolicy) -> Option<Duration> {
+    let [cpu, memory] = CRANE_METRICS[0].map(|name| policy.expiry(node.figures.iter().find(|it| it.name == name)?));
+    Some(seconds(cpu?.min(memory?)))
 }

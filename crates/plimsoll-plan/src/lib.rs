@@ -16,13 +16,13 @@ mod world;
 use std::sync::Arc;
 
 use plimsoll_load::Forecast;
-use plimsoll_model::Str;
+use plimsoll_model::{Figures, Str};
 use plimsoll_scheduler::Profiles;
 
 pub use autoscaler::{find_autoscaler, situation};
 pub use explain::{Answer, Eviction, Outcome, Target, explain, explain_without_fixes};
 pub use fixes::{Edit, Fix};
-pub use forecast::forecast;
+pub use forecast::{figures, forecast};
 pub use plan::{NodeLoad, Plan, PlannedPod, Preempted, Refusal, Settled, WorkloadId, WorkloadPlan, settle};
 
 #[derive(Clone, Debug, Default)]
@@ -34,6 +34,8 @@ pub struct Settings {
     pub now: Option<i64>,
     /// What LoadAware goes by, in the plan and in each trial of a fix. See [`forecast()`].
     pub forecast: Option<Arc<Forecast>>,
+    /// What Dynamic goes by where annotations are lacking, and as of when. See [`figures()`].
+    pub figures: Option<(Arc<Figures>, i64)>,
 }
 
 /// Told, now and then, how many steps are done and how many are known of.

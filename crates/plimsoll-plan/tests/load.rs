@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use common::*;
 use plimsoll_load::{Model, WorkloadId};
-use plimsoll_manifest::Severity;
+use plimsoll_manifest::{Input, Options, Severity};
 use plimsoll_plan::{Answer, Settings, Target};
+use plimsoll_scheduler::{Plugin, Profiles, Verdict};
 
 const NOON: i64 = 1_767_268_800;
 
@@ -74,7 +75,7 @@ fn cranes_annotations_stand_in_for_metrics() {
 }
 
 #[test]
-fn usage_must_be_fresh_by_now_or_else_the_snapshot_or_else_the_newest() {
+fn usage_must_be_fresh_by_now_or_else_the_snapshot_or_else_the_median() {
     let stale = [(Severity::Warning, "on every node")];
     check(Some(NOON + 170), &of_nodes(), "cool", &[]);
     check(Some(NOON + 190), &of_nodes(), "hot", &stale);
@@ -103,4 +104,103 @@ fn a_checkpoint_tells_what_is_to_come_unless_it_is_damaged() {
     let history = model.checkpoint().history;
     check(None, &with(&history), "hot", &[]);
     check(None, &with(&history[4..]), "cool", &[(Severity::Warning, "is damaged")]);
+}
+
+/// With both five-minute figures, written so long after noon.
+fn annotated_at(name: &str, cpu: f32, time: &str) -> String {
+    let written = format!("2026-01-01T12:{time}Z");
+    node(&format!("{name}, annotations: {{cpu_usage_avg_5m: '{cpu},{written}', mem_usage_avg_5m: '0.1,{written}'}}"))
+}
+
+#[test]
+fn an_annotation_counts_until_crane_would_drop_it() {
+    let nodes = |time| [annotated_at("hot", 0.9, "00:00"), annotated_at("cool", 0.05, time)];
+    check(None, &nodes("07:59"), "cool", &[]);
+    check(None, &nodes("08:00"), "hot", &[(Severity::Warning, "stand in for hot")]);
+}
+
+#[test]
+fn one_fast_clock_makes_no_other_node_stale() {
+    check(None, &[of_nodes(), vec![node("fast"), usage("NodeMetrics", "fast", 10, "3")]].concat(), "cool", &[]);
+}
+
+#[test]
+fn a_sample_without_a_timestamp_is_fresh() {
+    let undated = usage("NodeMetrics", "a", 0, "3").replace("timestamp: '2026-01-01T12:00:00Z', ", "");
+    let input = Input::parse("test", &format!("{}\n---\n{undated}", node("a")), &Options::default());
+    let settings = Settings { now: Some(NOON), scheduler: Some("plimsoll".into()), ..Settings::default() };
+    let forecast = plimsoll_plan::forecast(&input, &settings).0.unwrap();
+    assert_eq!(forecast.node("a").map(|it| (it.measured[0], it.age)), Some((3000.0, Duration::ZERO)));
+}
+
+#[test]
+fn an_image_does_not_draw_a_pod_to_a_hot_node() {
+    let with_image =
+        node("hot").replace("status: {", "status: {images: [{names: ['x:latest'], sizeBytes: 2000000000}], ");
+    let new =
+        workload("Deployment", "new", "replicas: 1", "schedulerName: plimsoll, containers: [{name: c, image: x}]");
+    let more = [with_image, new, usage("NodeMetrics", "hot", 0, "3900m"), usage("NodeMetrics", "cool", 0, "2750m")];
+    check(None, &more, "cool", &[]);
+}
+
+#[test]
+fn dynamic_goes_by_metrics_where_annotations_are_lacking() {
+    let nodes =
+        [node("hot"), node("cool"), annotated_at("marked", 0.9, "00:00"), usage("NodeMetrics", "marked", 0, "1")];
+    let input = input("", &[&nodes[..], &of_nodes(), &[pod("p", &cpu("1"))]].concat());
+    let mut settings = Settings { scheduler: Some("crane-scheduler".into()), ..Settings::default() };
+    settings.figures = plimsoll_plan::figures(&input, &settings);
+    let target = Target { kind: "Pod".into(), name: "p".into(), namespace: None };
+    let answer = plimsoll_plan::explain(&input, &settings, &target, &mut |_, _| {}).unwrap();
+    let score = |name: &str| match &answer.nodes.iter().find(|it| it.name == name).unwrap().verdict {
+        Verdict::Feasible(scores) => scores.iter().find(|it| it.0 == Plugin::Dynamic).map(|it| it.1),
+        _ => None,
+    };
+    // 5% of its CPU and 6.25% of its memory are in use.
+    assert_eq!(["hot", "marked", "cool"].map(score), [None, None, Some(3 * 94)]);
+}
+
+/// Each profile has a name, its `plugins`, and one entry of `pluginConfig`.
+fn profiles(each: &[(&str, &str, &str, &str)]) -> Profiles {
+    let each = each.iter().map(|(name, plugins, plugin, args)| {
+        format!(
+            "{{schedulerName: {name}, plugins: {{{plugins}}}, pluginConfig: [{{name: {plugin}, args: {{{args}}}}}]}}"
+        )
+    });
+    let head = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration";
+    let options = Options { known_plugins: Plugin::names().collect(), ..Options::default() };
+    let input = Input::parse("test", &format!("{head}\nprofiles: [{}]", Vec::from_iter(each).join(", ")), &options);
+    Profiles::new(&input.config.unwrap().0).unwrap()
+}
+
+#[test]
+fn settings_that_have_no_effect_are_reported() {
+    let (limit, packing) = ("hardLimit: {cpu: 30}", "scoringStrategy: {type: MostAllocated}");
+    for (profile, words) in [
+        (("plimsoll", "", "LoadAware", limit), None),
+        (("a", "", "LoadAware", limit), Some("profile a: LoadAware is not enabled")),
+        (("a", "score: {enabled: [{name: LoadAware}]}", "LoadAware", limit), Some("hardLimit has no effect")),
+        (("a", "", "Dynamic", "policyConfigPath: p.yaml"), Some("Dynamic is not enabled")),
+        (("a", "", "NodeResourcesFit", packing), None),
+        (("plimsoll", "", "NodeResourcesFit", packing), Some("scoringStrategy has no effect")),
+        (("plimsoll", "score: {disabled: [{name: LoadAware}]}", "NodeResourcesFit", packing), None),
+    ] {
+        let said = profiles(&[profile]).warnings();
+        assert!(
+            said.len() == words.iter().len() && words.is_none_or(|it| said[0].0.contains(it)),
+            "{profile:?}: {said:?}"
+        );
+    }
+}
+
+#[test]
+fn the_shortest_max_sample_age_of_the_profiles_with_the_plugin_holds() {
+    let profiles = profiles(&[
+        ("default-scheduler", "", "LoadAware", "maxSampleAge: 1s"),
+        ("plimsoll", "", "LoadAware", "maxSampleAge: 10m"),
+        ("a", "multiPoint: {enabled: [{name: LoadAware}]}", "LoadAware", "maxSampleAge: 3m"),
+    ]);
+    assert_eq!(profiles.max_sample_age(), Duration::from_secs(180));
+    let said = Vec::from_iter(profiles.warnings().into_iter().map(|(problem, _)| problem));
+    assert_eq!(said[1..], ["profile plimsoll: maxSampleAge has no effect, as another profile's 180s holds for all"]);
 }

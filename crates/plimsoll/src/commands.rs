@@ -54,6 +54,12 @@ fn add_forecast(input: &Input, settings: &mut Settings) {
     let (forecast, diagnostics) = plimsoll_plan::forecast(input, settings);
     render::diagnostics(&diagnostics);
     settings.forecast = forecast;
+    settings.figures = plimsoll_plan::figures(input, settings);
+}
+
+pub(crate) fn warn_of_profiles(profiles: &Profiles) {
+    let warnings = profiles.warnings().into_iter().map(|(problem, cure)| Diagnostic::warning(problem).help(cure));
+    render::diagnostics(&Vec::from_iter(warnings));
 }
 
 /// With the namespace that `-n` or the live context names.
@@ -96,6 +102,7 @@ pub(crate) fn read(args: &InputArgs, live: Option<Snapshot>) -> Result<Loaded, S
         }
         None => Profiles::default(),
     };
+    warn_of_profiles(&profiles);
     let profiles = profiles.with_policy(input.policy.as_ref());
     if let Some(name) = args.scheduler.as_ref().filter(|name| !profiles.names().any(|known| known == *name)) {
         let help = format!("the profiles are {}; --config adds more", some_of(profiles.names(), 10));
@@ -106,6 +113,7 @@ pub(crate) fn read(args: &InputArgs, live: Option<Snapshot>) -> Result<Loaded, S
         scheduler: args.scheduler.clone(),
         now: args.now.map(|now| now.as_second()),
         forecast: None,
+        figures: None,
     };
     Ok((input, settings, namespace))
 }

@@ -68,6 +68,15 @@ fn cranes_annotations_count_until_they_expire_in_the_zone_of_tz() {
 }
 
 #[test]
+fn a_setting_that_has_no_effect_is_reported() {
+    let head = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration";
+    let limit = "pluginConfig: [{name: LoadAware, args: {hardLimit: {cpu: 30}}}]";
+    let input = format!("{head}\nprofiles: [{{schedulerName: a, {limit}}}]\n---\n{POD}");
+    let stderr = run("plan -f - --add-nodes 1:cpu=4,memory=16Gi", &input).stderr;
+    assert!(stderr.contains("profile a: LoadAware is not enabled"), "{stderr}");
+}
+
+#[test]
 fn the_example_places_two_replicas_apart_and_leaves_the_third_pending() {
     let run = run("plan -f examples/three-nodes -o json", "");
     let (plan, mut nodes) = (run.json(), Vec::new());

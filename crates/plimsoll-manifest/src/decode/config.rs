@@ -165,7 +165,10 @@ fn read_args(plugin: &str, value: Value<'_>, args: &mut PluginArgs) {
         "LoadAware" => {
             let age =
                 value.only(&Fields::new(&["apiVersion", "kind", "maxSampleAge", "hardLimit"])).get("maxSampleAge");
-            args.load.max_sample_age = age.duration().filter(|it| !it.is_zero()).unwrap_or(args.load.max_sample_age);
+            args.load.max_sample_age = age.duration();
+            if args.load.max_sample_age.is_some_and(|it| it.is_zero()) {
+                age.fail("no sample is this fresh", "give a longer time, or remove it for the default of 3m");
+            }
             let limit = value.get("hardLimit").only(&Fields::new(&["cpu", "memory"]));
             args.load.hard_limit = ["cpu", "memory"].map(|resource| limit.get(resource).int(1..=100));
         }

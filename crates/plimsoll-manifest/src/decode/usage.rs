@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plimsoll_model::{Checkpoint, Meta, NodeMetrics, PodMetrics, PodUsage};
+use plimsoll_model::{CPU, Checkpoint, MEMORY, Meta, NodeMetrics, PodMetrics, PodUsage};
 
 use super::Item;
 use crate::syntax::Value;
@@ -18,9 +18,17 @@ pub(super) fn pod_metrics(object: Value<'_>, meta: Meta) -> PodMetrics {
 }
 
 pub(super) fn node_metrics(object: Value<'_>, meta: Meta) -> NodeMetrics {
-    NodeMetrics { meta, timestamp: timestamp(object), usage: object.get("usage").resource_list() }
+    let usage = object.get("usage").resource_list();
+    for name in [CPU, MEMORY].into_iter().filter(|name| usage.get(name).is_none()) {
+        object.warn(format!("`usage.{name}` is missing, so this sample is not used"), "give both cpu and memory");
+    }
+    if object.peek("timestamp").is_null() {
+        object.warn("`timestamp` is missing, so this sample counts as fresh", "add it, as in 2025-01-31T12:00:00Z");
+    }
+    NodeMetrics { meta, timestamp: timestamp(object), usage }
 }
 
+/// Zero if there is none.
 fn timestamp(object: Value<'_>) -> Duration {
     object.get("timestamp").timestamp().and_then(|it| Duration::try_from(it.as_duration()).ok()).unwrap_or_default()
 }

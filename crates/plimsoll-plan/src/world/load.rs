@@ -56,6 +56,7 @@ impl<'a> World<'a> {
     }
 
     fn set_figures_time(&mut self) {
+        self.settings.figures.iter().for_each(|(figures, now)| _ = self.scheduler.set_figures(Some(figures), *now));
         let nodes =
             self.input.objects.iter().filter_map(|it| if let Object::Node(it) = it { Some(&**it) } else { None });
         let Some(newest) = newest_figure(nodes) else { return };

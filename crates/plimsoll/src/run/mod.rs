@@ -23,9 +23,12 @@ const THEIRS: &str = "Flags of kube-scheduler";
 
 #[derive(Args)]
 pub(crate) struct RunArgs {
-    /// Serve default-scheduler too, and without --config crane-scheduler, with kube-scheduler's Lease and port
+    /// Serve default-scheduler too, with kube-scheduler's Lease and port
     #[arg(long)]
     replace_kube_scheduler: bool,
+    /// Serve every built-in profile. It is for a lab, where no Crane-scheduler competes for its pods
+    #[arg(long, hide = true, conflicts_with = "config")]
+    all_profiles: bool,
     /// Write nothing, and judge each placement that another scheduler makes
     #[arg(long)]
     shadow: bool,
@@ -138,6 +141,7 @@ pub(crate) fn run(args: &RunArgs) -> Result<(), Stop> {
         return Err(Stop::BadInput);
     }
     let mut settings = settings(args, input.config.map(|(config, _)| config))?;
+    crate::commands::warn_of_profiles(&settings.profiles);
     settings.profiles = settings.profiles.with_policy(input.policy.as_ref());
     let unobeyed = [
         (!args.theirs.feature_gates.is_empty(), "--feature-gates has no effect: Plimsoll follows the defaults of 1.34"),
@@ -153,9 +157,7 @@ fn settings(args: &RunArgs, config: Option<SchedulerConfiguration>) -> anyhow::R
     let mut served: Vec<Str> = match &config {
         Some(config) if config.profiles.is_empty() => vec![DEFAULT_SCHEDULER.into()],
         Some(config) => config.profiles.iter().map(|profile| profile.scheduler_name.clone()).collect(),
-        None if args.replace_kube_scheduler => {
-            [OWN_SCHEDULER, DEFAULT_SCHEDULER, CRANE_SCHEDULER].map(Str::from).into()
-        }
+        None if args.all_profiles => [OWN_SCHEDULER, DEFAULT_SCHEDULER, CRANE_SCHEDULER].map(Str::from).into(),
         None => vec![OWN_SCHEDULER.into()],
     };
     if args.replace_kube_scheduler && !served.contains(&DEFAULT_SCHEDULER.into()) {
@@ -245,7 +247,9 @@ mod tests {
         let flags = "--replace-kube-scheduler --authentication-kubeconfig=/s.conf --authorization-kubeconfig=/s.conf \
                      --bind-address=127.0.0.1 --kubeconfig=/s.conf --leader-elect=true --v=2";
         let Settings { served, election, listen: Some(listen), .. } = resolved(flags, None).unwrap() else { panic!() };
-        assert_eq!(served, ["plimsoll", "default-scheduler", "crane-scheduler"]);
+        assert_eq!(served, ["plimsoll", "default-scheduler"]);
+        let all = resolved("--replace-kube-scheduler --all-profiles", None).unwrap().served;
+        assert_eq!(all, ["plimsoll", "default-scheduler", "crane-scheduler"]);
         assert_eq!(election, lease("kube-scheduler"));
         assert_eq!((listen.address.to_string().as_str(), listen.guards_metrics), ("127.0.0.1:10259", true));
     }

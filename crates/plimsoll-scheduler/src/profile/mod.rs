@@ -1,5 +1,7 @@
 //! Which plugins run, in what order and with what weight, merged from a configuration as kube-scheduler does.
 
+mod warnings;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +12,8 @@ use plimsoll_model::{
 
 use crate::Plugin;
 use crate::plugins::node_resources::ResourceScoring;
+
+const USUAL_MAX_SAMPLE_AGE: Duration = Duration::from_secs(180);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("profile {profile}: {problem}")]
@@ -110,10 +114,10 @@ impl Profiles {
         self.find(profile).is_some_and(|i| self.0[i].uses(plugin))
     }
 
-    /// All profiles share one view of the nodes' load, so the first that sets this sets it for all.
+    /// All profiles share one view of the nodes' load, so the shortest that any sets holds for all.
     pub fn max_sample_age(&self) -> Duration {
-        let usual = plimsoll_model::LoadAwareArgs::default().max_sample_age;
-        self.0.iter().map(|it| it.args.load.max_sample_age).find(|age| *age != usual).unwrap_or(usual)
+        let users = self.0.iter().filter(|it| it.uses(Plugin::LoadAware));
+        users.filter_map(|it| it.args.load.max_sample_age).min().unwrap_or(USUAL_MAX_SAMPLE_AGE)
     }
 
     pub(crate) fn has_load_limit(&self) -> bool {
@@ -197,7 +201,9 @@ fn set_at(point: ExtensionPoint, config: &ProfileConfiguration) -> Result<(Weigh
         if !(0..=MAX_PLUGIN_WEIGHT).contains(weight) {
             return Err(format!("the weight of {plugin} must be between 0 and {MAX_PLUGIN_WEIGHT}"));
         }
-        enabled.push((plugin, *weight));
+        // For the others, as in kube-scheduler, no weight means 1.
+        let is_usual = plugin == Plugin::LoadAware && *weight == 0;
+        enabled.push((plugin, if is_usual { plugin.usual_weight() } else { *weight }));
     }
     let disables =
         move |plugin: Plugin| set.iter().flat_map(|set| &set.disabled).any(|it| it == "*" || it == plugin.name());
@@ -266,6 +272,14 @@ mod tests {
         .unwrap()
         .scores;
         assert_eq!(scores, [(Plugin::NodeAffinity, 7), (Plugin::TaintToleration, 1), (Plugin::NodeResourcesFit, 1)]);
+    }
+
+    #[test]
+    fn load_aware_has_a_weight_of_two_unless_it_is_given_one() {
+        for (point, given, weight) in [(MultiPoint, 0, 2), (Score, 0, 2), (MultiPoint, 1, 1)] {
+            let scores = profile(&[(point, &[("LoadAware", given)], &[])]).unwrap().scores;
+            assert_eq!(scores.last(), Some(&(Plugin::LoadAware, weight)));
+        }
     }
 
     #[test]
