@@ -244,3 +244,29 @@ fn bounds_policies_and_other_metrics_still_hold() {
     let world = World::new(&format!("{ADAPTIVE}, metrics: [{metrics}]")).settled(3000.0);
     assert_eq!((world.pods.len(), world.state()), (6, "Forecasting"));
 }
+
+#[test]
+fn a_long_start_is_believed_unless_a_pod_that_is_no_older_was_quick() {
+    let startup = |times: [u32; 3]| {
+        let mut world = World::new(ADAPTIVE);
+        world.resize(3);
+        for ((pod, taken), age) in world.pods.iter_mut().zip(times).zip([9 * HOUR, 8 * HOUR, 7 * HOUR]) {
+            let status = &mut Arc::make_mut(pod).status;
+            status.start_time = Some((EPOCH - age).into());
+            status.readiness = Some(Readiness { status: Some(true), since: (EPOCH - age + taken).into() });
+        }
+        match world.settled(2400.0).outlook {
+            Some(Outlook::Planned(plan)) => plan.startup.as_secs(),
+            other => panic!("{other:?}"),
+        }
+    };
+    assert_eq!([[1860; 3], [20, 3000, 3000], [3000, 3000, 20], [5 * HOUR; 3]].map(startup), [1860, 3000, 20, 60]);
+}
+
+#[test]
+fn a_jump_that_has_been_seen_before_is_overshot_by_a_quarter_at_most() {
+    let hourly = |second| if second % HOUR < 600 { 12_000.0 } else { 4000.0 };
+    let mut world = World::new(ADAPTIVE);
+    world.run(3 * HOUR, hourly);
+    assert_eq!(world.run(3 * HOUR, hourly).sizes.iter().max(), Some(&15));
+}

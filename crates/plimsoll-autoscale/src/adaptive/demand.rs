@@ -13,8 +13,9 @@ use crate::{Evaluation, History, Observation, Row, Standing};
 /// Shares of a CPU limit: the most that a pod is planned to use, and where it counts as held back.
 const USABLE: f64 = 0.85;
 const THROTTLED: f64 = 0.95;
-/// A pod that seems to have taken longer has more likely been unready in between.
-const MAX_STARTUP: Duration = Duration::from_secs(1800);
+/// A pod that seems to have taken longer may have been unready in between. Beyond the second, that is assumed.
+const DOUBTFUL_STARTUP: Duration = Duration::from_secs(1800);
+const MAX_STARTUP: Duration = Duration::from_secs(4 * 3600);
 const ASSUMED_STARTUP: Duration = Duration::from_secs(60);
 
 pub(crate) struct Demand {
@@ -78,6 +79,12 @@ pub(super) fn startup(pods: &[Arc<Pod>]) -> Duration {
     });
     let mut timed = Vec::from_iter(timed);
     timed.sort_unstable();
+    // A long time is believed unless a pod that is no older was quick.
+    let mut has_quick = false;
+    timed.retain(|(_, taken)| {
+        has_quick |= *taken <= DOUBTFUL_STARTUP;
+        *taken <= DOUBTFUL_STARTUP || !has_quick
+    });
     timed.truncate(5);
     timed.sort_unstable_by_key(|(_, taken)| *taken);
     timed.get(timed.len() / 2).map_or(ASSUMED_STARTUP, |(_, taken)| *taken)

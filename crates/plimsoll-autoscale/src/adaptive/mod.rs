@@ -20,6 +20,10 @@ use headroom::Shortfalls;
 const STEP: Duration = Duration::from_secs(15);
 /// An hour.
 const LEARNING_STEPS: u32 = 240;
+/// A day. The highest demand is remembered for one to two of these.
+const PEAK_STEPS: u32 = 5760;
+/// The most that is planned for, as a multiple of the highest demand, while that does not rise.
+const OVER_PEAK: f64 = 1.25;
 /// After ten minutes without a sample, it learns anew.
 const MAX_GAP_STEPS: u32 = 40;
 /// The share of the plain rules' last size that is kept from one step to the next, once learning is over.
@@ -75,6 +79,8 @@ pub(crate) struct Learner {
     n_steps: u32,
     forecaster: Forecaster,
     shortfalls: Shortfalls,
+    /// The highest demand of this day, and of the one before.
+    peaks: [f64; 2],
     /// The latest first.
     past: VecDeque<Step>,
     /// The fewest replicas to propose, on the way down from the plain rules' size.
@@ -88,6 +94,8 @@ struct Step {
     forecast: Forecast,
     /// The headroom, in the forecast's spreads.
     margin: f64,
+    /// The highest demand until then.
+    peak: f64,
     /// In millicores: the capacity that it asked for, and the most that any step of the scale-down window did.
     wanted: f64,
     held: f64,
@@ -101,7 +109,7 @@ impl Learner {
             ahead
         });
         let Self { n_steps, plan, .. } = ahead.as_ref().unwrap_or(self);
-        match LEARNING_STEPS.saturating_sub(*n_steps) {
+        match learning_steps(plan.startup).saturating_sub(*n_steps) {
             0 if demand.is_throttled => Outlook::Throttled(*plan),
             0 => Outlook::Planned(*plan),
             n_left => Outlook::Learning(STEP * n_left),
@@ -128,7 +136,6 @@ impl Learner {
     }
 
     fn step(&mut self, demand: f64, capacity: f64, seen: &Observation<'_>) {
-        let steps = |time: Duration| time.as_secs().div_ceil(STEP.as_secs()) as usize;
         let startup = demand::startup(seen.pods);
         // Pods that are asked for now first serve a whole step this many steps on.
         let (lead, window) = (steps(startup) + 1, steps(Rules::of(seen).down.window).max(1));
@@ -145,18 +152,37 @@ impl Learner {
         let share = seen.autoscaler.spec.adaptive.unwrap_or_default().unserved_percent / 100.0;
         // A short history has not seen the rare errors.
         let margin = self.shortfalls.margin(share) + (f64::from(LEARNING_STEPS) / f64::from(self.n_steps)).min(1.0);
-        let headroom = margin * forecast.spread;
+        if self.n_steps.is_multiple_of(PEAK_STEPS) {
+            self.peaks = [0.0, self.peaks[0]];
+        }
+        self.peaks[0] = self.peaks[0].max(demand);
+        let peak = self.peaks[0].max(self.peaks[1]);
+        // A jump looks like the start of a steep climb. That is believed only as far as it breaks records.
+        let record = self.past.get(lead - 1).or(self.past.back()).map_or(0.0, |then| (peak - then.peak).max(0.0));
+        let most = OVER_PEAK * peak + record;
+        let expected = forecast.expected.min(most);
+        let headroom = (margin * forecast.spread).min(most - expected);
+        let margin = (expected + headroom - forecast.expected) / forecast.spread;
         // Demand that has outrun the plan is followed at once, whatever the averages say.
         let surge = if self.past.front().is_some_and(|it| demand > it.held) { demand } else { 0.0 };
-        let replicas = ((forecast.expected + headroom).max(surge) / capacity).ceil();
+        let replicas = ((expected + headroom).max(surge) / capacity).ceil();
 
         let wanted = replicas * capacity;
         let held = self.past.iter().take(window - 1).map(|it| it.wanted).fold(wanted, f64::max);
-        self.past.push_front(Step { forecast, margin, wanted, held });
+        self.past.push_front(Step { forecast, margin, peak, wanted, held });
         self.past.truncate(lead.max(window));
         self.handover =
-            if self.n_steps <= LEARNING_STEPS { seen.scale.replicas.into() } else { self.handover * HANDOVER };
+            if self.n_steps <= learning_steps(startup) { seen.scale.replicas.into() } else { self.handover * HANDOVER };
         let replicas = replicas.max(self.handover.floor()).min(i32::MAX.into()) as u32;
-        self.plan = Plan { startup, expected: forecast.expected, headroom, replicas };
+        self.plan = Plan { startup, expected, headroom, replicas };
     }
+}
+
+fn steps(time: Duration) -> usize {
+    time.as_secs().div_ceil(STEP.as_secs()) as usize
+}
+
+/// No forecast is scored until a start-up time has passed.
+fn learning_steps(startup: Duration) -> u32 {
+    LEARNING_STEPS.max(2 * steps(startup) as u32)
 }
