@@ -59,7 +59,7 @@ impl Trace {
         let mut trace = Self { times: times(sheet)?, rows: Vec::new() };
         let (mut seen, mut n_cells) = (HashSet::default(), 0);
         while let Some(cells) = sheet.next_row()? {
-            let row = row(&cells, trace.times.len(), sheet.separator, namespace)?;
+            let row = row(&cells, trace.times.len(), sheet, namespace)?;
             n_cells += row.values.len();
             if !seen.insert((row.workload.clone(), row.metric)) {
                 return Err(cells[0].fault("an earlier row has the same series and metric", "remove one of them"));
@@ -82,7 +82,12 @@ fn times(sheet: &mut Sheet<'_>) -> Result<Vec<u64>, Box<Finding>> {
     }
     let mut times: Vec<u64> = Vec::new();
     for cell in &cells[2..] {
-        let time = cell.number(sheet.separator)?;
+        if cell.text.is_empty() {
+            return Err(
+                cell.fault("this column has no time", "write its seconds since the start, or remove the column")
+            );
+        }
+        let time = cell.number(sheet.decimal_mark)?;
         match times.last() {
             _ if time.fract() != 0.0 => return Err(cell.fault("this is not a whole number of seconds", HEADER)),
             None if time != 0.0 => return Err(cell.fault("the first time is not 0", HEADER)),
@@ -95,9 +100,10 @@ fn times(sheet: &mut Sheet<'_>) -> Result<Vec<u64>, Box<Finding>> {
     Ok(times)
 }
 
-fn row(cells: &[Cell<'_>], n_times: usize, separator: u8, namespace: &Str) -> Result<TraceRow, Box<Finding>> {
+fn row(cells: &[Cell<'_>], n_times: usize, sheet: &Sheet<'_>, namespace: &Str) -> Result<TraceRow, Box<Finding>> {
     let [series, metric, numbers @ ..] = cells else {
-        let help = format!("write NAMESPACE/WORKLOAD, a metric and values, with {:?} between", char::from(separator));
+        let help =
+            format!("write NAMESPACE/WORKLOAD, a metric and values, with {:?} between", char::from(sheet.separator));
         return Err(cells[0].fault("this row has only one cell", help));
     };
     let (namespace, name) = series.text.split_once('/').unwrap_or((namespace, series.text));
@@ -117,7 +123,7 @@ fn row(cells: &[Cell<'_>], n_times: usize, separator: u8, namespace: &Str) -> Re
         |cell: &Cell<'_>| cell.fault("the row has no value for time 0", "write one, or 0 if it is idle then");
     for cell in numbers {
         let held = || values.last().copied().ok_or_else(|| no_start(cell));
-        values.push(if cell.text.is_empty() { held()? } else { cell.number(separator)? });
+        values.push(if cell.text.is_empty() { held()? } else { cell.number(sheet.decimal_mark)? });
     }
     if values.is_empty() {
         return Err(no_start(metric));
@@ -143,23 +149,10 @@ impl Cell<'_> {
         Box::new(error.spanning(self.span.start, self.span.len()))
     }
 
-    /// Spreadsheets put semicolons between cells where the comma is the decimal mark.
-    fn number(&self, separator: u8) -> Result<f64, Box<Finding>> {
+    fn number(&self, decimal_mark: Option<char>) -> Result<f64, Box<Finding>> {
         let text = self.text;
-        let may_group = |mark: char| {
-            let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
-            text.split_once(mark).is_some_and(|(whole, rest)| {
-                (1..=3).contains(&whole.len()) && !whole.starts_with('0') && rest.len() == 3 && is_digits(rest)
-            })
-        };
-        if may_group(if separator == b';' { '.' } else { ',' }) {
-            let help = format!(
-                "save it without separators of thousands, and with a decimal {}",
-                match separator {
-                    b';' => "comma",
-                    _ => "point",
-                }
-            );
+        if ['.', ','].into_iter().any(|mark| Some(mark) != decimal_mark && may_group(text, mark)) {
+            let help = "save it without separators of thousands; if it is a decimal, add a 0 to its end";
             return Err(self.fault(format!("`{}` may be a decimal or thousands", brief(text)), help));
         }
         match text.parse::<f64>().or_else(|_| text.replacen(',', ".", 1).parse()) {
@@ -175,11 +168,40 @@ impl Cell<'_> {
     }
 }
 
+/// Whether it reads as thousands just as well, as `1,500` does.
+fn may_group(text: &str, mark: char) -> bool {
+    text.split_once(mark).is_some_and(|(whole, rest)| {
+        let is_group = rest.len() == 3 && rest.bytes().all(|byte| byte.is_ascii_digit());
+        (1..=3).contains(&whole.len()) && !whole.starts_with('0') && is_group
+    })
+}
+
+/// The one that the values which can only be decimals have.
+fn decimal_mark(text: &str, separator: u8) -> Option<char> {
+    if separator == b',' {
+        return Some('.');
+    }
+    let is_shown = |mark: char| {
+        let cells = text.lines().flat_map(|line| line.split(char::from(separator)).skip(2));
+        let mut marked = cells.filter(|it| it.contains(mark)).map(|it| it.trim().trim_matches('"').trim());
+        marked.any(|it| !may_group(it, mark))
+    };
+    match ['.', ','].map(is_shown) {
+        [true, false] => Some('.'),
+        [false, true] => Some(','),
+        // Spreadsheets put semicolons between cells where the comma is the decimal mark.
+        [false, false] if separator == b';' => Some(','),
+        _ => None,
+    }
+}
+
 /// No cell of a load file holds a quote or a line break, so a row is a line.
 struct Sheet<'a> {
     text: &'a str,
     at: usize,
     separator: u8,
+    /// `None` if the file does not show it.
+    decimal_mark: Option<char>,
 }
 
 impl<'a> Sheet<'a> {
@@ -188,7 +210,8 @@ impl<'a> Sheet<'a> {
         let first = text.lines().next().unwrap_or_default();
         let is_directive = first.trim_start_matches('"').starts_with("sep=");
         let at = if is_directive { first.len() } else { 0 };
-        Self { text, at, separator: find(text).unwrap_or(b',') }
+        let separator = find(text).unwrap_or(b',');
+        Self { text, at, separator, decimal_mark: decimal_mark(text, separator) }
     }
 
     /// The next row that is not blank, without the empty cells at its end.

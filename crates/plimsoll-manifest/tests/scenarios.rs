@@ -73,6 +73,11 @@ fn a_faulty_load_is_told_its_line_and_column() {
         ("series,metric,0\nweb,cpu_milli,1,5", "column 4: the row is longer"),
         ("series,metric,0\nweb,cpu_milli,\"1,500\"", "may be a decimal or thousands"),
         ("series;metric;0\nweb;cpu_milli;1.500", "may be a decimal or thousands"),
+        ("series\tmetric\t0\nweb\tcpu_milli\t1.500", "may be a decimal or thousands"),
+        ("series\tmetric\t0\nweb\tcpu_milli\t1,500", "may be a decimal or thousands"),
+        ("series;metric;0;60\nweb;cpu_milli;1,500;2.5", "column 3: `1,500` may be a decimal or thousands"),
+        ("series;metric;0;1;2\nweb;cpu_milli;1,500;2.5;2,5", "column 3: `1,500` may be a decimal or thousands"),
+        ("series,metric,0,,600", "column 4: this column has no time"),
         ("series,metric,0\nweb,cpu_milli,NaN", "not a number"),
         ("series,metric,0\nweb,cpu_milli,-1", "out of range"),
         ("series,metric,0,60\nweb,cpu_milli,,1", "column 3: the row has no value for time 0"),
@@ -82,6 +87,20 @@ fn a_faulty_load_is_told_its_line_and_column() {
     ] {
         let error = parse(text).unwrap_err();
         assert!(error.contains(expected), "{text}: {error}");
+    }
+}
+
+#[test]
+fn the_separator_or_another_value_settles_the_decimal_mark() {
+    for (separator, value, other) in [
+        (",", "1.500", "2"),
+        (";", "1,500", "2"),
+        (";", "1.500", "0.125"),
+        ("\t", "1.500", "2.5"),
+        ("\t", "1,500", "2,5"),
+    ] {
+        let text = format!("series|metric|0\nweb|cpu_milli|{value}\nv1.db|cpu_milli|{other}").replace('|', separator);
+        assert_eq!(parse(&text).unwrap().rows[0].values, [1.5], "{text}");
     }
 }
 
