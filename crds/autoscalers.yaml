@@ -66,6 +66,9 @@ spec:
                     maximum: 10.0
                     minimum: 0.001
                     type: number
+                    x-kubernetes-validations:
+                    - message: should be greater than or equal to 0.001
+                      rule: self >= 0.001
                 type: object
               behavior:
                 description: >-

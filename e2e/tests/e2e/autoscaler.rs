@@ -198,6 +198,7 @@ fn an_invalid_autoscaler_is_refused(cluster: &Cluster) {
         (json!({"maxReplicas": 2, "behavior": {"scaleUp": {"policies": [policy("Pods", 1, 0)]}}}), "periodSeconds"),
         (json!({"maxReplicas": 2, "behavior": {"scaleDown": {"selectPolicy": "Some"}}}), "selectPolicy"),
         (json!({"maxReplicas": 2, "adaptive": {"unservedPercent": 11}}), "unservedPercent"),
+        (json!({"maxReplicas": 2, "adaptive": {"unservedPercent": 0}}), "unservedPercent"),
         (json!({"maxReplicas": 2, "adaptive": {}, "metrics": [memory]}), "adaptive needs a cpu metric"),
     ];
     for (spec, field) in faults {

@@ -11,6 +11,11 @@ pub const MAX_UNSERVED_PERCENT: f64 = 10.0;
 pub struct Adaptive {
     /// The share of the CPU demand, in percent, that may exceed the requests of the ready pods. Less takes more pods.
     #[schemars(range(min = MIN_UNSERVED_PERCENT, max = MAX_UNSERVED_PERCENT))]
+    // The API server holds a whole number against the whole part of `minimum`, which lets 0 through.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": format!("self >= {MIN_UNSERVED_PERCENT}"),
+        "message": format!("should be greater than or equal to {MIN_UNSERVED_PERCENT}"),
+    }]))]
     pub unserved_percent: f64,
 }
 
