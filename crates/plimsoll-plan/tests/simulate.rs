@@ -231,6 +231,88 @@ fn only_a_scheduler_that_knows_load_avoids_the_busy_node() {
 }
 
 #[test]
+fn crane_avoids_the_busy_node_once_it_has_figures() {
+    let on = |name, node, request| pod(name, &format!("nodeName: {node}, {}", cpu(request)));
+    let objects = [on("busy", "node-1", "100m"), on("idle", "node-2", "2")];
+    let node = |at| {
+        let spec = format!("duration: 20m, events: [{{at: {at}, apply: next}}]");
+        let load = "series,metric,0\nbusy,cpu_milli,3500\nidle,cpu_milli,100";
+        let case = Case { load, applied: vec![pod("new", &cpu("500m"))], ..case("2", &objects, &spec) };
+        case.under(&Policy { scheduler: Some("crane-scheduler".into()), autoscaler: None }).unwrap().stays[2]
+            .node
+            .clone()
+    };
+    assert_eq!([node("10s"), node("15m")], ["node-1", "node-2"]);
+}
+
+#[test]
+fn the_adaptive_policy_gives_up_the_spare_half_that_the_target_keeps() {
+    let mut case = case("3", &[web("Deployment", "replicas: 9"), hpa("web")], "duration: 100m, warmup: 90m");
+    case.load = "series,metric,0\nweb,cpu_milli_total,4500";
+    let n_pods = |it| case.under(&Policy { scheduler: None, autoscaler: Some(it) }).unwrap().figures.pod_hours * 6.0;
+    assert_eq!([Scaling::Hpa, Scaling::Adaptive].map(|it| n_pods(it).round()), [9.0, 5.0]);
+}
+
+#[test]
+fn an_autoscaler_that_stood_aside_takes_over_and_an_idle_one_can_be_deleted() {
+    let own = hpa("web").replace("autoscaling/v2", "plimsoll.dev/v1alpha1").replace("HorizontalPod", "");
+    let dry = own.replace("maxReplicas", "dryRun: true, maxReplicas");
+    for (other, deleted, expected) in [
+        (&own, "hpa", "0- 0- 315- 315-"),
+        (&own, "autoscaler", "0- 0- 322- 322-"),
+        (&dry, "autoscaler", "0- 0- 322- 322-"),
+        (&dry, "hpa", "0- 0-"),
+    ] {
+        let spec = format!("duration: 10m, events: [{{at: 1m, delete: {deleted}/web}}]");
+        let mut case = case("2", &[web("Deployment", "replicas: 2"), other.clone(), hpa("web")], &spec);
+        case.load = "series,metric,0,300\nweb,cpu_milli_total,1000,2000";
+        assert_eq!(stays(&case.run()), expected, "{deleted} of {other}");
+    }
+}
+
+#[test]
+fn a_workload_has_a_demand_only_while_it_exists() {
+    let (deployment, load) = (web("Deployment", "replicas: 1"), "series,metric,0\nweb,cpu_milli_total,2000");
+    for (first, event, expected) in [
+        (&deployment, "delete: deploy/web", [1.0, 0.5]),
+        (&hpa("web").replace("maxReplicas: 20", "maxReplicas: 1"), "apply: next", [1.0, 0.5]),
+        (&deployment, "scale: deploy/web, replicas: 0", [2.0, 1.5]),
+    ] {
+        let spec = format!("duration: 1h, events: [{{at: 30m, {event}}}]");
+        let case = Case { load, applied: vec![deployment.clone()], ..case("1", std::slice::from_ref(first), &spec) };
+        let figures = case.run().figures;
+        assert_eq!([figures.demand, figures.unserved].map(|it| (it * 1e6).round() / 1e6), expected, "{event}");
+    }
+}
+
+#[test]
+fn figures_that_would_mislead_come_with_a_warning() {
+    let run = |objects: &[String], metric| {
+        let load = format!("series,metric,0\nweb,{metric},1500");
+        let case = Case { load: &load, ..case("2", objects, "duration: 2m") };
+        case.under(&Policy { scheduler: None, autoscaler: Some(Scaling::Hpa) }).unwrap()
+    };
+    let scaled = [web("Deployment", "replicas: 1"), hpa("web").replace("maxReplicas: 20", "maxReplicas: 2")];
+    assert_eq!(remarks(&run(&scaled, "cpu_milli_total")), "");
+    let per_pod = run(&scaled, "cpu_milli");
+    assert!(remarks(&per_pod).contains("do not lower what each uses: Deployment/web"));
+    assert_eq!(per_pod.timeline.autoscaled[0].unserved, [0.0; 2]);
+    let said = remarks(&run(&[workload("Deployment", "web", "replicas: 1", &cpu("0"))], "cpu_milli_total"));
+    assert!(said.contains("counts as unserved: Deployment/web") && said.contains("has no autoscaler"), "{said}");
+}
+
+#[test]
+fn the_columns_of_the_load_count_before_the_first_second_is_played() {
+    // Its minutes alone are just within the limit, and its event would fail.
+    let spec = "duration: 340d, events: [{at: 0s, restart: deploy/absent}]";
+    let times = Vec::from_iter((0..20_000).map(|time| time.to_string())).join(",");
+    let load = format!("series,metric,{times}\nweb,cpu_milli,1");
+    let case = Case { load: &load, ..case("1", &[web("Deployment", "replicas: 4000")], spec) };
+    let message = case.under(&Policy::default()).unwrap_err().message;
+    assert!(message.contains("more than the limit"), "{message}");
+}
+
+#[test]
 fn what_cannot_be_played_is_refused() {
     let error = |replicas, spec| {
         let outcome = case("1", &[web("Deployment", replicas)], spec).under(&Policy::default());

@@ -1,10 +1,11 @@
 //! `plimsoll simulate`.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 use plimsoll_manifest::{Diagnostic, Input, Options, Script, Severity};
 use plimsoll_plan::Settings;
@@ -14,6 +15,9 @@ use crate::args::InputArgs;
 use crate::progress::Meter;
 use crate::{Stop, commands, render};
 
+/// Each has a thread, and a cluster of its own.
+const MAX_POLICIES: usize = 64;
+
 #[derive(Args)]
 pub(crate) struct SimulateArgs {
     #[command(flatten)]
@@ -21,7 +25,7 @@ pub(crate) struct SimulateArgs {
     /// Run every autoscaler this way [default: as its kind says]
     #[arg(long, value_enum)]
     autoscaler: Option<Autoscaler>,
-    /// Run the built-in schedulers and both autoscalers side by side; --scheduler or --autoscaler holds one still
+    /// Run every scheduler profile and both autoscalers side by side; --scheduler or --autoscaler holds one still
     #[arg(long)]
     compare: bool,
     /// Write a CSV row for each pod that was bound. With --compare, each policy has a file, named after this one
@@ -66,13 +70,15 @@ pub(crate) fn run(args: &SimulateArgs) -> Result<bool, Stop> {
     });
     let asked = Policy { scheduler: settings.scheduler.clone(), autoscaler };
     let policies = if args.compare { contenders(&input, &script, &settings, &asked) } else { vec![asked] };
+    if policies.len() > MAX_POLICIES {
+        let error = Diagnostic::error(format!("there are more policies to compare than the limit of {MAX_POLICIES}"));
+        return Err(Box::new(error.help("give --config fewer profiles, or pick one with --scheduler")).into());
+    }
+    let logs = open_logs(args, &policies, &files_read(args, &input, &script))?;
     let outcomes = run_all(&input, &script, &settings, &policies)?;
     render::diagnostics(&remarks(&outcomes));
-    if let Some(path) = &args.log {
-        for outcome in &outcomes {
-            let path = if args.compare { log_of(path, &outcome.policy) } else { path.clone() };
-            write_log(&path, outcome).with_context(|| format!("cannot write the log {}", path.display()))?;
-        }
+    for ((path, file), outcome) in logs.into_iter().zip(&outcomes) {
+        write_log(file, outcome).with_context(|| cannot_write(&path))?;
     }
     commands::print(|out| match args.output {
         Format::Table => render::simulate::table(out, &outcomes),
@@ -131,8 +137,40 @@ fn log_of(path: &Path, policy: &Policy) -> PathBuf {
     path.with_extension(parts.join(".").replace(std::path::is_separator, "-"))
 }
 
-fn write_log(path: &Path, outcome: &Outcome) -> std::io::Result<()> {
-    let mut file = BufWriter::new(File::create(path)?);
+/// As canonical paths.
+fn files_read(args: &SimulateArgs, input: &Input, script: &Script) -> Vec<PathBuf> {
+    let origins = (0..input.objects.len()).filter_map(|i| input.origin(i)).chain([&script.origin]);
+    let origins = origins.chain(input.config.iter().map(|it| &it.1)).chain(input.checkpoint.iter().map(|it| &it.1));
+    let files = BTreeSet::from_iter(origins.map(|it| Path::new(&*it.file)));
+    let directory = Path::new(&*script.origin.file).parent().unwrap_or(Path::new(""));
+    let named = script.scenario.load.iter().chain(script.manifests.keys()).map(|path| directory.join(path));
+    let all = files.into_iter().map(PathBuf::from).chain(args.input.files.iter().cloned()).chain(named);
+    all.filter_map(|path| path.canonicalize().ok()).filter(|path| path.is_file()).collect()
+}
+
+/// Before the run, which may be long. An earlier log keeps its content until there is a new one.
+fn open_logs(args: &SimulateArgs, policies: &[Policy], inputs: &[PathBuf]) -> anyhow::Result<Vec<(PathBuf, File)>> {
+    let Some(path) = &args.log else { return Ok(Vec::new()) };
+    let open = |policy| {
+        let path = if args.compare { log_of(path, policy) } else { path.clone() };
+        let is_input = path.canonicalize().is_ok_and(|it| inputs.contains(&it));
+        ensure!(!is_input, "{}: it is part of the input; give --log another name", cannot_write(&path));
+        let file = File::options().write(true).create(true).truncate(false).open(&path);
+        let file = file.with_context(|| cannot_write(&path))?;
+        Ok((path, file))
+    };
+    policies.iter().map(open).collect()
+}
+
+fn cannot_write(log: &Path) -> String {
+    format!("cannot write the log {}", log.display())
+}
+
+fn write_log(file: File, outcome: &Outcome) -> std::io::Result<()> {
+    if file.metadata()?.is_file() {
+        file.set_len(0)?;
+    }
+    let mut file = BufWriter::new(file);
     render::simulate::log(&mut file, &outcome.stays)?;
     file.flush()
 }

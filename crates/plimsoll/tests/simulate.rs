@@ -69,3 +69,36 @@ fn the_exit_status_tells_a_pending_pod_from_bad_input() {
         assert!(code == status && stderr.contains(message), "{arguments}: {code}: {stderr}");
     }
 }
+
+#[test]
+fn a_log_is_opened_before_the_run_and_replaces_only_an_earlier_log() {
+    let (directory, load) = (directory(), "series,metric,0\nbig,cpu_milli,5\n");
+    let file = |name| directory.path().join(name);
+    fs::write(file("input.yaml"), INPUT.replace("duration:", "load: load.csv, duration:")).unwrap();
+    fs::write(file("load.csv"), load).unwrap();
+    for log in ["later/../load.csv", "input.yaml", "later/big.yaml", "absent/log.csv"] {
+        let (code, _, stderr) = simulate(&directory, &format!("-f input.yaml --add-nodes 1 --log {log}"));
+        // A run would have left this remark.
+        assert!(code == 2 && stderr.contains("cannot write the log") && !stderr.contains("they request"), "{stderr}");
+    }
+    assert_eq!(fs::read_to_string(file("load.csv")).unwrap(), load);
+    fs::write(file("log.csv"), "earlier\n".repeat(100)).unwrap();
+    let (_, _, stderr) = simulate(&directory, "-f input.yaml --add-nodes 1 --log log.csv");
+    assert!(stderr.contains("they request"), "{stderr}");
+    assert_eq!(fs::read_to_string(file("log.csv")).unwrap().lines().count(), 3);
+}
+
+#[test]
+fn the_profiles_of_a_configuration_are_compared_too() {
+    let directory = directory();
+    let config = "{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, profiles: [{schedulerName: mine}]}";
+    fs::write(directory.path().join("config.yaml"), config).unwrap();
+    let (_, stdout, stderr) = simulate(&directory, "-f input.yaml --add-nodes 1 --config config.yaml --compare");
+    let names = Vec::from_iter(stdout.lines().skip(3).filter_map(|line| line.split(' ').next()));
+    assert_eq!(names, ["default-scheduler", "crane-scheduler", "plimsoll", "mine"], "{stdout}{stderr}");
+
+    let many = Vec::from_iter((0..62).map(|i| format!("schedulerName: p{i}"))).join("}, {");
+    fs::write(directory.path().join("config.yaml"), config.replace("schedulerName: mine", &many)).unwrap();
+    let (code, _, stderr) = simulate(&directory, "-f input.yaml --add-nodes 1 --config config.yaml --compare");
+    assert!(code == 2 && stderr.contains("than the limit of 64"), "{stderr}");
+}

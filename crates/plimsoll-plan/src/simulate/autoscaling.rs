@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use plimsoll_autoscale::{History, Now, Observation, Samples, Scale, Settings, decide};
+use plimsoll_manifest::TraceMetric;
 use plimsoll_model::*;
 
 use super::cluster::Cluster;
@@ -22,6 +23,10 @@ pub(super) struct Autoscalers {
     policy: Option<Scaling>,
     /// One for each target.
     all: Vec<Scaler>,
+    /// Those whose target another has.
+    aside: Vec<Scaler>,
+    /// Dry runs, and those whose target's kind is not simulated.
+    idle: HashSet<(&'static str, Key)>,
 }
 
 struct Scaler {
@@ -53,7 +58,7 @@ fn under(policy: Option<Scaling>, autoscaler: &Autoscaler) -> Autoscaler {
 
 impl Autoscalers {
     pub(super) fn new(policy: Option<Scaling>) -> Self {
-        Self { policy, all: Vec::new() }
+        Self { policy, all: Vec::new(), aside: Vec::new(), idle: HashSet::default() }
     }
 
     /// Passes over any other object.
@@ -61,11 +66,15 @@ impl Autoscalers {
         let Object::Autoscaler(written) = object else { return };
         let (Meta { namespace, name, .. }, target) = (&written.meta, &written.spec.scale_target_ref);
         let name = format_str!("{}/{name}", written.kind.as_str());
-        let is_itself = |it: &Scaler| (it.kind, it.autoscaler.meta.key()) == (written.kind, written.meta.key());
-        let earlier = self.all.extract_if(.., |it| is_itself(it)).next();
+        let key = written.meta.key();
+        let earlier = self.all.iter_mut().find(|it| it.is(written.kind, &key)).map(|it| (it.group, it.history.take()));
+        self.delete(written.kind, &key);
         let kinds = ["Deployment", "StatefulSet", "ReplicaSet", "ReplicationController"];
         let kind = kinds.into_iter().find(|kind| kind.eq_ignore_ascii_case(&target.kind));
-        let Some(kind) = kind.filter(|_| !written.spec.dry_run) else { return cluster.remarks.idle(name) };
+        let Some(kind) = kind.filter(|_| !written.spec.dry_run) else {
+            self.idle.insert((written.kind.as_str(), key));
+            return cluster.remarks.idle(name);
+        };
         let group = cluster.group(&WorkloadId { kind: kind.into(), key: Key::new(namespace, &target.name) });
         if !written.spec.metrics.iter().all(MetricSpec::is_usage) {
             cluster.remarks.unmeasured(name.clone());
@@ -73,24 +82,34 @@ impl Autoscalers {
         if self.policy == Some(Scaling::Adaptive) && written.spec.cpu_target().is_none() {
             cluster.remarks.not_adaptive(name.clone());
         }
-        // As on a cluster, an Autoscaler stands aside for a HorizontalPodAutoscaler.
-        if let Some(i) = self.all.iter().position(|it| it.group == group) {
-            if self.all[i].kind <= written.kind {
-                return cluster.remarks.idle(name);
-            }
-            let other = self.all.remove(i);
-            cluster.remarks.idle(format_str!("{}/{}", other.kind.as_str(), other.autoscaler.meta.name));
+        let has = |metric| cluster.groups[group].row(metric).is_some();
+        if has(TraceMetric::CpuMilli) && !has(TraceMetric::CpuMilliTotal) {
+            cluster.remarks.load_per_pod(&cluster.groups[group].id);
         }
         let (autoscaler, history) =
-            (under(self.policy, written), earlier.filter(|it| it.group == group).and_then(|it| it.history));
+            (under(self.policy, written), earlier.filter(|it| it.0 == group).and_then(|it| it.1));
         let unread = (0..autoscaler.spec.metrics.len()).map(|i| (i, Err("it is not simulated".into())));
         let samples = Samples { readings: unread.collect(), ..Samples::default() };
-        self.all.push(Scaler { kind: written.kind, autoscaler, group, history, samples, counters: HashMap::default() });
+        let mut scaler =
+            Scaler { kind: written.kind, autoscaler, group, history, samples, counters: HashMap::default() };
+        let Some(other) = self.all.iter_mut().find(|it| it.group == group) else { return self.all.push(scaler) };
+        // As on a cluster, an Autoscaler stands aside for a HorizontalPodAutoscaler.
+        if scaler.kind < other.kind {
+            std::mem::swap(other, &mut scaler);
+        }
+        cluster.remarks.idle(format_str!("{}/{}", scaler.kind.as_str(), scaler.autoscaler.meta.name));
+        self.aside.push(Scaler { history: None, counters: HashMap::default(), ..scaler });
     }
 
-    /// Returns whether there was one.
+    /// Returns whether there was one. Another that stood aside for it takes over.
     pub(super) fn delete(&mut self, kind: AutoscalerKind, key: &Key) -> bool {
-        self.all.extract_if(.., |it| it.kind == kind && it.autoscaler.meta.key() == *key).count() > 0
+        let Some(Scaler { group, .. }) = self.all.extract_if(.., |it| it.is(kind, key)).next() else {
+            return self.aside.extract_if(.., |it| it.is(kind, key)).count() > 0
+                || self.idle.remove(&(kind.as_str(), key.clone()));
+        };
+        let heir = (0..self.aside.len()).filter(|i| self.aside[*i].group == group).min_by_key(|i| self.aside[*i].kind);
+        self.all.extend(heir.map(|i| self.aside.remove(i)));
+        true
     }
 
     pub(super) fn targets(&self) -> impl Iterator<Item = usize> {
@@ -156,6 +175,10 @@ impl Autoscalers {
 }
 
 impl Scaler {
+    fn is(&self, kind: AutoscalerKind, key: &Key) -> bool {
+        self.kind == kind && self.autoscaler.meta.key() == *key
+    }
+
     /// How long after a scrape it decides.
     fn phase(&self) -> u64 {
         if self.autoscaler.kind == AutoscalerKind::Autoscaler { 0 } else { HPA_PHASE }

@@ -15,7 +15,7 @@ mod remarks;
 mod tally;
 
 use plimsoll_manifest::{Diagnostic, Input, Script};
-use plimsoll_model::{CRANE_SCHEDULER, DEFAULT_SCHEDULER, OWN_SCHEDULER, Object, Str};
+use plimsoll_model::{CRANE_SCHEDULER, DEFAULT_SCHEDULER, OWN_SCHEDULER, Object};
 
 pub use outcome::*;
 
@@ -50,8 +50,13 @@ pub fn simulate(
     let mut events = Vec::from_iter(scenario.events.iter().enumerate());
     events.sort_by_key(|(_, event)| event.at);
     let mut events = events.into_iter().peekable();
-    let n_looks = cluster.n_looks() * (scenario.duration / MINUTE) + autoscalers.n_steps(&cluster, scenario.duration);
-    cluster.check_steps(n_looks)?;
+    let n_columns = script.trace.times.partition_point(|time| *time < scenario.duration) as u64;
+    let n_looks =
+        cluster.n_looks() * (scenario.duration / MINUTE + n_columns) + cluster.groups.len() as u64 * n_columns;
+    cluster.check_steps(n_looks + autoscalers.n_steps(&cluster, scenario.duration))?;
+    if policy.autoscaler.is_some() && !is_autoscaled(input, script) {
+        cluster.remarks.lacks_autoscalers();
+    }
 
     while cluster.now() < scenario.duration {
         let now = cluster.now();
@@ -80,16 +85,20 @@ pub fn simulate(
 
 /// Every policy worth comparing. What `fixed` sets is the same in all.
 pub fn contenders(input: &Input, script: &Script, settings: &Settings, fixed: &Policy) -> Vec<Policy> {
-    let is_served = |name: &&str| settings.profiles.names().any(|it| it == name);
-    let built_in = [DEFAULT_SCHEDULER, CRANE_SCHEDULER, OWN_SCHEDULER].into_iter().filter(is_served).map(Str::from);
-    let schedulers = fixed.scheduler.clone().map_or_else(|| built_in.collect(), |name| vec![name]);
-    let is_autoscaled = all_objects(input, script).any(|object| matches!(object, Object::Autoscaler(_)));
+    let mut schedulers =
+        fixed.scheduler.clone().map_or_else(|| settings.profiles.names().cloned().collect(), |name| vec![name]);
+    let built_in = [DEFAULT_SCHEDULER, CRANE_SCHEDULER, OWN_SCHEDULER];
+    schedulers.sort_by_key(|name| built_in.iter().position(|it| name == it).unwrap_or(built_in.len()));
     let autoscalers = match fixed.autoscaler {
-        None if is_autoscaled => vec![Some(Scaling::Hpa), Some(Scaling::Adaptive)],
+        None if is_autoscaled(input, script) => vec![Some(Scaling::Hpa), Some(Scaling::Adaptive)],
         fixed => vec![fixed],
     };
     let with = |autoscaler| schedulers.iter().map(move |name| Policy { scheduler: Some(name.clone()), autoscaler });
     autoscalers.into_iter().flat_map(with).collect()
+}
+
+fn is_autoscaled(input: &Input, script: &Script) -> bool {
+    all_objects(input, script).any(|object| matches!(object, Object::Autoscaler(_)))
 }
 
 fn all_objects<'a>(input: &'a Input, script: &'a Script) -> impl Iterator<Item = &'a Object> {

@@ -63,7 +63,7 @@ pub struct Figures {
     pub pod_hours: f64,
     /// Of pods that exist and have no node.
     pub pending_hours: f64,
-    /// Of the workloads with a `cpu_milli_total`, in core-hours.
+    /// Of the workloads with a `cpu_milli_total` while they exist, in core-hours.
     pub demand: f64,
     /// The part of it beyond the requests of their ready pods.
     pub unserved: f64,
@@ -116,6 +116,7 @@ pub struct ScaledSeries {
     pub capacity: Vec<f32>,
     /// In millicores.
     pub demand: Vec<f32>,
+    /// All 0 unless the workload has a `cpu_milli_total`.
     pub unserved: Vec<f32>,
 }
 

@@ -43,8 +43,7 @@ impl Remarks {
     }
 
     pub(super) fn idle(&mut self, autoscaler: Str) {
-        let topic =
-            "autoscalers do nothing, as they are dry runs, share a target, or have one of a kind that is not simulated";
+        let topic = "autoscalers do nothing while they are dry runs, share a target, or have one of a kind that is not simulated";
         self.add(Severity::Warning, topic, "", autoscaler);
     }
 
@@ -66,6 +65,21 @@ impl Remarks {
     pub(super) fn lacks_requests(&mut self, workload: &WorkloadId) {
         let topic = "an autoscaler has a utilization target, and a container has no request to measure it by";
         self.add(Severity::Warning, topic, "give each container a request", workload);
+    }
+
+    pub(super) fn load_per_pod(&mut self, workload: &WorkloadId) {
+        let topic = "autoscaled workloads have a `cpu_milli` row, so more pods do not lower what each uses";
+        self.add(Severity::Warning, topic, "give their demand as `cpu_milli_total`", workload);
+    }
+
+    pub(super) fn lacks_capacity(&mut self, workload: &WorkloadId) {
+        let topic = "workloads have a `cpu_milli_total` row and request no CPU, so all their demand counts as unserved";
+        self.add(Severity::Warning, topic, "give their containers a CPU request", workload);
+    }
+
+    pub(super) fn lacks_autoscalers(&mut self) {
+        let warning = Diagnostic::warning("--autoscaler changes nothing, as the input has no autoscaler");
+        self.said.push(warning.help("add a HorizontalPodAutoscaler or an Autoscaler with -f"));
     }
 
     fn note_group(&mut self, group: &Group<'_>, has_run: bool) {

@@ -6,6 +6,7 @@ use plimsoll_manifest::TraceMetric;
 
 use super::autoscaling::Autoscalers;
 use super::cluster::Cluster;
+use super::group::{Group, Member};
 use super::{Figures, HOT, MAX_COLUMNS, MINUTE, NodeSeries, ScaledSeries, Timeline};
 
 /// Demand is looked at this often.
@@ -60,14 +61,18 @@ impl Tally {
         self.demanding.extend(new.filter(|i| cluster.groups[*i].row(TraceMetric::CpuMilliTotal).is_some()));
         let weight = ((next.div_ceil(TICK) - from.div_ceil(TICK)) * TICK) as f64 / HOUR / 1000.0;
         for group in self.demanding.iter().map(|i| &cluster.groups[*i]) {
-            figures.demand += group.demand * weight;
-            figures.unserved += (group.demand - group.capacity).max(0.0) * weight;
+            let [demand, unserved] = demand_of(group);
+            figures.demand += demand * weight;
+            figures.unserved += unserved * weight;
+            if unserved > 0.0 && group.capacity == 0.0 && group.members.first().is_some_and(Member::is_ready) {
+                cluster.remarks.lacks_capacity(&group.id);
+            }
         }
         cluster.n_steps += self.demanding.len() as u64;
         for i in autoscalers.targets() {
             let group = &cluster.groups[i];
-            let values =
-                [group.replicas().into(), group.capacity, group.demand, (group.demand - group.capacity).max(0.0)];
+            let [demand, unserved] = demand_of(group);
+            let values = [group.replicas().into(), group.capacity, demand, unserved];
             let sums = &mut self.scaled.entry(i).or_insert_with(|| vec![[0.0; 4]; self.n_columns])[column];
             sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value * (next - now) as f64);
         }
@@ -87,4 +92,11 @@ impl Tally {
         }));
         (figures, timeline)
     }
+}
+
+/// With the part that is unserved. A workload has a demand only while it exists, and only a total can be unserved.
+fn demand_of(group: &Group<'_>) -> [f64; 2] {
+    let exists = group.spec.is_some() || !group.members.is_empty() || group.n_refused > 0;
+    let demand = if exists { group.demand } else { 0.0 };
+    [demand, group.row(TraceMetric::CpuMilliTotal).map_or(0.0, |_| (demand - group.capacity).max(0.0))]
 }
