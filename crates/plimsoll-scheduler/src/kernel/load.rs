@@ -50,6 +50,18 @@ fn points(load: f32) -> f32 {
     100.0 - part(0.0, 0.5, 20.0) - part(0.5, 0.9, 70.0) - part(0.9, 1.2, 10.0)
 }
 
+/// One resource at a time, so that the sums stay in registers.
+#[inline(always)]
+fn weigh(block: &LoadBlock, pod: &LoadFormula, resource: usize) -> [f32; 64] {
+    let mut sums = [0.0; 64];
+    for ((risks, share), span) in block.risk.iter().zip(pod.shares).zip(&SPANS) {
+        if span.resource == resource {
+            sums.iter_mut().zip(risks).for_each(|(sum, risk)| *sum += risk * share);
+        }
+    }
+    sums
+}
+
 /// `versions` holds those of the blocks for which `scores` is up to date.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "a lane is an index into several columns")]
@@ -64,12 +76,7 @@ pub(super) fn score_load<V: Vector>(
         if std::mem::replace(version, block.version) == block.version {
             continue;
         }
-        let mut risks = [[0.0f32; 64]; 2];
-        for ((risk, share), span) in block.risk.iter().zip(pod.shares).zip(SPANS) {
-            for lane in 0..64 {
-                risks[span.resource][lane] += risk[lane] * share;
-            }
-        }
+        let risks = [weigh(block, pod, 0), weigh(block, pod, 1)];
         // With x the pod's own part of the exponent, this is near (exp(x) - 1) / x, by which the risk rises on the way.
         let growth = |x: f32| {
             let root = 1.0 + x.min(2.0 * STEEPNESS) / 12.0;
