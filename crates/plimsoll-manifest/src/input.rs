@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use plimsoll_model::{
-    Checkpoint, DynamicPolicy, Key, Object, Scenario, SchedulerConfiguration, Str, Workload, format_str, name_suffix,
-    stable_hash,
+    Checkpoint, DynamicPolicy, Key, Object, Scenario, SchedulerConfiguration, Str, format_str, name_suffix, stable_hash,
 };
 use rayon::prelude::*;
 
@@ -16,6 +15,7 @@ use crate::decode::{Item, Output, Reading};
 use crate::diagnostic::Lines;
 use crate::limits::MAX_CLUSTERS;
 use crate::source::{Listing, Source, kustomization};
+use crate::update::{Update, Updates};
 use crate::{Diagnostic, NodeGroup, NodeSize, Origin, Severity, file, some_of};
 
 #[derive(Clone, Debug)]
@@ -51,8 +51,8 @@ pub struct Uncounted {
 pub struct Input {
     /// In the order of the input. An object that is given again keeps its first place.
     pub objects: Vec<Object>,
-    /// By index into `objects`, the workload as the cluster had it before a manifest replaced it.
-    pub replaced: HashMap<usize, Arc<Workload>>,
+    /// How `objects` came to be as they are, where that takes a rollout.
+    pub updates: Vec<Update>,
     pub config: Option<(SchedulerConfiguration, Origin)>,
     /// For the profiles that have none of their own.
     pub policy: Option<Arc<DynamicPolicy>>,
@@ -122,17 +122,28 @@ impl Input {
     pub fn read_over_cluster(server: &str, snapshot: &str, paths: &[PathBuf], options: &Options) -> Self {
         let (mut merger, reading) = (Merger::default(), Reading::new(options));
         merger.add(FileContent::parse(&Source::new(Path::new(server), false), snapshot, &reading).without_lines());
+        merger.end_flag();
         Self::read_into(merger, paths, &reading, options.recursive)
     }
 
     fn read_into(mut merger: Merger, paths: &[PathBuf], reading: &Reading<'_>, recursive: bool) -> Self {
         let mut listing = Listing::default();
-        paths.iter().for_each(|path| listing.add(path, recursive));
+        let ends = BTreeSet::from_iter(paths.iter().map(|path| {
+            listing.add(path, recursive);
+            listing.sources.len()
+        }));
         let contents: Vec<_> = listing.sources.par_iter().map(|source| FileContent::read(source, reading)).collect();
         let n_earlier = merger.n_items;
         merger.input.diagnostics.extend(listing.problems);
-        for (source, content) in listing.sources.iter().zip(contents) {
-            if content.foreign { listing.skipped_files.push(source.name.to_string()) } else { merger.add(content) }
+        for (i, (source, content)) in listing.sources.iter().zip(contents).enumerate() {
+            if content.foreign {
+                listing.skipped_files.push(source.name.to_string())
+            } else {
+                merger.add(content)
+            }
+            if ends.contains(&(i + 1)) {
+                merger.end_flag();
+            }
         }
         if let Some((Scenario { load: Some(load), .. }, origin)) = &merger.input.scenario {
             listing.skipped_files.retain(|file| Path::new(file) != crate::script::beside(origin, load));
@@ -154,8 +165,16 @@ impl Input {
 
     /// Reads text that is already in memory, as if from a file called `name`.
     pub fn parse(name: &str, text: &str, options: &Options) -> Self {
+        Self::parse_each(name, &[text], options)
+    }
+
+    /// The same, with each text as a `-f` of its own.
+    pub fn parse_each(name: &str, texts: &[&str], options: &Options) -> Self {
         let mut merger = Merger::default();
-        merger.add(FileContent::parse(&Source::new(Path::new(name), false), text, &Reading::new(options)));
+        for text in texts {
+            merger.add(FileContent::parse(&Source::new(Path::new(name), false), text, &Reading::new(options)));
+            merger.end_flag();
+        }
         merger.finish()
     }
 
@@ -210,6 +229,7 @@ impl Input {
 #[derive(Default)]
 struct Merger {
     input: Input,
+    updates: Updates,
     n_items: usize,
     places: HashMap<(&'static str, Key), usize>,
     n_generated: HashMap<Str, u32>,
@@ -275,6 +295,10 @@ impl Merger {
         }
     }
 
+    fn end_flag(&mut self) {
+        self.updates.close(&self.input.objects);
+    }
+
     fn generate_name(&mut self, object: &mut Object) {
         let meta = match object {
             Object::Pod(pod) => &mut Arc::make_mut(pod).meta,
@@ -314,10 +338,9 @@ impl Merger {
             (Object::PersistentVolume(old), Object::PersistentVolume(new)) if old.meta.stored && !new.meta.stored => {
                 return;
             }
-            (Object::Workload(old), _) if old.meta.stored => _ = input.replaced.insert(i, old.clone()),
             _ => {}
         }
-        (input.objects[i], input.origins[i]) = (object, origin);
+        (input.objects[i], input.origins[i]) = (self.updates.apply(i, &input.objects[i], object), origin);
     }
 
     fn finish(mut self) -> Input {
@@ -337,6 +360,7 @@ impl Merger {
             self.input.diagnostics.push(assumptions.at(origin));
         }
         let input = &mut self.input;
+        input.updates = self.updates.all;
         for ((severity, topic), subjects) in self.remarks {
             input.diagnostics.push(Diagnostic::new(severity, format!("{topic}: {}", some_of(subjects, 8))));
         }

@@ -16,13 +16,15 @@ mod script;
 mod source;
 mod syntax;
 mod trace;
+mod update;
 
 pub use admission::{Admission, Admitted};
 pub use annotation::{is_figure, newest_figure, zone_warning};
-pub use decode::{SNAPSHOT_FORMAT, Stored, StoredDecoder, go_duration, kind_and_name};
+pub use decode::{DIGEST_FIELD, SNAPSHOT_FORMAT, Stored, StoredDecoder, go_duration, kind_and_name, template_digest};
 pub use diagnostic::{Diagnostic, Excerpt, Origin, Severity, some_of};
 pub use input::{Input, Options, Uncounted};
 pub use nodes::kind::{KindCluster, KindMount, KindNetworking, KindNode, KindPortMapping};
 pub use nodes::{NodeGroup, NodeSize};
 pub use script::Script;
 pub use trace::{Trace, TraceMetric, TraceRow};
+pub use update::Update;

@@ -106,12 +106,13 @@ fn the_last_copy_of_an_object_wins() {
     let input = read_folder(&[("a.yaml", DEPLOYMENT), ("b.yaml", &format!("{DEPLOYMENT}  replicas: 5\n"))], false);
     assert_eq!((input.objects.len(), first_workload(&input).replicas), (1, 5));
     says(&input, Note, 1, &["Deployment/web replaces", "a.yaml:1"]);
-    assert!(input.origin(0).unwrap().file.ends_with("b.yaml") && input.replaced.is_empty());
+    assert!(input.origin(0).unwrap().file.ends_with("b.yaml") && input.updates.is_empty());
 }
 
 #[test]
 fn a_manifest_is_an_update_to_the_dumped_workload() {
     let dumped = DEPLOYMENT.replace("name: web", "name: web, uid: u1");
     let input = read_folder(&[("a.yaml", &dumped), ("b.yaml", &format!("{DEPLOYMENT}  replicas: 5\n"))], false);
-    assert_eq!((input.replaced[&0].replicas, first_workload(&input).replicas), (1, 5));
+    assert!(matches!(&input.updates[0].replaced[&0], plimsoll_model::Object::Workload(old) if old.replicas == 1));
+    assert_eq!(first_workload(&input).replicas, 5);
 }

@@ -4,6 +4,7 @@
 
 mod affinity;
 mod autoscaler;
+mod check;
 mod config;
 mod crane;
 mod hash;
@@ -25,6 +26,7 @@ mod workload;
 
 pub use affinity::*;
 pub use autoscaler::*;
+pub use check::*;
 pub use config::*;
 pub use crane::*;
 pub use hash::stable_hash;

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::{Labels, Str};
+use crate::{Checks, Labels, Str};
 
 /// An object's `metadata`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,6 +17,8 @@ pub struct Meta {
     pub terminating: bool,
     /// It comes from an API server, so it has been through admission.
     pub stored: bool,
+    /// The checks that its annotation silences.
+    pub ignored: Checks,
 }
 
 impl Meta {

@@ -71,6 +71,7 @@ pub struct PodSpec {
     pub tolerations: Vec<Toleration>,
     /// Only the volumes that can limit where the pod runs.
     pub volumes: Vec<Volume>,
+    pub has_empty_dir: bool,
     pub host_network: bool,
     pub os: Option<Str>,
     /// `None` for the default scheduler.

@@ -2,6 +2,9 @@
 
 use crate::{Labels, Meta, Requirement, ResourceList, Selector, Str, Toleration};
 
+/// The highest of the built-in priority classes.
+pub const NODE_CRITICAL: (&str, i32) = ("system-node-critical", 2_000_001_000);
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PriorityClass {
     pub meta: Meta,
@@ -73,6 +76,8 @@ pub struct PodDisruptionBudget {
     pub selector: Option<Selector>,
     pub min_available: Option<IntOrPercent>,
     pub max_unavailable: Option<IntOrPercent>,
+    /// `unhealthyPodEvictionPolicy` is `AlwaysAllow`.
+    pub evicts_unhealthy: bool,
     /// `None` in a manifest, which no disruption controller has seen yet.
     pub disruptions_allowed: Option<i32>,
     pub disrupted_pods: Vec<Str>,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Key, Str};
+use crate::{Key, NodeChoice, Str};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Scenario {
@@ -29,4 +29,7 @@ pub enum Change {
     Scale(Str, Key, u32),
     Delete(Str, Key),
     Apply(PathBuf),
+    /// With whether bare pods and emptyDir volumes go too.
+    Drain(NodeChoice, bool),
+    Fail(NodeChoice),
 }

@@ -8,6 +8,8 @@ pub struct Workload {
     pub kind: WorkloadKind,
     /// How many pods should run at once. For a Job, those it has left to run; unused for a DaemonSet.
     pub replicas: u32,
+    /// `replicas` is written, and is not the default.
+    pub states_replicas: bool,
     pub selector: Selector,
     pub template: PodTemplate,
     pub rollout: Rollout,
@@ -15,6 +17,8 @@ pub struct Workload {
     pub ordered: bool,
     pub first_ordinal: u32,
     pub claim_templates: Vec<(Str, ClaimSpec)>,
+    /// From its status: the `controller-revision-hash` of the pods that have its template.
+    pub update_revision: Option<Str>,
 }
 
 impl Workload {
@@ -24,12 +28,14 @@ impl Workload {
             meta,
             kind,
             replicas: 1,
+            states_replicas: true,
             selector,
             template,
             rollout: Rollout { strategy: Strategy::OnDelete, min_ready_seconds: 0, paused: false },
             ordered: true,
             first_ordinal: 0,
             claim_templates: Vec::new(),
+            update_revision: None,
         }
     }
 }
@@ -89,6 +95,16 @@ impl WorkloadKind {
         }
     }
 
+    /// It has the `scale` subresource.
+    pub fn is_scalable(self) -> bool {
+        !matches!(self, Self::CronJob | Self::DaemonSet | Self::Job)
+    }
+
+    /// A new template replaces its pods.
+    pub fn has_rollouts(self) -> bool {
+        matches!(self, Self::DaemonSet | Self::Deployment | Self::StatefulSet)
+    }
+
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.as_str() == name)
     }
@@ -99,6 +115,8 @@ pub struct PodTemplate {
     pub labels: Labels,
     pub spec: Shared<PodSpec>,
     pub node_name: Option<Str>,
+    /// Of the whole template, with all that the model leaves out.
+    pub digest: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use plimsoll_manifest::{Diagnostic, Input};
 use plimsoll_model::{Key, PersistentVolumeClaim, Pod, Str};
 use plimsoll_scheduler::{Decision, Failure, NodeReport, Preemption, Scheduler};
 
-use crate::subject::Subject;
+use crate::subject::{Subject, Trial};
 use crate::{Fix, Progress, Settings, fixes};
 
 /// What to explain. `kind` is spelt as the API spells it.
@@ -84,11 +84,16 @@ impl Answer {
     }
 }
 
+fn first_trial(input: &Input, settings: &Settings, target: &Target) -> Result<(Subject, Trial), Box<Diagnostic>> {
+    let (subject, pod_name) = Subject::find(input, settings, target)?;
+    let mut trial = subject.try_on(input, settings, pod_name.as_ref())?;
+    trial.answer.n_stuck = trial.n_stuck;
+    Ok((subject, trial))
+}
+
 /// [`explain`] without the search for fixes, which is most of its cost.
 pub fn explain_without_fixes(input: &Input, settings: &Settings, target: &Target) -> Result<Answer, Box<Diagnostic>> {
-    let (subject, pod_name) = Subject::find(input, settings, target)?;
-    let trial = subject.try_on(input, settings, pod_name.as_ref())?;
-    Ok(Answer { n_stuck: trial.n_stuck, ..trial.answer })
+    Ok(first_trial(input, settings, target)?.1.answer)
 }
 
 /// For a pod of the input: against the cluster as the input has it. For a workload: its first pod that the plan
@@ -99,9 +104,8 @@ pub fn explain(
     target: &Target,
     progress: Progress<'_>,
 ) -> Result<Answer, Box<Diagnostic>> {
-    let (subject, pod_name) = Subject::find(input, settings, target)?;
-    let trial = subject.try_on(input, settings, pod_name.as_ref())?;
+    let (subject, trial) = first_trial(input, settings, target)?;
     let stuck = trial.n_stuck > 0 && matches!(trial.answer.outcome, Outcome::Pending(_));
-    let fixes = if stuck { fixes::search(input, settings, subject, &trial, progress) } else { Vec::new() };
-    Ok(Answer { fixes, n_stuck: trial.n_stuck, ..trial.answer })
+    let fixes = if stuck { fixes::for_pod(input, settings, subject, &trial, progress) } else { Vec::new() };
+    Ok(Answer { fixes, ..trial.answer })
 }

@@ -3,11 +3,14 @@
 //! This crate does no IO and reads no clock.
 
 mod autoscaler;
+mod capacity;
+mod check;
+mod controller;
+mod eviction;
 mod explain;
 mod fixes;
 mod forecast;
 mod plan;
-mod rollout;
 pub mod simulate;
 mod subject;
 mod template;
@@ -20,10 +23,16 @@ use plimsoll_model::{Figures, Str};
 use plimsoll_scheduler::Profiles;
 
 pub use autoscaler::{find_autoscaler, situation};
+pub use capacity::Capacity;
+pub use check::{Finding, Problem, Report, Severity};
+pub use eviction::{Denial, DrainOptions};
 pub use explain::{Answer, Eviction, Outcome, Target, explain, explain_without_fixes};
 pub use fixes::{Edit, Fix};
 pub use forecast::{figures, forecast};
-pub use plan::{NodeLoad, Plan, PlannedPod, Preempted, Refusal, Settled, WorkloadId, WorkloadPlan, settle};
+pub use plan::{
+    Disruption, Move, NodeLoad, Obstacle, Plan, PlannedPod, Preempted, Refusal, Rollout, RolloutEnd, Settled, WhatIf,
+    WorkloadId, WorkloadPlan, settle,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {

@@ -24,6 +24,8 @@ pub(crate) struct Trial {
     /// All other pods that do not.
     pub(crate) n_others_stuck: usize,
     pub(crate) n_preempted: usize,
+    /// The subject has old pods yet to be replaced.
+    pub(crate) is_rolling: bool,
 }
 
 impl Subject {
@@ -68,7 +70,7 @@ impl Subject {
         settings: &Settings,
         pod_name: Option<&Str>,
     ) -> Result<Trial, Box<Diagnostic>> {
-        let mut world = World::new(input, settings)?;
+        let mut world = if self.is_workload { World::new(input, settings) } else { World::as_given(input, settings) }?;
         let mut trial = match &input.objects[self.position] {
             Object::Pod(pod) if !self.is_workload => self.try_pod(&mut world, pod)?,
             _ => self.try_workload(&mut world, input, settings, pod_name)?,
@@ -78,11 +80,11 @@ impl Subject {
     }
 
     fn try_pod(self, world: &mut World<'_>, pod: &Arc<Pod>) -> Result<Trial, Box<Diagnostic>> {
-        let n_refusals = world.refusals.len();
+        let n_refusals = world.refusals().count();
         world.create_at(self.position);
         let answer = match (
             world.pods.iter().rposition(|it| it.position as usize == self.position),
-            world.refusals[n_refusals..].last(),
+            world.refusals().skip(n_refusals).last(),
         ) {
             (Some(index), _) => as_it_stands(world, index),
             (None, Some(refusal)) => Answer::bare(pod.clone(), Outcome::Refused(refusal.message.clone())),
@@ -95,7 +97,14 @@ impl Subject {
             }
         };
         let n_stuck = usize::from(!matches!(answer.outcome, Outcome::Fits(_)));
-        Ok(Trial { answer, editable: vec![self.position], n_stuck, n_others_stuck: 0, n_preempted: 0 })
+        Ok(Trial {
+            answer,
+            editable: vec![self.position],
+            n_stuck,
+            n_others_stuck: 0,
+            n_preempted: 0,
+            is_rolling: false,
+        })
     }
 
     fn try_workload(
@@ -109,31 +118,27 @@ impl Subject {
         world.create_all()?;
         let first_new = world.pods.iter().position(|it| it.workload == workload && matches!(it.state, State::Queued));
         world.watched = first_new.map(|index| (index, None));
-        world.run(&mut |_, _| {});
+        world.finish(&mut |_, _| {});
 
-        let own = || {
-            (0..world.pods.len())
-                .filter(|i| world.pods[*i].workload == workload && !matches!(world.pods[*i].state, State::Gone))
-        };
+        let own = || (0..world.pods.len()).filter(|i| world.pods[*i].workload == workload && !world.pods[*i].is_gone());
         let is_pending = |i: &usize| matches!(world.pods[*i].state, State::Pending(_));
         let id = workload.map(|i| world.workloads[i].id.clone());
-        let refusals = || world.refusals.iter().filter(|refusal| Some(&refusal.subject) == id.as_ref());
+        let all_refusals = Vec::from_iter(world.refusals());
+        let refusals = || all_refusals.iter().filter(|refusal| Some(&refusal.subject) == id.as_ref());
         let n_stuck = own().filter(is_pending).count()
             + refusals().map(|refusal| refusal.n_pods).sum::<usize>()
             + workload.map_or(0, |i| world.workloads[i].n_waiting());
         let n_all_stuck = (0..world.pods.len()).filter(is_pending).count()
-            + world.refusals.iter().map(|refusal| refusal.n_pods).sum::<usize>()
+            + all_refusals.iter().map(|refusal| refusal.n_pods).sum::<usize>()
             + world.workloads.iter().map(|controller| controller.n_waiting()).sum::<usize>();
         let chosen = match pod_name {
             Some(name) => own().find(|i| world.pods[*i].pod.meta.name == *name),
-            None => {
-                own().find(is_pending).or(first_new).or_else(|| own().next().filter(|_| refusals().next().is_none()))
-            }
+            None => own()
+                .find(is_pending)
+                .or(own().find(|i| !world.pods[*i].is_given))
+                .or_else(|| own().next().filter(|_| refusals().next().is_none())),
         };
-        let unbound = own()
-            .map(|i| &world.pods[i])
-            .filter(|it| !matches!(it.state, State::Bound(_)))
-            .map(|it| it.position as usize);
+        let unbound = own().map(|i| &world.pods[i]).filter(|it| !it.is_given).map(|it| it.position as usize);
         let mut editable: Vec<_> = unbound.chain(workload.and_then(|i| world.workloads[i].position)).collect();
         editable.sort_unstable();
         editable.dedup();
@@ -148,7 +153,7 @@ impl Subject {
                 it.n_pods, it.subject, it.message
             ))
         });
-        let is_waiting_or_bound = |index: usize| matches!(world.pods[index].state, State::Pending(_) | State::Bound(_));
+        let is_waiting_or_bound = |index: usize| is_pending(&index) || world.pods[index].is_given;
         let mut answer = match (chosen, refusal) {
             (Some(index), _) if is_waiting_or_bound(index) => as_it_stands(world, index),
             (Some(index), _) => at_its_decision(world, index, input, settings)?,
@@ -169,6 +174,7 @@ impl Subject {
             n_stuck,
             n_others_stuck: n_all_stuck - n_stuck,
             n_preempted: world.preempted.len(),
+            is_rolling: workload.is_some_and(|i| world.workloads[i].controller.n_to_replace() > 0),
         })
     }
 }
@@ -197,13 +203,13 @@ pub(crate) fn pick<T>(input: &Input, target: &Target, mut found: Vec<(Str, T)>) 
 fn as_it_stands(world: &mut World<'_>, index: usize) -> Answer {
     let mut pod = world.pods[index].pod.clone();
     let bound_to = pod.node_name.clone().filter(|_| pod.meta.stored || pod.status.phase.is_some());
-    if let State::Bound(id) = world.pods[index].state {
+    if let Some(id) = world.pods[index].id.filter(|_| world.pods[index].is_given) {
         world.scheduler.remove_pod(id);
     }
     if bound_to.is_some() {
         Arc::make_mut(&mut pod).node_name = None;
     }
-    Answer { bound_to, ..Answer::new(&mut world.scheduler, &pod) }
+    Answer { bound_to, ..world.explain(&pod) }
 }
 
 /// Explains a placed pod against the world as it was. The plan is played again if another pod was being watched.

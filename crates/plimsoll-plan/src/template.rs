@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use plimsoll_model::*;
 
-pub(crate) const REVISION_LABEL: &str = "controller-revision-hash";
+use crate::controller::Slot;
+
+const REVISION_LABEL: &str = "controller-revision-hash";
 
 /// The template's revision. `salt` tells apart templates that differ in what the model leaves out.
 pub(crate) fn revision_of(template: &PodTemplate, salt: &str) -> Str {
@@ -48,8 +50,22 @@ pub(crate) fn nth_name(pod: &Meta, kind: &Str, n: u64) -> Str {
     format_str!("{}-{}", &owner[..owner.floor_char_boundary(247)], name_suffix(seed, 5))
 }
 
-/// A StatefulSet's pod, and the claims that it needs.
-pub(crate) fn stateful<'a>(workload: &'a Workload, prototype: &Pod, ordinal: u32) -> (Pod, Vec<(Meta, &'a ClaimSpec)>) {
+/// The label that says which revision a pod was made from.
+pub(crate) fn revision_label(kind: WorkloadKind, pod: &Pod) -> Option<&Str> {
+    let key = if kind == WorkloadKind::Deployment { POD_TEMPLATE_HASH_LABEL } else { REVISION_LABEL };
+    pod.meta.labels.get(key).filter(|_| kind.has_rollouts())
+}
+
+/// A new pod, and the claims that it needs.
+pub(crate) fn pod<'a>(workload: &'a Workload, prototype: &Pod, slot: &Slot) -> (Pod, Vec<(Meta, &'a ClaimSpec)>) {
+    match slot {
+        Slot::Any => (prototype.clone(), Vec::new()),
+        Slot::Ordinal(ordinal) => stateful(workload, prototype, *ordinal),
+        Slot::Node(node) => (daemon(prototype, node), Vec::new()),
+    }
+}
+
+fn stateful<'a>(workload: &'a Workload, prototype: &Pod, ordinal: u32) -> (Pod, Vec<(Meta, &'a ClaimSpec)>) {
     let (mut pod, name) = (prototype.clone(), format_str!("{}-{ordinal}", workload.meta.name));
     let identity = [
         ("statefulset.kubernetes.io/pod-name", name.clone()),
@@ -69,14 +85,17 @@ pub(crate) fn ordinal_of(name: &str) -> Option<u32> {
     name.rsplit_once('-')?.1.parse().ok()
 }
 
-/// The nodes that should have a DaemonSet's pod.
-pub(crate) fn daemon_nodes(prototype: &Pod, scheduler: &plimsoll_scheduler::Scheduler) -> Vec<Str> {
+/// The nodes that should have a DaemonSet's pod, each with its place in their order.
+pub(crate) fn daemon_nodes(
+    prototype: &Pod,
+    scheduler: &plimsoll_scheduler::Scheduler,
+) -> foldhash::HashMap<Str, usize> {
     let nodes = scheduler.eligible_nodes(&prototype.spec.with(tolerate_as_daemon));
-    let names = nodes.into_iter().map(|node| scheduler.node_name(node).clone());
-    names.filter(|node| prototype.node_name.as_ref().is_none_or(|only| only == node)).collect()
+    let names = nodes.into_iter().map(|node| (scheduler.node_name(node).clone(), node.index()));
+    names.filter(|(node, _)| prototype.node_name.as_ref().is_none_or(|only| only == node)).collect()
 }
 
-pub(crate) fn daemon(prototype: &Pod, node: &Str) -> Pod {
+fn daemon(prototype: &Pod, node: &Str) -> Pod {
     let spec = prototype.spec.with(|spec| {
         tolerate_as_daemon(spec);
         spec.node_affinity.required = Some(vec![NodeSelectorTerm::of_name(node)]);
@@ -100,13 +119,13 @@ fn tolerate_as_daemon(spec: &mut PodSpec) {
 }
 
 /// An unbound pod like one that has gone from `node`.
-pub(crate) fn replacement(kind: WorkloadKind, gone: &Pod, node: &Str) -> Pod {
-    let name = if kind == WorkloadKind::StatefulSet { gone.meta.name.clone() } else { Str::default() };
-    let meta = Meta { name, uid: Str::default(), stored: false, ..gone.meta.clone() };
+pub(crate) fn replacement(kind: Option<WorkloadKind>, gone: &Pod, node: Option<&Str>) -> Pod {
+    let name = if kind == Some(WorkloadKind::StatefulSet) { gone.meta.name.clone() } else { Str::default() };
+    let meta = Meta { name, uid: Str::default(), stored: false, terminating: false, ..gone.meta.clone() };
     let spec = gone.spec.with(|spec| {
         // Admission has had its say on these, and would not find their classes in a dump of pods alone.
-        spec.runtime_class_name = None;
-        if kind == WorkloadKind::DaemonSet {
+        spec.runtime_class_name.take_if(|_| gone.meta.stored || !gone.spec.overhead.is_empty());
+        if let Some(node) = node.filter(|_| kind == Some(WorkloadKind::DaemonSet)) {
             spec.node_affinity.required = Some(vec![NodeSelectorTerm::of_name(node)]);
         }
     });

@@ -107,7 +107,7 @@ fn a_dump_counts_each_pod_once_and_a_finished_pod_not_at_all() {
         running("c", "node-1", "Failed"),
     ];
     let plan = plan("1", &dump);
-    assert_eq!((counts(&plan), plan.n_bound, plan.nodes[0].usage[1].requested), ((1, 0), 2, 2000));
+    assert_eq!((counts(&plan), plan.bound.len(), plan.nodes[0].usage[1].requested), ((1, 0), 2, 2000));
     assert!(plan.pods[0].pod.meta.name.starts_with("web-abc-") && says(&plan, "nodes that are not in the input: gone"));
 }
 
@@ -120,11 +120,12 @@ fn a_later_manifest_scales_a_running_workload_or_replaces_its_pods() {
             running("b", "node-1", "Running"),
         ];
         let plan = plan("1", &[&dump[..], &[workload("Deployment", "web", settings, &cpu(amount))]].concat());
-        (counts(&plan), plan.n_bound)
+        (counts(&plan), plan.bound.len())
     };
     assert_eq!(over_dump("replicas: 3", "1"), ((1, 0), 2));
     assert_eq!(over_dump("replicas: 1", "1"), ((0, 0), 1));
-    assert_eq!(over_dump("replicas: 2", "2"), ((2, 0), 0));
+    assert_eq!(over_dump("replicas: 2", "500m"), ((2, 0), 0));
+    assert_eq!(over_dump("replicas: 2", "2"), ((1, 1), 1), "the second new pod has no room beside the last old one");
 }
 
 #[test]
@@ -219,7 +220,7 @@ fn applying_the_same_manifest_again_leaves_a_stuck_rollout_stuck() {
     let web = |name| workload("Deployment", name, "replicas: 1", &cpu("1"));
     let surge = running("b", "''", "Pending");
     let plan = plan("1:cpu=1", &[web("web, uid: u"), running("a", "node-1", "Running"), surge, web("web")]);
-    assert_eq!((counts(&plan), plan.n_bound), ((0, 1), 1));
+    assert_eq!((counts(&plan), plan.bound.len()), ((0, 1), 1));
 }
 
 #[test]

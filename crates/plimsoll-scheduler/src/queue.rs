@@ -146,7 +146,8 @@ impl<T: Ord> Queue<T> {
         self.woken.drain(..).map(|(_, Reverse(ticket))| ticket).collect()
     }
 
-    pub(crate) fn len(&self) -> usize {
+    #[allow(clippy::len_without_is_empty, reason = "parked pods count, so only `pop` can say that none is left")]
+    pub fn len(&self) -> usize {
         self.len
     }
 

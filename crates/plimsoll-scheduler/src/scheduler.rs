@@ -5,10 +5,10 @@ use plimsoll_model::{CsiNode, Figures, Node, Object, PODS, Pod, PodSpec, Str, Vo
 
 use crate::attempt::Attempt;
 use crate::class::Classes;
-use crate::plugins::{load_aware, volume_binding};
+use crate::plugins::{load_aware, pod_topology_spread, volume_binding};
 use crate::score_cache::ScoreCache;
 use crate::state::{Cluster, FIXED, NodeRule, Resource};
-use crate::{ClaimBinding, Explanation, Failure, NodeId, NodeReport, PodId, Profiles, Rejections, Storage};
+use crate::{ClaimBinding, Explanation, Failure, NodeId, NodeReport, PodId, Profiles, Rejections, Skew, Storage};
 use crate::{explanation, preemption};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -184,6 +184,13 @@ impl Scheduler {
         }
     }
 
+    /// Those of the pod's required spread constraints that do not hold now.
+    pub fn skews(&mut self, pod: &Pod) -> Vec<Skew> {
+        let Ok(profile) = self.profile_for(pod) else { return Vec::new() };
+        let class = self.classes.of(pod, profile, &self.profiles, &mut self.cluster);
+        pod_topology_spread::skews(&class.spread, &self.cluster)
+    }
+
     /// What must happen to the pod's claims that wait for their first consumer, if it runs on `node`.
     pub fn claim_bindings(&self, pod: &Pod, node: NodeId) -> Vec<ClaimBinding> {
         if pod.spec.volumes.is_empty() { Vec::new() } else { volume_binding::bindings(pod, &self.cluster, node) }
@@ -213,6 +220,10 @@ impl Scheduler {
 
     pub fn pod(&self, id: PodId) -> &Arc<Pod> {
         &self.cluster.placed(id).pod
+    }
+
+    pub fn pods_on(&self, node: &str) -> &[PodId] {
+        self.cluster.nodes.slot_of(node).map_or(&[], |node| self.cluster.pods_on(node))
     }
 
     pub fn storage(&self) -> &Storage {

@@ -117,6 +117,7 @@ const METADATA: Keep = fields!(
     "annotations": Keep::Annotations(&[
         "controller.kubernetes.io/pod-deletion-cost",
         "kubernetes.io/config.mirror",
+        plimsoll_model::IGNORE_ANNOTATION,
         "pv.kubernetes.io/bind-completed",
         "storageclass.beta.kubernetes.io/is-default-class",
         "storageclass.kubernetes.io/is-default-class",

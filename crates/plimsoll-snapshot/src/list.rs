@@ -1,6 +1,8 @@
 //! All the objects of one kind, as lines of the snapshot.
 
 use plimsoll_client::{Client, Error, Event, Watch};
+use plimsoll_manifest::{DIGEST_FIELD, template_digest};
+use plimsoll_model::WorkloadKind;
 use serde::Deserialize;
 
 use crate::kinds::Kind;
@@ -28,7 +30,10 @@ impl Line {
         kind.keep.copy(object, &mut kept)?;
         let Self { metadata, .. } = serde_json::from_str(&kept)?;
         // The items of a list come without their type.
-        let text = format!(r#"{{"apiVersion":"{}","kind":"{}",{}"#, kind.api_version, kind.name, &kept[1..]);
+        let mut text = format!(r#"{{"apiVersion":"{}","kind":"{}","#, kind.api_version, kind.name);
+        let digest = WorkloadKind::from_name(kind.name).and_then(|_| template_digest(object));
+        text.extend(digest.map(|digest| format!(r#""{DIGEST_FIELD}":{digest},"#)));
+        text.push_str(&kept[1..]);
         Ok(Self { metadata, text: text.into() })
     }
 }

@@ -3,12 +3,11 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, ValueHint};
 pub(crate) use plimsoll_manifest::kind_and_name;
 use plimsoll_manifest::{NodeGroup, NodeSize};
-use plimsoll_model::Str;
+use plimsoll_model::{NodeChoice, Str};
 
 use crate::snapshot::{SnapshotArgs, SourceArgs};
 
-const EXIT_STATUS: &str =
-    "Exit status: 0 if all is well, 1 if a pod cannot run or an autoscaler cannot scale, 2 on bad input.";
+const EXIT_STATUS: &str = "Exit status: 0 if all is well, 1 if a pod cannot run, a change sticks or an autoscaler cannot scale, 2 on bad input.";
 
 /// Decides where Kubernetes pods run, as kube-scheduler does, and says why.
 #[derive(Parser)]
@@ -20,12 +19,13 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Show where every pod would land, and which would stay Pending
+    /// Show where every pod would land, which would stay Pending, and how a rollout or a drain would end
     #[command(after_help = format!("Examples:
   plimsoll plan -f examples/three-nodes
   helm template ./chart | plimsoll plan -f - --add-nodes 3:cpu=4,memory=16Gi
   kubectl get nodes,pods -A -o json | plimsoll plan -f - -f app.yaml
   plimsoll plan --live -f app.yaml
+  plimsoll plan --live --drain pool=old --add-nodes 3:cpu=8,memory=32Gi
 
 {EXIT_STATUS}"))]
     Plan(PlanArgs),
@@ -38,6 +38,19 @@ pub(crate) enum Command {
 
 {EXIT_STATUS}"))]
     Explain(ExplainArgs),
+    /// Try every next rollout, drain and zone loss, and report what would go wrong, with a fix
+    #[command(after_help = "Examples:
+  plimsoll check --live
+  plimsoll check -f cluster.json -f app.yaml --only rollout,drain
+
+Exit status: 0 with no finding, 1 with one, 2 on bad input.")]
+    Check(crate::check::CheckArgs),
+    /// Show how many more replicas of a workload fit
+    #[command(after_help = "Examples:
+  plimsoll capacity deployment/web --live
+
+Exit status: 0 if there is room, 1 if not, 2 on bad input.")]
+    Capacity(crate::capacity::CapacityArgs),
     /// Play days of load and rollouts in seconds, to compare schedulers and autoscalers
     #[command(after_help = "Examples:
   plimsoll simulate -f examples/simulate --compare
@@ -69,6 +82,18 @@ Exit status: 0 if every pod runs at the end, 1 if one is Pending or refused then
 pub(crate) struct PlanArgs {
     #[command(flatten)]
     pub(crate) input: InputArgs,
+    /// Evict the pods of these nodes, as `kubectl drain --ignore-daemonsets` does
+    #[arg(long, value_name = "NODE|LABEL=VALUE")]
+    pub(crate) drain: Vec<NodeChoice>,
+    /// Let a drain delete pods that have no controller
+    #[arg(long, requires = "drain")]
+    pub(crate) force: bool,
+    /// Let a drain evict pods that have emptyDir volumes
+    #[arg(long, requires = "drain")]
+    pub(crate) delete_emptydir_data: bool,
+    /// Take these nodes away at once, such as topology.kubernetes.io/zone=a
+    #[arg(long, value_name = "NODE|LABEL=VALUE")]
+    pub(crate) fail: Vec<NodeChoice>,
     /// Output format
     #[arg(short, long, value_enum, default_value_t)]
     pub(crate) output: Format,

@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 
 use plimsoll_manifest::{Diagnostic, Input, Options, some_of};
 use plimsoll_model::{AutoscalerKind, Str};
-use plimsoll_plan::{Outcome, Settings, Target};
+use plimsoll_plan::{DrainOptions, Outcome, Settings, Settled, Target, WhatIf};
 use plimsoll_scheduler::{Plugin, Profiles};
 use plimsoll_snapshot::Snapshot;
 
@@ -18,11 +18,10 @@ pub(crate) fn plan(args: &PlanArgs) -> Result<bool, Stop> {
     let (input, mut settings, _) = load(&args.input)?;
     let deciding = progress::now();
     add_forecast(&input, &mut settings);
-    let mut meter = Meter::new("placing pods");
-    let settled =
-        ManuallyDrop::new(plimsoll_plan::settle(&input, &settings, &mut |done, total| meter.update(done, total))?);
+    let mut settled = settle(&input, &settings)?;
+    let options = DrainOptions { force: args.force, delete_emptydir_data: args.delete_emptydir_data };
+    settled.disrupt(&WhatIf { fail: args.fail.clone(), drain: args.drain.clone(), options })?;
     let timing = render::json::Timing { read: deciding - reading, decision: progress::now() - deciding };
-    drop(meter);
     let plan = ManuallyDrop::new(settled.plan());
     render::diagnostics(&plan.diagnostics);
     print(|out| match args.output {
@@ -36,8 +35,7 @@ pub(crate) fn explain(args: &ExplainArgs) -> Result<bool, Stop> {
     if let Some(kind) = AutoscalerKind::from_name(&args.target.0) {
         return crate::autoscaler::explain(args, kind);
     }
-    let (input, mut settings, namespace) = load(&args.input)?;
-    add_forecast(&input, &mut settings);
+    let (input, settings, namespace) = load_with_usage(&args.input)?;
     let (kind, name) = args.target.clone();
     let (target, mut meter) = (Target { kind, name, namespace }, Meter::new("trying fixes"));
     let answer = plimsoll_plan::explain(&input, &settings, &target, &mut |done, total| meter.update(done, total))?;
@@ -48,6 +46,17 @@ pub(crate) fn explain(args: &ExplainArgs) -> Result<bool, Stop> {
         format => render::explain::write(out, &answer, format == Format::Wide),
     })?;
     Ok(answer.n_stuck == 0 && matches!(answer.outcome, Outcome::Fits(_)))
+}
+
+pub(crate) fn settle<'a>(input: &'a Input, settings: &'a Settings) -> Result<ManuallyDrop<Settled<'a>>, Stop> {
+    let mut meter = Meter::new("placing pods");
+    Ok(ManuallyDrop::new(plimsoll_plan::settle(input, settings, &mut |done, total| meter.update(done, total))?))
+}
+
+pub(crate) fn load_with_usage(args: &InputArgs) -> Result<Loaded, Stop> {
+    let (input, mut settings, namespace) = load(args)?;
+    add_forecast(&input, &mut settings);
+    Ok((input, settings, namespace))
 }
 
 fn add_forecast(input: &Input, settings: &mut Settings) {

@@ -2,6 +2,8 @@
 
 mod args;
 mod autoscaler;
+mod capacity;
+mod check;
 mod commands;
 #[cfg(unix)]
 mod lab;
@@ -54,6 +56,8 @@ fn main() -> ExitCode {
     let all_is_well = match Cli::parse().command {
         Command::Plan(args) => commands::plan(&args),
         Command::Explain(args) => commands::explain(&args),
+        Command::Check(args) => check::run(&args),
+        Command::Capacity(args) => capacity::run(&args),
         Command::Simulate(args) => simulate::run(&args),
         Command::Run(args) => run::run(&args).map(|()| true),
         Command::Snapshot(args) => snapshot::run(&args).map(|()| true),

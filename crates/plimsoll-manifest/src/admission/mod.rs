@@ -12,8 +12,7 @@ use plimsoll_model::*;
 
 use quota::Quotas;
 
-const SYSTEM_PRIORITIES: [(&str, i32); 2] =
-    [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
+const SYSTEM_PRIORITIES: [(&str, i32); 2] = [("system-cluster-critical", 2_000_000_000), NODE_CRITICAL];
 
 /// A spec after defaulting and mutation, with the reason if it is then invalid.
 #[derive(Clone)]
@@ -27,7 +26,8 @@ pub struct Admission {
     priority_classes: HashMap<Str, Arc<PriorityClass>>,
     default_priority: Option<Arc<PriorityClass>>,
     runtime_classes: HashMap<Str, Arc<RuntimeClass>>,
-    limit_ranges: HashMap<Str, Vec<LimitRangeItem>>,
+    /// By namespace, with the name of the object that each comes from.
+    limit_ranges: HashMap<Str, (Vec<Str>, Vec<LimitRangeItem>)>,
     quotas: Quotas,
     /// Replicas get the same answer. Labels are in the key only for a spec that refers to them.
     known: HashMap<(Str, Option<Labels>, Shared<PodSpec>, bool), Admitted>,
@@ -45,10 +45,7 @@ impl Admission {
                 Object::RuntimeClass(class) => {
                     _ = admission.runtime_classes.insert(class.meta.name.clone(), class.clone())
                 }
-                Object::LimitRange(range) => {
-                    let items = admission.limit_ranges.entry(range.meta.namespace.clone()).or_default();
-                    items.extend(range.limits.iter().map(limit_range::with_defaults));
-                }
+                Object::LimitRange(range) => admission.set_limit_range(range),
                 Object::ResourceQuota(quota) => admission.quotas.add(quota),
                 // A dump of pods shows what their classes mean, even without the classes.
                 Object::Pod(pod) if pod.meta.stored => {
@@ -64,6 +61,32 @@ impl Admission {
         let defaults = admission.priority_classes.values().filter(|class| class.global_default);
         admission.default_priority = defaults.min_by_key(|class| (class.value, class.meta.name.clone())).cloned();
         admission
+    }
+
+    pub fn set_limit_range(&mut self, range: &LimitRange) {
+        let (names, items) = self.limit_ranges.entry(range.meta.namespace.clone()).or_default();
+        let others = names.drain(..).zip(items.drain(..)).filter(|(name, _)| *name != range.meta.name);
+        let own = range.limits.iter().map(|item| (range.meta.name.clone(), limit_range::with_defaults(item)));
+        (*names, *items) = others.chain(own).unzip();
+        self.known.clear();
+    }
+
+    fn limits(&self, namespace: &Str) -> &[LimitRangeItem] {
+        self.limit_ranges.get(namespace).map_or(&[], |(_, items)| items)
+    }
+
+    /// Changes a quota that is there, which keeps what is used of it. Returns it as it was.
+    pub fn set_quota(&mut self, quota: Arc<ResourceQuota>) -> Option<Arc<ResourceQuota>> {
+        self.quotas.replace(quota)
+    }
+
+    /// The quotas of a namespace that leave no room for so many more of these pods, with the limits that would.
+    pub fn quotas_for(
+        &self,
+        namespace: &Str,
+        pods: &[(Shared<PodSpec>, usize)],
+    ) -> Vec<(Arc<ResourceQuota>, ResourceList)> {
+        self.quotas.lacking(namespace, pods)
     }
 
     /// The priority classes that pods named and the input lacks. Each was taken as priority 0.
@@ -96,7 +119,7 @@ impl Admission {
     }
 
     fn admit_new(&self, meta: &Meta, spec: &mut PodSpec) -> Result<(), String> {
-        let limits = self.limit_ranges.get(&meta.namespace).map_or(&[][..], Vec::as_slice);
+        let limits = self.limits(&meta.namespace);
         limit_range::fill(limits, spec);
         defaults::merge_label_keys(spec, &meta.labels);
         self.apply_runtime_class(spec)?;
@@ -144,8 +167,8 @@ impl Admission {
         self.quotas.record(&pod.meta.namespace, quota::Subject::Pod(&pod.spec), gone);
     }
 
-    pub fn record_claim(&mut self, claim: &PersistentVolumeClaim) {
-        self.quotas.record(&claim.meta.namespace, quota::Subject::Claim(&claim.spec), false);
+    pub fn record_claim(&mut self, claim: &PersistentVolumeClaim, gone: bool) {
+        self.quotas.record(&claim.meta.namespace, quota::Subject::Claim(&claim.spec), gone);
     }
 
     /// To be called once all that exists is recorded: a dumped quota's own count stands where it is the larger,
@@ -161,7 +184,7 @@ impl Admission {
 
     /// Checks a new claim against the limit ranges, and counts it against the quotas.
     pub fn charge_claim(&mut self, claim: &PersistentVolumeClaim) -> Result<(), String> {
-        limit_range::check_claim(self.limit_ranges.get(&claim.meta.namespace).map_or(&[], Vec::as_slice), &claim.spec)?;
+        limit_range::check_claim(self.limits(&claim.meta.namespace), &claim.spec)?;
         self.quotas.charge(&claim.meta.namespace, quota::Subject::Claim(&claim.spec))
     }
 }

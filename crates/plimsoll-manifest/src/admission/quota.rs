@@ -20,6 +20,33 @@ impl Quotas {
         self.0.entry(quota.meta.namespace.clone()).or_default().push((quota.clone(), ResourceList::default()));
     }
 
+    pub(super) fn replace(&mut self, quota: Arc<ResourceQuota>) -> Option<Arc<ResourceQuota>> {
+        let (old, _) =
+            self.0.get_mut(&quota.meta.namespace)?.iter_mut().find(|(it, _)| it.meta.name == quota.meta.name)?;
+        Some(std::mem::replace(old, quota))
+    }
+
+    pub(super) fn lacking(
+        &self,
+        namespace: &Str,
+        pods: &[(Shared<PodSpec>, usize)],
+    ) -> Vec<(Arc<ResourceQuota>, ResourceList)> {
+        let lacking = self.0.get(namespace).into_iter().flatten().filter_map(|(quota, used)| {
+            let mut more = ResourceList::default();
+            for (spec, count) in pods.iter().filter(|(spec, _)| Subject::Pod(spec).is_in_scope(quota)) {
+                let times = |name, one| quantity_of(name, amount_of(name, one).saturating_mul(*count as i64));
+                more.add(
+                    &Subject::Pod(spec).usage().iter().map(|(name, one)| (name.clone(), times(name, one))).collect(),
+                );
+            }
+            let needed = more.iter().map(|(name, more)| (name.clone(), used.get(name).unwrap_or_default() + more));
+            let needed: ResourceList =
+                needed.filter(|(name, it)| quota.hard.get(name).is_some_and(|hard| *it > hard)).collect();
+            (!needed.is_empty()).then(|| (quota.clone(), needed))
+        });
+        lacking.collect()
+    }
+
     pub(super) fn trust_status(&mut self) {
         self.0.values_mut().flatten().for_each(|(quota, used)| used.raise_to(&quota.used));
     }

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
-use plimsoll_model::{Labels, Meta, Owner, Str};
+use plimsoll_model::{Check, Checks, IGNORE_ANNOTATION, Labels, Meta, Owner, Str};
 
-use super::read::is_placeholder;
+use super::read::{brief, is_placeholder};
 use super::{Decoder, fields, memoised};
 use crate::syntax::{Kind, Value};
 
@@ -33,12 +33,26 @@ impl Decoder<'_> {
                 .map(|owner| Arc::new(Owner { kind: owner.get("kind").name(), name: owner.get("name").name() })),
             terminating: !metadata.get("deletionTimestamp").is_null(),
             stored: !object.tree.strict.get(),
+            ignored: ignored(annotation(object, IGNORE_ANNOTATION)),
         })
     }
 
     pub(super) fn labels(&mut self, value: Value<'_>) -> Labels {
         memoised(self.text, value, (&mut self.labels_by_text, &self.reading.labels), |value| value.labels())
     }
+}
+
+fn ignored(annotation: Value<'_>) -> Checks {
+    let names = annotation.text().split(',').map(str::trim).filter(|name| !name.is_empty());
+    let checks = |name: &str| {
+        let named = Vec::from_iter(Check::ALL.into_iter().filter(|check| name == "all" || name == check.as_str()));
+        if named.is_empty() {
+            let help = format!("write `all`, or some of {}", Check::ALL.map(Check::as_str).join(", "));
+            annotation.warn(format!("`{}` is not a check, so it silences nothing", brief(name)), help);
+        }
+        named
+    };
+    names.flat_map(checks).collect()
 }
 
 /// A name that the API server would refuse changes no placement, so it is only a warning.

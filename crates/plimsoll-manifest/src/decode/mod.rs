@@ -5,6 +5,7 @@ mod autoscaler;
 mod catalog;
 mod config;
 mod crane;
+mod digest;
 mod fields;
 mod meta;
 mod node;
@@ -26,6 +27,7 @@ use plimsoll_model::{
     AutoscalerKind, Checkpoint, DynamicPolicy, Key, Labels, Object, PodSpec, SchedulerConfiguration, Shared, Str,
 };
 
+pub use digest::{DIGEST_FIELD, template_digest};
 pub(crate) use fields::Fields;
 pub(crate) use node::taints;
 pub use read::go_duration;

@@ -1,14 +1,20 @@
 use plimsoll_model::{
-    CPU, Container, DEFAULT_SCHEDULER, EPHEMERAL_STORAGE, MEMORY, Meta, Phase, Pod, PodSpec, PodStatus, Port, Protocol,
-    Readiness, Resize, ResourceList, Resources, Shared, is_scalar,
+    CPU, Container, DEFAULT_SCHEDULER, EPHEMERAL_STORAGE, MEMORY, Meta, Owner, Phase, Pod, PodSpec, PodStatus, Port,
+    Protocol, Readiness, Resize, ResourceList, Resources, Shared, is_scalar,
 };
 
+use super::meta::annotation;
 use super::{Decoder, affinity, closest, fields, memoised, node, policy, storage};
 use crate::admission::defaults;
 use crate::syntax::Value;
 
 impl Decoder<'_> {
-    pub(super) fn pod(&mut self, object: Value<'_>, meta: Meta) -> Pod {
+    pub(super) fn pod(&mut self, object: Value<'_>, mut meta: Meta) -> Pod {
+        // Older kubelets give a mirror pod no owner.
+        if meta.controller.is_none() && !annotation(object, "kubernetes.io/config.mirror").is_null() {
+            let name = object.peek("spec").peek("nodeName").text().into();
+            meta.controller = Some(Owner { kind: "Node".into(), name }.into());
+        }
         let value = object.only(&fields::OBJECT).require("spec");
         let spec = self.pod_spec(value, !meta.stored);
         let status = object.get("status").present().map(|it| status(it, &spec)).unwrap_or_default();
@@ -53,6 +59,7 @@ fn spec(value: Value<'_>) -> PodSpec {
         topology_spread_constraints: affinity::spread_constraints(value.get("topologySpreadConstraints")),
         tolerations: node::tolerations(value.get("tolerations")),
         volumes: value.get("volumes").list().filter_map(storage::pod_volume).collect(),
+        has_empty_dir: value.get("volumes").items().any(storage::is_empty_dir),
         host_network: value.get("hostNetwork").flag(),
         os: value.get("os").get("name").optional_name(),
         scheduler_name: value.get("schedulerName").optional_name().filter(|name| name != DEFAULT_SCHEDULER),

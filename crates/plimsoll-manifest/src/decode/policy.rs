@@ -91,6 +91,10 @@ pub(super) fn budget(object: Value<'_>, meta: Meta) -> PodDisruptionBudget {
         selector: affinity::selector(spec.get("selector")),
         min_available: amount("minAvailable"),
         max_unavailable: amount("maxUnavailable"),
+        evicts_unhealthy: spec
+            .get("unhealthyPodEvictionPolicy")
+            .choice(&[("AlwaysAllow", true), ("IfHealthyBudget", false)])
+            == Some(true),
         disruptions_allowed: status.get("disruptionsAllowed").int(i32::MIN..=i32::MAX),
         disrupted_pods: status.get("disruptedPods").map().map(|(name, _)| name.name()).collect(),
     }

@@ -9,7 +9,7 @@ use crate::syntax::Value;
 const SPEC: Fields = Fields::new(&["duration", "warmup", "startupDelay", "load", "events"]);
 const VERBS: [&str; 6] = ["restart", "scale", "apply", "delete", "drain", "fail"];
 const EVENT: Fields =
-    Fields::new(&["at", "restart", "scale", "apply", "delete", "drain", "fail", "replicas", "namespace"]);
+    Fields::new(&["at", "restart", "scale", "apply", "delete", "drain", "fail", "replicas", "namespace", "force"]);
 
 pub(super) fn scenario(object: Value<'_>, namespace: &Str) -> Scenario {
     let spec = object.only(&fields::OBJECT).get("spec").only(&SPEC);
@@ -43,7 +43,7 @@ pub(super) fn scenario(object: Value<'_>, namespace: &Str) -> Scenario {
 fn event(value: Value<'_>, namespace: &Str) -> Option<ScenarioEvent> {
     let mut verbs = VERBS.into_iter().filter(|verb| !value.get(verb).is_null());
     let (Some(verb), None, false) = (verbs.next(), verbs.next(), value.get("at").is_null()) else {
-        let help = "write it as {at: 90m, restart: deployment/web}, with one of restart, scale, apply and delete";
+        let help = "write it as {at: 90m, restart: deployment/web}, with restart, scale, apply, delete, drain or fail";
         value.fail("an event needs a time and one change", help);
         return None;
     };
@@ -70,8 +70,8 @@ fn event(value: Value<'_>, namespace: &Str) -> Option<ScenarioEvent> {
         "delete" => target(&[]).map(|(kind, key)| Change::Delete(kind, key))?,
         "apply" => Change::Apply(subject.name().as_str().into()),
         _ => {
-            subject.fail(format!("`{verb}` events are not supported yet"), "use restart, scale, apply or delete");
-            return None;
+            let nodes = subject.str().parse().map_err(|help| subject.fail("this names no node", help)).ok()?;
+            if verb == "drain" { Change::Drain(nodes, value.get("force").flag()) } else { Change::Fail(nodes) }
         }
     };
     Some(ScenarioEvent { at: seconds(value.get("at"))?, change })

@@ -21,6 +21,11 @@ pub(super) fn pod_volume(value: Value<'_>) -> Option<Volume> {
     disk(value).map(|disk| Volume::Disk(Box::new(disk)))
 }
 
+/// `emptyDir:` with no value is the default source, and so one too.
+pub(super) fn is_empty_dir(volume: Value<'_>) -> bool {
+    !volume.peek("emptyDir").is_absent()
+}
+
 fn disk(source: Value<'_>) -> Option<Disk> {
     source.pairs().find_map(|(key, value)| {
         let (kind, id) = match key.text() {

@@ -3,7 +3,7 @@
 use plimsoll_model::{IntOrPercent, Meta, PodTemplate, Rollout, Selector, Service, Strategy, Workload, WorkloadKind};
 
 use super::policy::int_or_percent;
-use super::{Decoder, affinity, fields, storage};
+use super::{Decoder, affinity, digest, fields, storage};
 use crate::Severity;
 use crate::limits::MAX_PODS;
 use crate::syntax::Value;
@@ -22,6 +22,7 @@ impl Decoder<'_> {
             labels,
             spec: self.pod_spec(pod_spec, true),
             node_name: pod_spec.get("nodeName").optional_name(),
+            digest: digest::of(object, template),
         };
         let mut workload = Workload::new(kind, meta, template);
 
@@ -55,11 +56,13 @@ impl Decoder<'_> {
             }
             _ => workload.replicas = spec.get("replicas").int(0..=MAX_PODS).unwrap_or(1),
         }
+        workload.states_replicas = !spec.get("replicas").is_null();
         workload.rollout = rollout(kind, spec).unwrap_or(workload.rollout);
         if kind == WorkloadKind::StatefulSet {
             let claim = |it: Value<'_>| (it.get("metadata").require("name").name(), storage::claim_spec(it));
             workload.ordered =
                 spec.get("podManagementPolicy").choice(&[("OrderedReady", true), ("Parallel", false)]).unwrap_or(true);
+            workload.update_revision = object.get("status").get("updateRevision").optional_name();
             workload.first_ordinal = spec.get("ordinals").get("start").int(0..=i32::MAX as u32).unwrap_or(0);
             workload.claim_templates = spec.get("volumeClaimTemplates").list_of_at_most(100).map(claim).collect();
         }

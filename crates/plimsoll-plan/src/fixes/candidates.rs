@@ -10,12 +10,11 @@ use plimsoll_scheduler::{Cause, Failure, Plugin, Reason, Verdict};
 
 use super::Edit;
 use super::edit::step;
-use crate::Outcome;
-use crate::subject::Trial;
+use crate::{Answer, Outcome};
 
 /// Of each kind of guess, such as which taint to tolerate.
 const MOST_OF_A_KIND: usize = 3;
-const MOST_NEW_NODES: usize = 5000;
+pub(crate) const MOST_NEW_NODES: usize = 5000;
 
 struct Rejected<'a> {
     node: &'a Node,
@@ -24,8 +23,9 @@ struct Rejected<'a> {
     causes: &'a [Cause],
 }
 
-pub(super) fn of(trial: &Trial, input: &Input) -> Vec<Edit> {
-    let (pod, Outcome::Pending(failure)) = (&trial.answer.pod, &trial.answer.outcome) else { return Vec::new() };
+/// `n_pods` are Pending, and may each need a node.
+pub(crate) fn of(answer: &Answer, n_pods: usize, input: &Input) -> Vec<Edit> {
+    let (pod, Outcome::Pending(failure)) = (&answer.pod, &answer.outcome) else { return Vec::new() };
     match &**failure {
         Failure::Gated(_) => return vec![Edit::DropSchedulingGates],
         Failure::UnknownScheduler(_) => return vec![Edit::UseDefaultScheduler],
@@ -38,15 +38,14 @@ pub(super) fn of(trial: &Trial, input: &Input) -> Vec<Edit> {
         .iter()
         .filter_map(|it| if let Object::Node(node) = it { Some((&node.meta.name, &**node)) } else { None })
         .collect();
-    let rejected = trial.answer.nodes.iter().filter_map(|report| match &report.verdict {
+    let rejected = answer.nodes.iter().filter_map(|report| match &report.verdict {
         Verdict::Rejected { plugin, reasons, causes } => {
             Some(Rejected { node: nodes.get(&report.name)?, plugin: *plugin, reasons, causes })
         }
         _ => None,
     });
     let rejected: Vec<_> = rejected.collect();
-    // Other Pending pods may take the new nodes first.
-    let count = (trial.n_stuck + trial.n_others_stuck).min(MOST_NEW_NODES);
+    let count = n_pods.min(MOST_NEW_NODES);
     let mut edits = new_nodes(&rejected, count, &daemons_requests(input));
     edits.extend(lower_requests(&rejected, pod, input));
     edits.extend(node_changes(&rejected, count));

@@ -4,6 +4,9 @@ use foldhash::HashSet;
 use plimsoll_manifest::Input;
 use plimsoll_model::*;
 
+use crate::WorkloadId;
+use crate::eviction::cordoned;
+
 /// One change to the pod (or its workload's template) or to the cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Edit {
@@ -41,17 +44,67 @@ pub enum Edit {
         at_least: ResourceList,
     },
     CreateClaims(Vec<Key>),
+    /// Sets `maxSurge: 0` and `maxUnavailable: 1`, so that an old pod makes room for each new one.
+    NoSurge,
+    /// With the limits that change.
+    RaiseQuota(Arc<ResourceQuota>, ResourceList),
+    /// Gives the disruption budget `maxUnavailable: 1`.
+    AllowDisruption(Key),
+    /// Gives it `unhealthyPodEvictionPolicy: AlwaysAllow`.
+    EvictUnhealthy(Key),
+    DeleteBudget(Key),
+    AddReplica,
+    /// The pods that are not ready become so.
+    MendPods,
+    /// Bare pods get a controller.
+    GiveController,
+    /// The volumes can be reached from every node.
+    ShareVolumes,
+    /// Adds a spread over zones with a `maxSkew` of 1.
+    SpreadOverZones {
+        hard: bool,
+    },
+    /// Sets `priorityClassName: system-node-critical`.
+    RaisePriority,
+    /// For each autoscaled workload.
+    MaxReplicas(Vec<(WorkloadId, u32)>),
 }
 
 impl Edit {
     /// The same idea with other particulars, of which one is enough to show.
-    pub(super) fn is_variant_of(&self, other: &Self) -> bool {
+    pub(crate) fn is_variant_of(&self, other: &Self) -> bool {
         matches!(
             (self, other),
             (Self::AddNodes { .. }, Self::AddNodes { .. })
                 | (Self::Label { .. }, Self::Label { .. })
                 | (Self::LowerRequest { .. }, Self::LowerRequest { .. })
+                | (Self::RaiseQuota(..), Self::RaiseQuota(..))
+                | (Self::SpreadOverZones { .. }, Self::SpreadOverZones { .. })
+                | (Self::AllowDisruption(_) | Self::DeleteBudget(_), Self::DeleteBudget(_))
         )
+    }
+
+    pub(crate) fn changes_template(&self) -> bool {
+        use Edit::*;
+        self.unpins()
+            || matches!(
+                self,
+                Tolerate(_) | LowerRequest { .. } | PreferNodeAffinity | PreferPodAffinity | PreferPodAntiAffinity
+            )
+            || matches!(
+                self,
+                SpreadAnyway(_)
+                    | SpreadHonorsTaints
+                    | DropHostPorts
+                    | DropSchedulingGates
+                    | UseDefaultScheduler
+                    | RaisePriority
+            )
+    }
+
+    /// Whether pods lose their `nodeName`.
+    pub(crate) fn unpins(&self) -> bool {
+        matches!(self, Self::DropNodeName | Self::SpreadOverZones { .. })
     }
 
     /// Whether making `other` as well would add nothing.
@@ -102,28 +155,24 @@ impl Edit {
     /// would until a rollout had got past the Pending one.
     pub(super) fn apply(&self, input: &mut Input, editable: &[usize]) {
         match self {
-            Self::Label { nodes, labels } => {
-                change_nodes(input, nodes, |node| node.meta.labels = node.meta.labels.with(labels.pairs()))
+            Self::Label { nodes, .. } | Self::Uncordon(nodes) => {
+                let names: HashSet<_> = nodes.iter().collect();
+                for object in &mut input.objects {
+                    if let Object::Node(node) = object
+                        && names.contains(&node.meta.name)
+                    {
+                        *node = Arc::new(self.change_node(node));
+                    }
+                }
             }
-            Self::Uncordon(nodes) => change_nodes(input, nodes, |node| {
-                node.unschedulable = false;
-                node.taints.retain(|taint| taint.key != UNSCHEDULABLE_TAINT);
-            }),
-            Self::AddNodes { count, like, labels, at_least } => {
-                let models =
-                    input.objects.iter().filter_map(|it| if let Object::Node(node) = it { Some(node) } else { None });
-                let models: Vec<_> = like
-                    .iter()
-                    .filter_map(|name| models.clone().find(|node| node.meta.name == *name))
-                    .cloned()
-                    .collect();
-                input.objects.extend(models.iter().cycle().take(*count).enumerate().map(|(i, model)| {
-                    let (mut node, name) = (Node::clone(model), format_str!("(new node {i} like {})", like[0]));
-                    node.meta.labels = node.meta.labels.with(labels.pairs()).with([(HOSTNAME_LABEL, name.clone())]);
-                    (node.meta.name, node.images) = (name, Vec::new());
-                    node.allocatable.raise_to(at_least);
-                    Object::Node(Arc::new(node))
-                }));
+            Self::AddNodes { .. } => {
+                let model = |name: &Str| {
+                    input.objects.iter().find_map(|it| {
+                        if let Object::Node(it) = it { (it.meta.name == *name).then(|| it.clone()) } else { None }
+                    })
+                };
+                let nodes = Vec::from_iter(clones(self, &model).map(|(_, node)| node));
+                input.objects.extend(nodes);
             }
             Self::CreateClaims(keys) => input.objects.extend(keys.iter().map(|key| {
                 let spec = ClaimSpec {
@@ -135,31 +184,51 @@ impl Edit {
                 Object::PersistentVolumeClaim(Arc::new(PersistentVolumeClaim { meta, spec, ..Default::default() }))
             })),
             _ => {
-                let change = |spec: &mut Shared<PodSpec>, node_name: &mut Option<Str>| {
-                    *spec = spec.with(|spec| self.change_spec(spec));
-                    node_name.take_if(|_| *self == Self::DropNodeName);
-                };
-                let change_template = |workload: &mut Arc<Workload>| {
-                    let template = &mut Arc::make_mut(workload).template;
-                    change(&mut template.spec, &mut template.node_name);
-                };
                 for position in editable {
-                    match &mut input.objects[*position] {
-                        Object::Pod(pod) => {
-                            let pod = Arc::make_mut(pod);
-                            change(&mut pod.spec, &mut pod.node_name);
-                        }
-                        Object::Workload(workload) => change_template(workload),
-                        _ => {}
-                    }
-                    // So that the edit does not count as the change that replaces every pod.
-                    input.replaced.get_mut(position).into_iter().for_each(change_template);
+                    // Earlier versions too, so that the edit does not count as a change of its own.
+                    let earlier = input.updates.iter_mut().filter_map(|update| update.replaced.get_mut(position));
+                    earlier.chain([&mut input.objects[*position]]).for_each(|object| self.change_object(object));
                 }
             }
         }
     }
 
-    fn change_spec(&self, spec: &mut PodSpec) {
+    fn change_object(&self, object: &mut Object) {
+        let (spec, node_name, selector) = match object {
+            Object::Pod(pod) => {
+                let Pod { spec, node_name, meta, .. } = Arc::make_mut(pod);
+                (spec, node_name, Selector::from(&meta.labels))
+            }
+            Object::Workload(workload) => {
+                let workload = Arc::make_mut(workload);
+                self.change_strategy(workload);
+                (&mut workload.template.spec, &mut workload.template.node_name, workload.selector.clone())
+            }
+            _ => return,
+        };
+        *spec = spec.with(|spec| self.change_spec(spec, &selector));
+        node_name.take_if(|_| self.unpins());
+    }
+
+    pub(crate) fn change_strategy(&self, workload: &mut Workload) {
+        if *self == Self::NoSurge && matches!(workload.kind, WorkloadKind::Deployment | WorkloadKind::DaemonSet) {
+            let [max_surge, max_unavailable] = [0, 1].map(IntOrPercent::Int);
+            workload.rollout.strategy = Strategy::RollingUpdate { max_surge, max_unavailable, partition: 0 };
+        }
+    }
+
+    pub(crate) fn change_node(&self, node: &Node) -> Node {
+        match self {
+            Self::Label { labels, .. } => Node {
+                meta: Meta { labels: node.meta.labels.with(labels.pairs()), ..node.meta.clone() },
+                ..node.clone()
+            },
+            _ => cordoned(node, false),
+        }
+    }
+
+    /// `own` selects the workload's pods.
+    pub(crate) fn change_spec(&self, spec: &mut PodSpec, own: &Selector) {
         let prefer = |affinity: &mut PodAffinity| {
             affinity.preferred.extend(affinity.required.drain(..).map(|term| Weighted { weight: 100, term }))
         };
@@ -194,6 +263,17 @@ impl Edit {
                     .flat_map(|container| &mut container.ports)
                     .for_each(|port| port.host_port = 0);
             }
+            Self::SpreadOverZones { hard } => {
+                let spread = TopologySpreadConstraint::new(ZONE_LABEL, 1, *hard);
+                spec.topology_spread_constraints.retain(|it| it.topology_key != ZONE_LABEL);
+                spec.topology_spread_constraints
+                    .push(TopologySpreadConstraint { label_selector: Some(own.clone()), ..spread });
+            }
+            Self::RaisePriority => {
+                let (name, value) = NODE_CRITICAL;
+                (spec.priority_class_name, spec.priority, spec.never_preempts) =
+                    (Some(name.into()), Some(value), false);
+            }
             Self::DropSchedulingGates => spec.scheduling_gates.clear(),
             Self::UseDefaultScheduler => spec.scheduler_name = None,
             _ => {}
@@ -206,13 +286,20 @@ pub(super) fn step(resource: &str) -> i64 {
     if is_bytes(resource) { 1 << 20 } else { 1 }
 }
 
-fn change_nodes(input: &mut Input, names: &[Str], change: impl Fn(&mut Node)) {
-    let names: HashSet<_> = names.iter().collect();
-    for object in &mut input.objects {
-        if let Object::Node(node) = object
-            && names.contains(&node.meta.name)
-        {
-            change(Arc::make_mut(node));
-        }
-    }
+/// The nodes that an [`Edit::AddNodes`] adds, each with the name of its model.
+pub(crate) fn clones(
+    edit: &Edit,
+    model: &dyn Fn(&Str) -> Option<Arc<Node>>,
+) -> impl Iterator<Item = (Str, Object)> + use<> {
+    let Edit::AddNodes { count, like, labels, at_least } = edit else { return Vec::new().into_iter() };
+    let models = Vec::from_iter(like.iter().filter_map(model));
+    let nodes = models.iter().cycle().take(*count).enumerate().map(|(i, model)| {
+        let name = format_str!("(new node {i} like {})", like[0]);
+        let mut node = Node { images: Vec::new(), ..cordoned(model, false) };
+        node.meta.labels = node.meta.labels.with(labels.pairs()).with([(HOSTNAME_LABEL, name.clone())]);
+        node.meta.name = name;
+        node.allocatable.raise_to(at_least);
+        (model.meta.name.clone(), Object::Node(Arc::new(node)))
+    });
+    Vec::from_iter(nodes).into_iter()
 }

@@ -152,7 +152,7 @@ impl Autoscalers {
         for scaler in self.all.iter_mut().filter(|it| now.steady.as_secs() % PERIOD == it.phase()) {
             let Scaler { autoscaler, group: i, history, samples, .. } = scaler;
             let group = &cluster.groups[*i];
-            if group.spec.is_none() {
+            if group.controller.is_none() {
                 cluster.remarks.lacks_target(&group.id);
                 continue;
             }

@@ -1,6 +1,6 @@
 //! The cluster in virtual time. It plays the API server and the kubelets, and carries out what the scheduler decides.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,8 +11,10 @@ use plimsoll_scheduler::{Action, Dispatcher, Scheduler};
 
 use super::group::{Group, Usage};
 use super::monitor::Monitor;
+use super::nodes::Drain;
 use super::remarks::Remarks;
 use super::{MAX_STEPS, Policy, STEPS_PER_POD, Stay};
+use crate::eviction::Budgets;
 use crate::world::{Claims, Family, Start, Store, VolumeController, World, exists};
 use crate::{Settings, WorkloadId};
 
@@ -26,6 +28,10 @@ pub(super) struct Cluster<'a> {
     pub(super) control: Control,
     pub(super) admission: Admission,
     pub(super) volumes: VolumeController,
+    pub(super) budgets: Budgets,
+    pub(super) drains: Vec<Drain>,
+    /// The workloads of each update in the input that has yet to be applied.
+    pub(super) updates: VecDeque<Vec<Object>>,
     /// The names of the profiles.
     pub(super) served: Vec<Str>,
     /// For every pod, in place of the one that it names.
@@ -76,6 +82,7 @@ pub(super) struct Machine {
     pub(super) allocatable: Usage,
     /// As of [`Cluster::measure_nodes`]. It can be more than the node has.
     pub(super) usage: Usage,
+    pub(super) has_failed: bool,
 }
 
 impl<'a> Cluster<'a> {
@@ -85,24 +92,27 @@ impl<'a> Cluster<'a> {
         policy: &Policy,
         settings: &Settings,
     ) -> Result<Self, Box<Diagnostic>> {
-        let Start { scheduler, admission, volumes, families, refusals, diagnostics } =
-            World::new(input, settings)?.into_start()?;
+        let Start { scheduler, admission, volumes, families, updates, refusals, diagnostics } =
+            World::as_given(input, settings)?.into_start()?;
         let patience = input.config.as_ref().map(|(config, _)| config.patience).unwrap_or_default();
         let served = Vec::from_iter(settings.profiles.names().cloned());
         let dispatcher = Dispatcher::new(scheduler, served.clone(), patience);
         let nodes = Vec::from_iter(input.objects.iter().filter_map(|object| {
             let Object::Node(node) = object else { return None };
             let allocatable = [CPU, MEMORY].map(|name| node.allocatable.amount(name).max(1) as f64);
-            Some(Machine { node: node.clone(), allocatable, usage: [0.0; 2] })
+            Some(Machine { node: node.clone(), allocatable, usage: [0.0; 2], has_failed: false })
         }));
         let mut rows = HashMap::<_, Vec<_>>::default();
         script.trace.rows.iter().for_each(|row| rows.entry(&row.workload).or_default().push(row));
-        let last_start = families.iter().flat_map(|it| &it.pods).filter_map(|pod| pod.status.start_time).max();
+        let last_start = families.iter().flat_map(|it| &it.pods).filter_map(|(pod, _)| pod.status.start_time).max();
         let mut cluster = Self {
             script,
             control: Control { dispatcher, now: Duration::ZERO },
             admission,
             volumes,
+            budgets: Budgets::new(&input.objects),
+            drains: Vec::new(),
+            updates: updates.into(),
             served,
             scheduler: policy.scheduler.clone(),
             epoch: settings.now.or(last_start.map(|time| (time / DAY + 1) * DAY)).unwrap_or(EPOCH).max(DAY),
@@ -134,25 +144,26 @@ impl<'a> Cluster<'a> {
 
     fn adopt(&mut self, families: Vec<Family>) {
         let mut unbound = Vec::new();
-        for Family { id, workload, pods } in families {
+        for Family { id, spec, pods } in families {
             let i = self.group(&id);
-            if let Some((workload, prototype)) = workload {
-                self.start_controller(i, workload, Some(prototype));
+            if let Some(spec) = spec {
+                self.start_controller(i, spec);
             }
-            let (bound, rest): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| pod.node_name.is_some());
-            for pod in bound {
+            let (bound, rest): (Vec<_>, Vec<_>) = pods.into_iter().partition(|(pod, _)| pod.node_name.is_some());
+            for (pod, revision) in bound {
                 if pod.meta.terminating {
                     self.admission.record_pod(&pod, true);
                 } else {
                     let is_ready = exists(&pod) && !pod.status.is_unready() && pod.status.phase != Some(Phase::Pending);
-                    self.add(i, Pod::clone(&pod), 0, is_ready);
+                    self.add(i, Pod::clone(&pod), revision, is_ready);
                 }
             }
             unbound.push(rest);
         }
+        self.budgets.trust_status(&|i| self.groups[i].scale());
         // Pods arrive in the order of the input, whether it holds them or their controller makes them.
         for (i, pods) in unbound.into_iter().enumerate() {
-            pods.into_iter().for_each(|pod| _ = self.submit(i, Pod::clone(&pod), 0));
+            pods.into_iter().for_each(|(pod, revision)| _ = self.submit(i, Pod::clone(&pod), revision));
             self.reconcile(i);
         }
     }
@@ -193,7 +204,7 @@ impl<'a> Cluster<'a> {
         if self.script.trace.times.get(self.column + 1) == Some(&now) {
             self.column += 1;
             self.groups.iter_mut().filter(|it| !it.rows.is_empty()).for_each(|it| it.share_load(self.column, now));
-            self.n_steps += self.n_looks();
+            self.n_steps += self.n_looks() + self.groups.len() as u64;
             self.is_usage_stale = true;
         }
     }
@@ -222,7 +233,7 @@ impl<'a> Cluster<'a> {
         }
         let error = Diagnostic::error(format!("the Scenario takes more than the limit of {MAX_STEPS} steps"));
         let help = format!(
-            "shorten it, or take fewer pods or events: each pod and node is a step a minute, and a new pod is {STEPS_PER_POD}"
+            "shorten it, or take fewer pods or events: each pod and node is a step for each minute and column, and a new pod is {STEPS_PER_POD}"
         );
         Err(Box::new(error.help(help).at(self.script.origin.clone())))
     }
@@ -244,6 +255,7 @@ impl<'a> Cluster<'a> {
             }
             if self.n_unbound > 0 {
                 monitor.brief(self);
+                self.budgets.take_changed(&|i| self.groups[i].scale()).iter().for_each(|it| self.control.apply(it));
                 while let Some(action) = self.control.dispatcher.poll_action(self.control.now) {
                     if let Action::Bind { node, .. } = &action {
                         monitor.handle_bind(node, self.unix_now());
@@ -251,7 +263,7 @@ impl<'a> Cluster<'a> {
                     self.carry_out(action);
                 }
             }
-            if self.due.is_empty() {
+            if self.due.is_empty() && !self.advance_drains() {
                 return self.check_steps(0);
             }
         }

@@ -1,94 +1,86 @@
-//! Runs the workload controllers' steps, and keeps each workload's revisions.
+//! Carries out the steps of the workload controllers.
 
-use plimsoll_model::{Pod, Str, Workload, WorkloadKind};
+use std::sync::Arc;
+
+use plimsoll_model::Workload;
 
 use super::cluster::Cluster;
-use super::group::{Revision, Spec};
-use crate::rollout::{self, Replica, Slot};
+use crate::controller::{Controller, Replica, Slot, Spec};
 use crate::template;
 use crate::world::Store;
 
 impl Cluster<'_> {
-    /// The pods that the group has count as made from this template.
-    pub(super) fn start_controller(&mut self, i: usize, workload: Workload, prototype: Option<Pod>) {
-        let prototype = prototype.unwrap_or_else(|| self.prototype(&workload, 0));
-        let latest = Revision { number: 0, template: workload.template.clone(), prototype };
-        let nodes = self.daemon_nodes(&workload, &latest.prototype);
-        self.groups[i].spec = Some(Spec { workload, stable: latest.clone(), latest, nodes });
+    pub(super) fn start_controller(&mut self, i: usize, spec: Spec) {
+        self.groups[i].controller = Some(Controller::new(spec));
+        self.review_daemon(i);
     }
 
-    /// Starts a rollout if the template has changed, or if this is a restart. Returns whether it did.
-    pub(super) fn revise(&mut self, i: usize, is_restart: bool) -> bool {
-        let Some(mut spec) = self.groups[i].spec.take() else { return false };
-        let (workload, latest) = (&spec.workload, &spec.latest);
-        let is_new = !workload.rollout.paused && (is_restart || workload.template != latest.template);
-        if is_new {
-            let number = latest.number + 1;
-            let prototype = self.prototype(workload, number);
-            spec.nodes = self.daemon_nodes(workload, &prototype);
-            spec.latest = Revision { number, template: workload.template.clone(), prototype };
-        }
-        self.groups[i].spec = Some(spec);
+    /// Returns what `change` does, or `None` if the group has no controller.
+    pub(super) fn change_spec<T>(&mut self, i: usize, change: impl FnOnce(&mut Spec) -> T) -> Option<T> {
+        let controller = self.groups[i].controller.as_mut()?;
+        let mut spec = controller.spec().clone();
+        let result = change(&mut spec);
+        controller.set_spec(spec);
         self.due.insert(i);
-        is_new
+        Some(result)
     }
 
-    fn prototype(&mut self, workload: &Workload, number: u32) -> Pod {
-        let revision = template::revision_of(&workload.template, &number.to_string());
-        let (prototype, replica_set) = template::prototype(workload, revision);
-        replica_set.inspect(|it| self.control.apply(it));
-        prototype
+    /// Gives a workload a new version, or restarts it.
+    pub(super) fn revise(&mut self, i: usize, workload: Arc<Workload>, is_restart: bool) {
+        self.change_spec(i, |spec| spec.apply(workload, is_restart)).flatten().inspect(|it| self.control.apply(it));
+        self.review_daemon(i);
     }
 
-    fn daemon_nodes(&self, workload: &Workload, prototype: &Pod) -> Vec<Str> {
-        let is_daemon = workload.kind == WorkloadKind::DaemonSet && !workload.meta.terminating;
-        if is_daemon { template::daemon_nodes(prototype, self.control.scheduler()) } else { Vec::new() }
+    pub(super) fn review_daemon(&mut self, i: usize) {
+        let Some(controller) = &mut self.groups[i].controller else { return };
+        for (node, rank) in controller.changed_nodes(self.control.scheduler()) {
+            controller.want(&node, rank);
+            self.due.insert(i);
+        }
+        self.n_steps += controller.n_wanted() as u64;
     }
 
-    /// One pass. Whatever it changes makes the group due again.
+    /// One step. Whatever it changes makes the group due again.
     pub(super) fn reconcile(&mut self, i: usize) {
         let (now, group) = (self.now() as i64, &mut self.groups[i]);
-        let Some(mut spec) = group.spec.take() else { return };
-        let min_ready = i64::from(spec.workload.rollout.min_ready_seconds);
-        let replicas = Vec::from_iter(group.members.iter().map(|member| Replica {
-            pod: &member.pod,
-            is_updated: member.revision == spec.latest.number,
-            is_available: member.seat.is_some_and(|seat| seat.ready_at + min_ready <= now),
-        }));
-        let step = rollout::step(&spec.workload, &replicas, &spec.nodes);
-        let is_rolled_out = step.create.is_empty() && replicas.iter().all(|it| it.is_updated);
-        if is_rolled_out && spec.stable.number != spec.latest.number {
-            spec.stable = spec.latest.clone();
+        let Some(controller) = &mut group.controller else { return };
+        let Workload { kind, rollout, .. } = *controller.spec().workload;
+        let min_ready = i64::from(rollout.min_ready_seconds);
+        for member in &group.members {
+            let ready_since = member.seat.map(|seat| seat.ready_at).filter(|time| *time <= now);
+            let is_available = ready_since.is_some_and(|time| time + min_ready <= now);
+            let (id, revision, node) = (member.serial as usize, member.revision, &member.pod.node_name);
+            let is_known =
+                |it: &Replica| (&it.node, it.ready_since, it.is_available) == (node, ready_since, is_available);
+            if !controller.replicas().get(&id).is_some_and(is_known) {
+                let (slot, node) = (Slot::of(Some(kind), &member.pod), node.clone());
+                controller.set(id, Some(Replica { revision, slot, node, ready_since, is_available }));
+            }
         }
+        let step = controller.step();
         // Nothing else happens when a pod becomes available, so that needs a timer.
         let times = group.members.iter().filter_map(|member| Some(member.seat?.ready_at + min_ready));
         self.timers.extend(times.filter(|time| *time > now).min().map(|time| (time.unsigned_abs(), i)));
-        self.n_steps += (replicas.len() + spec.nodes.len()) as u64 + u64::from(spec.workload.replicas);
-        let n_created =
-            step.create.iter().take_while(|slot| self.check_steps(0).is_ok() && self.create(i, &spec, slot)).count();
-        self.groups[i].spec = Some(spec);
-        self.groups[i].n_refused = step.create.len() - n_created;
-        if n_created < step.create.len() {
-            self.refused.insert(i);
-        }
-        self.delete(i, step.delete);
+        self.n_steps += (group.members.len() + controller.n_wanted()) as u64;
+        let place = |id: &usize| group.members.binary_search_by_key(&(*id as u64), |member| member.serial).ok();
+        let places = Vec::from_iter(step.delete.iter().filter_map(place));
+        let is_created =
+            |(revision, slot): &&(u32, Slot)| self.check_steps(0).is_ok() && self.create(i, *revision, slot);
+        let n_refused = step.create.len() - step.create.iter().take_while(is_created).count();
+        self.groups[i].n_refused = n_refused;
+        self.refused.extend((n_refused > 0).then_some(i));
+        self.due.extend(step.is_resized.then_some(i));
+        self.delete(i, places);
     }
 
-    fn create(&mut self, i: usize, spec: &Spec, slot: &Slot) -> bool {
-        let revision =
-            if matches!(slot, Slot::Ordinal { is_updated: false, .. }) { &spec.stable } else { &spec.latest };
-        let pod = match slot {
-            Slot::Any => revision.prototype.clone(),
-            Slot::Node(node) => template::daemon(&revision.prototype, node),
-            Slot::Ordinal { ordinal, .. } => {
-                let (pod, claims) = template::stateful(&spec.workload, &revision.prototype, *ordinal);
-                if let Err(message) = claims.into_iter().try_for_each(|(meta, spec)| self.claims().ensure(meta, spec)) {
-                    self.remarks.refused(&self.groups[i].id, &message);
-                    return false;
-                }
-                pod
-            }
-        };
-        self.submit(i, pod, revision.number)
+    fn create(&mut self, i: usize, revision: u32, slot: &Slot) -> bool {
+        let Some(spec) = self.groups[i].controller.as_ref().map(Controller::spec) else { return false };
+        let workload = spec.workload.clone();
+        let (pod, claims) = template::pod(&workload, &spec.revisions[&revision].prototype, slot);
+        if let Err(message) = claims.into_iter().try_for_each(|(meta, spec)| self.claims().ensure(meta, spec)) {
+            self.remarks.refused(&self.groups[i].id, &message);
+            return false;
+        }
+        self.submit(i, pod, revision)
     }
 }

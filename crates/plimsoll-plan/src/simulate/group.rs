@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use plimsoll_manifest::{TraceMetric, TraceRow};
-use plimsoll_model::{CPU, MEMORY, Pod, PodTemplate, Str, Workload};
+use plimsoll_model::{CPU, MEMORY, Pod, WorkloadKind};
 
 use crate::WorkloadId;
+use crate::controller::Controller;
+use crate::eviction::Budgets;
 
 /// Millicores, and bytes.
 pub(super) type Usage = [f64; 2];
@@ -17,8 +19,7 @@ pub(super) struct Group<'a> {
     pub(super) id: WorkloadId,
     /// As the load file names it.
     pub(super) series: Arc<str>,
-    /// `None` unless it has a controller.
-    pub(super) spec: Option<Spec>,
+    pub(super) controller: Option<Controller>,
     /// In the order of their serial numbers.
     pub(super) members: Vec<Member>,
     pub(super) rows: Vec<&'a TraceRow>,
@@ -31,26 +32,12 @@ pub(super) struct Group<'a> {
     pub(super) capacity: f64,
 }
 
-pub(super) struct Spec {
-    pub(super) workload: Workload,
-    pub(super) latest: Revision,
-    /// The last that was rolled out in full.
-    pub(super) stable: Revision,
-    /// Those that should have a DaemonSet's pod.
-    pub(super) nodes: Vec<Str>,
-}
-
-#[derive(Clone)]
-pub(super) struct Revision {
-    pub(super) number: u32,
-    pub(super) template: PodTemplate,
-    pub(super) prototype: Pod,
-}
-
 pub(super) struct Member {
     pub(super) serial: u64,
     pub(super) pod: Arc<Pod>,
     pub(super) revision: u32,
+    /// The disruption budgets that select it.
+    pub(super) budgets: Vec<usize>,
     pub(super) seat: Option<Seat>,
     pub(super) usage: Usage,
     requests: Usage,
@@ -71,7 +58,7 @@ pub(super) struct Seat {
 }
 
 impl Member {
-    pub(super) fn new(serial: u64, pod: Arc<Pod>, revision: u32) -> Self {
+    pub(super) fn new(serial: u64, pod: Arc<Pod>, revision: u32, budgets: Vec<usize>) -> Self {
         let (spec, requests, limits) = (&pod.spec, pod.spec.requests(), pod.spec.limits());
         let limit = |name| {
             let is_limited = spec.resources.limits.amount(name) > 0
@@ -80,11 +67,17 @@ impl Member {
             if is_limited { limits.amount(name) as f64 } else { f64::INFINITY }
         };
         let (requests, limits) = ([CPU, MEMORY].map(|name| requests.amount(name) as f64), [CPU, MEMORY].map(limit));
-        Self { serial, pod, revision, seat: None, usage: [0.0; 2], requests, limits, used: 0.0, counted: 0 }
+        Self { serial, pod, revision, budgets, seat: None, usage: [0.0; 2], requests, limits, used: 0.0, counted: 0 }
     }
 
     pub(super) fn is_ready(&self) -> bool {
         self.pod.status.is_ready()
+    }
+
+    /// Counts it in (`delta` 1) or out (-1) of its budgets.
+    pub(super) fn count(&self, group: usize, budgets: &mut Budgets, delta: i32) {
+        let owner = self.pod.meta.controller.as_ref().map(|_| group);
+        budgets.count(&self.budgets, owner, self.is_ready(), delta);
     }
 
     /// The counter that a kubelet would show.
@@ -96,7 +89,7 @@ impl Member {
 impl<'a> Group<'a> {
     pub(super) fn new(id: WorkloadId, rows: Vec<&'a TraceRow>) -> Self {
         let (series, members) = (id.key.to_string().into(), Vec::new());
-        Self { id, series, spec: None, members, rows, n_named: 0, n_refused: 0, demand: 0.0, capacity: 0.0 }
+        Self { id, series, controller: None, members, rows, n_named: 0, n_refused: 0, demand: 0.0, capacity: 0.0 }
     }
 
     pub(super) fn row(&self, metric: TraceMetric) -> Option<&'a TraceRow> {
@@ -104,7 +97,13 @@ impl<'a> Group<'a> {
     }
 
     pub(super) fn replicas(&self) -> u32 {
-        self.spec.as_ref().map_or(0, |spec| spec.workload.replicas)
+        self.controller.as_ref().map_or(0, |it| it.spec().replicas)
+    }
+
+    /// What its `scale` subresource says. An owner that the input lacks keeps as many pods as it has.
+    pub(super) fn scale(&self) -> Option<u32> {
+        let size = if self.controller.is_some() { self.replicas() } else { self.members.len() as u32 };
+        WorkloadKind::from_name(&self.id.kind).is_none_or(WorkloadKind::is_scalable).then_some(size)
     }
 
     /// Sets what each pod uses from `now` on. To be called when the column or the pods have changed.

@@ -9,6 +9,7 @@ mod controllers;
 mod events;
 mod group;
 mod monitor;
+mod nodes;
 mod outcome;
 mod pods;
 mod remarks;
@@ -68,6 +69,9 @@ pub fn simulate(
             cluster.play(index, &event.change, &mut autoscalers)?;
         }
         cluster.settle(&mut monitor)?;
+        while cluster.update(&mut autoscalers) {
+            cluster.settle(&mut monitor)?;
+        }
 
         let due = [cluster.next_due(), autoscalers.next_due(now), events.peek().map(|(_, event)| event.at)];
         let next = due.into_iter().flatten().fold(next_multiple(now, MINUTE).min(scenario.duration), u64::min);

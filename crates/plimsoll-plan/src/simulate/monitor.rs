@@ -33,7 +33,7 @@ impl Monitor {
         }
         if let Some(annotator) = &mut self.annotator {
             cluster.measure_nodes();
-            for machine in &cluster.nodes {
+            for machine in cluster.nodes.iter().filter(|it| !it.has_failed) {
                 annotator.observe(&machine.node, machine.usage.map(|it| it as f32), cluster.unix_now());
             }
         }
@@ -69,7 +69,7 @@ fn round(cluster: &Cluster<'_>) -> Round {
     }
     let now = cluster.unix_now();
     let mut round = Round::new(now);
-    for (machine, members) in cluster.nodes.iter().zip(on_node) {
+    for (machine, members) in cluster.nodes.iter().zip(on_node).filter(|(it, _)| !it.has_failed) {
         round.add_node(&machine.node.meta.name, Some((machine.usage.map(|it| it as f32), now)));
         members.into_iter().for_each(|member| round.add_pod(&member.pod, Some(member.usage.map(|it| it as f32))));
     }

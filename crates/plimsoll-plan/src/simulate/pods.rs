@@ -5,7 +5,7 @@ use std::sync::Arc;
 use plimsoll_model::{Key, Object, Phase, Pod, Readiness, Str, WorkloadKind, format_str};
 
 use super::cluster::Cluster;
-use super::group::{Member, Seat};
+use super::group::{Group, Member, Seat};
 use super::{STEPS_PER_POD, Stay};
 use crate::template;
 use crate::world::{Store, exists};
@@ -60,7 +60,9 @@ impl Cluster<'_> {
             (format_str!("{}", self.n_made), Some(Phase::Pending), None);
         self.pods.insert(pod.meta.key(), (group, self.n_made));
         let pod = Arc::new(pod);
-        self.groups[group].members.push(Member::new(self.n_made, pod.clone(), revision));
+        let member = Member::new(self.n_made, pod.clone(), revision, self.budgets.selecting(&pod.meta));
+        member.count(group, &mut self.budgets, 1);
+        self.groups[group].members.push(member);
         self.due.insert(group);
         match pod.node_name.clone() {
             Some(node) => self.seat(group, self.groups[group].members.len() - 1, node, is_ready),
@@ -76,11 +78,13 @@ impl Cluster<'_> {
         let (started, ready_at) = if is_ready { (LONG_AGO, LONG_AGO) } else { (now as i64, ready_at as i64) };
         let member = &mut group.members[place];
         member.seat = Some(Seat { node: self.node_places.get(&node).copied(), stay: self.stays.len(), ready_at });
+        member.count(i, &mut self.budgets, -1);
         let Pod { meta, node_name, status, .. } = Arc::make_mut(&mut member.pod);
         (*node_name, status.phase, status.nominated_node_name) = (Some(node.clone()), Some(Phase::Running), None);
         status.start_time = status.start_time.or(Some(self.epoch + started));
         status.readiness = Some(Readiness { status: Some(is_ready), since: self.epoch + started });
         self.stays.push(Stay { workload: group.series.clone(), pod: meta.name.clone(), node, bound: now, ended: None });
+        member.count(i, &mut self.budgets, 1);
         self.control.apply(&Object::Pod(member.pod.clone()));
         self.n_unbound -= 1;
         self.due.insert(i);
@@ -92,7 +96,9 @@ impl Cluster<'_> {
         for member in self.groups[group].members.iter_mut().filter(|member| !member.is_ready()) {
             if let Some(seat) = member.seat.filter(|seat| seat.ready_at <= now) {
                 let readiness = Readiness { status: Some(true), since: self.epoch + seat.ready_at };
+                member.count(group, &mut self.budgets, -1);
                 Arc::make_mut(&mut member.pod).status.readiness = Some(readiness);
+                member.count(group, &mut self.budgets, 1);
             }
         }
     }
@@ -105,7 +111,11 @@ impl Cluster<'_> {
         places.sort_unstable();
         let (now, mut all) = (self.now(), 0..);
         let is_chosen = |_: &mut Member| all.next().is_some_and(|place| places.binary_search(&place).is_ok());
-        for Member { pod, seat, .. } in self.groups[group].members.extract_if(.., is_chosen) {
+        let Group { members, controller, .. } = &mut self.groups[group];
+        for member in members.extract_if(.., is_chosen) {
+            member.count(group, &mut self.budgets, -1);
+            let Member { serial, pod, seat, .. } = member;
+            controller.iter_mut().for_each(|it| it.set(serial as usize, None));
             match seat {
                 Some(seat) => self.stays[seat.stay].ended = Some(now),
                 None => self.n_unbound -= 1,
@@ -124,9 +134,11 @@ impl Cluster<'_> {
         let pod = self.groups[i].members[place].pod.clone();
         self.delete(i, vec![place]);
         // Where the input lacks the owner, the pod itself shows what the next is like.
-        if let Some(kind) = WorkloadKind::from_name(&self.groups[i].id.kind).filter(|_| self.groups[i].spec.is_none()) {
-            let node = template::target_of(&pod).cloned().unwrap_or_default();
-            self.submit(i, template::replacement(kind, &pod, &node), 0);
+        let (kind, node) = (WorkloadKind::from_name(&self.groups[i].id.kind), template::target_of(&pod));
+        let is_homeless =
+            kind == Some(WorkloadKind::DaemonSet) && node.is_none_or(|it| self.control.scheduler().node(it).is_none());
+        if self.groups[i].controller.is_none() && self.groups[i].id.kind != "Pod" && !is_homeless {
+            self.submit(i, template::replacement(kind, &pod, node), 0);
         }
         true
     }

@@ -38,8 +38,17 @@ impl Remarks {
     }
 
     pub(super) fn unchanged(&mut self, workload: &WorkloadId) {
-        let topic = "an `apply` changes nothing that bears on scheduling, and starts no rollout";
-        self.add(Severity::Note, topic, "for a change of commands or environment, use `restart`", workload);
+        self.add(
+            Severity::Note,
+            "an `apply` changes nothing, and starts no rollout",
+            "for one, use `restart`",
+            workload,
+        );
+    }
+
+    pub(super) fn undrainable(&mut self, node: &Str) {
+        let topic = "kubectl would cordon these and evict nothing, as they have bare pods or emptyDir volumes";
+        self.add(Severity::Warning, topic, "give the event `force: true`", node);
     }
 
     pub(super) fn idle(&mut self, autoscaler: Str) {
@@ -91,8 +100,7 @@ impl Remarks {
             let topic = "completions and schedules are not simulated, so the pods of these run throughout";
             self.add(Severity::Warning, topic, "end one with a `delete` event", id);
         }
-        let Some(spec) = &group.spec else { return };
-        if group.members.iter().any(|member| member.revision != spec.latest.number) {
+        if group.controller.as_ref().is_some_and(|it| it.n_old() > 0) {
             self.add(Severity::Note, "at the end, these still have pods of an earlier template", "", id);
         }
     }
@@ -122,6 +130,9 @@ impl Cluster<'_> {
             let help = "a series is NAMESPACE/WORKLOAD, such as default/web";
             remarks.add(Severity::Warning, "rows of the load file match no workload", help, &row.workload);
         }
+        for node in self.drains.iter().flat_map(|drain| &drain.nodes) {
+            remarks.add(Severity::Warning, "at the end, a drain still waits for a disruption budget, on", "", node);
+        }
         for name in self.admission.missing_priority_classes() {
             remarks.add(
                 Severity::Note,
@@ -146,8 +157,7 @@ impl Cluster<'_> {
             said.push(Diagnostic::note(format!("{pod} is Pending: {message}")));
         }
         if n_preempted > 0 {
-            let caveat = "disruption budgets keep the status that they have at the start";
-            said.push(Diagnostic::note(format!("pods were preempted ({n_preempted}); {caveat}")));
+            said.push(Diagnostic::note(format!("pods were preempted ({n_preempted})")));
         }
         if let [.., before, last] = trace.times[..]
             && last + (last - before) < self.script.scenario.duration

@@ -43,7 +43,8 @@ impl Tally {
         if now.is_multiple_of(MINUTE) {
             cluster.measure_nodes();
             cluster.n_steps += cluster.n_looks();
-            for (machine, series) in cluster.nodes.iter().zip(&mut self.timeline.nodes) {
+            for (machine, series) in cluster.nodes.iter().zip(&mut self.timeline.nodes).filter(|(it, _)| !it.has_failed)
+            {
                 let share = machine.usage[0] / machine.allocatable[0];
                 series.cpu[column] = series.cpu[column].max(share as f32);
                 if from == now {
@@ -96,7 +97,7 @@ impl Tally {
 
 /// With the part that is unserved. A workload has a demand only while it exists, and only a total can be unserved.
 fn demand_of(group: &Group<'_>) -> [f64; 2] {
-    let exists = group.spec.is_some() || !group.members.is_empty() || group.n_refused > 0;
+    let exists = group.controller.is_some() || !group.members.is_empty() || group.n_refused > 0;
     let demand = if exists { group.demand } else { 0.0 };
     [demand, group.row(TraceMetric::CpuMilliTotal).map_or(0.0, |_| (demand - group.capacity).max(0.0))]
 }

@@ -1,120 +1,131 @@
 //! A cluster in memory: the scheduler, admission and the controllers, and the loop that lets them settle.
 
-mod budgets;
-mod controllers;
+mod changes;
+mod disruption;
+mod edits;
+mod journal;
 mod load;
+mod owners;
+mod pods;
 mod remarks;
 mod start;
 mod volumes;
+mod workloads;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use plimsoll_manifest::{Admission, Diagnostic, Input};
-use plimsoll_model::{Key, Object, Pod};
-use plimsoll_scheduler::{Decision, Failure, NodeId, PodId, Preemption, Queue, Scheduler};
+use plimsoll_model::{Autoscaler, Key, Object, Pod};
+use plimsoll_scheduler::{Decision, Failure, Preemption, Queue, Scheduler};
 
+use crate::controller::Slot;
+use crate::eviction::Budgets;
 use crate::explain::Answer;
-use crate::{Preempted, Progress, Refusal, Settings, WorkloadId};
-use budgets::Budgets;
-use controllers::Controller;
+use crate::{Preempted, Progress, Refusal, Settings};
+pub(crate) use disruption::{Evacuation, chosen};
+pub(crate) use edits::Scope;
+use journal::Journal;
 pub(crate) use load::exists;
+pub(crate) use pods::{State, Tracked};
 use remarks::Remarks;
 pub(crate) use start::{Family, Start};
 pub(crate) use volumes::{Claims, Store, VolumeController};
+pub(crate) use workloads::Managed;
 
 pub(crate) struct World<'a> {
-    input: &'a Input,
+    pub(crate) input: &'a Input,
     settings: &'a Settings,
+    /// By position, the objects that an update will change or add, as they are before it.
+    earlier: HashMap<usize, Option<Object>>,
+    /// Those yet to be played, each as the objects that it applies, with their positions.
+    updates: Vec<Vec<(usize, Object)>>,
     pub(crate) scheduler: Scheduler,
-    admission: Admission,
+    pub(crate) admission: Admission,
     volumes: VolumeController,
-    budgets: Budgets,
-    /// Tickets are a pod's position, then its index.
-    queue: Queue<(u32, u32)>,
+    pub(crate) budgets: Budgets,
+    /// Every pod that there has been, oldest first.
     pub(crate) pods: Vec<Tracked>,
-    /// By [`PodId::index`], the index in `pods`.
+    /// By [`plimsoll_scheduler::PodId::index`], the index in `pods`.
     occupants: Vec<u32>,
-    pub(crate) workloads: Vec<Controller>,
+    pub(crate) workloads: Vec<Managed>,
+    /// By the workload that it scales.
+    pub(crate) autoscalers: BTreeMap<usize, Arc<Autoscaler>>,
     /// By position, the workload that the object is, or that owns it.
     pub(crate) workload_at: Vec<Option<u32>>,
     /// The names in the input, once a controller has to avoid them.
     taken_names: Option<HashSet<Key>>,
-    pub(crate) refusals: Vec<Refusal>,
+    /// Of all but the pods that controllers make.
+    refusals: Vec<Refusal>,
     pub(crate) preempted: Vec<Preempted>,
+    /// Whether a pod may evict those of lower priority.
+    pub(crate) preempts: bool,
+    agenda: Agenda,
+    journal: Journal,
     remarks: Remarks,
     /// The pod whose decision is to be explained as it is made.
     pub(crate) watched: Option<(usize, Option<Answer>)>,
 }
 
-pub(crate) struct Tracked {
-    pub(crate) pod: Arc<Pod>,
-    /// The index in the input of the pod, or of the workload that made it.
-    pub(crate) position: u32,
-    pub(crate) workload: Option<usize>,
-    pub(crate) state: State,
-    nomination: Option<PodId>,
-}
-
-pub(crate) enum State {
-    /// The input shows it on a node.
-    Bound(PodId),
-    Queued,
-    Placed(NodeId),
-    Pending(Arc<Failure>),
-    Gone,
+/// What is yet to happen. Each trial has its own.
+#[derive(Default)]
+struct Agenda {
+    /// Tickets are a pod's position, then its index.
+    queue: Queue<(u32, u32)>,
+    /// The workloads whose controllers have something to look at.
+    due: BTreeSet<usize>,
+    /// Those that wait for room in a quota.
+    refused: BTreeSet<usize>,
+    /// The pods of rollouts that have been placed, and are not ready yet.
+    starting: Vec<usize>,
+    /// A pod has gone or a node has come since the waiting pods were last woken.
+    has_room: bool,
+    /// By workload, the pods that were taken from it and have not been replaced.
+    vacancies: HashMap<(usize, Slot), Vec<usize>>,
 }
 
 impl World<'_> {
-    /// Creates the pods that the input calls for, in its order, and schedules until nothing more can change.
+    /// Creates the pods that the input calls for, in its order, and then plays its updates.
     pub(crate) fn settle(&mut self, progress: Progress<'_>) -> Result<(), Box<Diagnostic>> {
         self.create_all()?;
-        self.run(progress);
+        self.finish(progress);
         Ok(())
     }
 
     pub(crate) fn create_all(&mut self) -> Result<(), Box<Diagnostic>> {
         self.check_size()?;
         self.pods.reserve(self.input.objects.len());
-        for position in 0..self.input.objects.len() {
-            self.create_at(position);
+        // A controller must know of the pods that it has before it makes others.
+        for is_owned_pod in [true, false] {
+            for (position, object) in self.input.objects.iter().enumerate() {
+                if self.is_there(position)
+                    && is_owned_pod == (matches!(object, Object::Pod(_)) && self.workload_at[position].is_some())
+                {
+                    self.create_at(position);
+                }
+            }
         }
-        self.budgets.estimate(&self.pods, &mut self.scheduler);
         Ok(())
     }
 
-    pub(crate) fn run(&mut self, progress: Progress<'_>) {
-        let n_before = self.pods.iter().filter(|tracked| !matches!(tracked.state, State::Queued)).count();
-        // A pod's failure may be out of date even where it could not have been helped, so all are tried at the end.
-        let (mut n_tries, mut is_stale, mut any_pending) = (0, false, false);
-        loop {
-            while let Some((_, index)) = self.queue.pop() {
-                let placed = self.try_pod(index as usize);
-                (is_stale, any_pending) = (is_stale || (placed && any_pending), any_pending || !placed);
-                n_tries += 1;
-                if n_tries % 1024 == 0 {
-                    progress(n_tries, (self.pods.len() - n_before).max(n_tries));
-                }
-            }
-            if !std::mem::take(&mut is_stale) {
-                return;
-            }
-            any_pending = false;
-            self.queue.wake_all();
+    /// The rest of [`Self::settle`].
+    pub(crate) fn finish(&mut self, progress: Progress<'_>) {
+        self.run_with(progress);
+        for update in std::mem::take(&mut self.updates) {
+            self.end_terminating();
+            self.run_with(progress);
+            update.into_iter().for_each(|(position, object)| self.apply(position, object));
+            self.run_with(progress);
         }
     }
 
     /// Submits the object at this position, if it is an unbound pod or a workload that lacks pods.
     pub(crate) fn create_at(&mut self, position: usize) {
-        let workload = self.workload_at[position].map(|i| i as usize);
-        match (&self.input.objects[position], workload) {
-            (Object::Pod(pod), _) if pod.node_name.is_none() && self.is_alive(position, pod) => {
-                if let Err(message) = self.submit(Pod::clone(pod), position as u32, workload) {
-                    self.refusals.push(Refusal {
-                        subject: WorkloadId { kind: "Pod".into(), key: pod.meta.key() },
-                        n_pods: 1,
-                        message,
-                    });
+        match (&self.input.objects[position], self.workload_at[position].map(|i| i as usize)) {
+            (Object::Pod(pod), workload) if pod.node_name.is_none() && !pod.is_finished() && !pod.meta.terminating => {
+                if let Err(message) = self.submit(self.track(pod.clone(), position, workload)) {
+                    self.refusals.push(Refusal { subject: crate::WorkloadId::of_pod(pod), n_pods: 1, message });
                 }
             }
             (Object::Workload(_), Some(i)) if self.workloads[i].position == Some(position) => self.reconcile(i),
@@ -122,95 +133,114 @@ impl World<'_> {
         }
     }
 
-    /// Takes an unbound pod through admission and into the queue.
-    fn submit(&mut self, mut pod: Pod, position: u32, workload: Option<usize>) -> Result<(), Arc<str>> {
-        let admitted = self.admission.mutate(&pod.meta, &pod.spec);
-        pod.spec = admitted.spec;
-        if !exists(&pod) {
-            admitted.refusal.map_or(Ok(()), Err)?;
-            self.admission.charge_pod(&pod)?;
+    /// Goes on until nothing more can change.
+    pub(crate) fn run(&mut self) {
+        self.run_with(&mut |_, _| {});
+    }
+
+    /// The scheduler is quicker than a controller, and a controller quicker than a pod's start.
+    fn run_with(&mut self, progress: Progress<'_>) {
+        // A pod's failure may be out of date even where it could not have been helped, so all are tried at the end.
+        let (mut n_tries, mut is_stale, mut any_pending) = (0, false, false);
+        loop {
+            if std::mem::take(&mut self.agenda.has_room) {
+                self.agenda.queue.wake_all();
+                self.agenda.due.append(&mut self.agenda.refused);
+            }
+            if let Some((_, index)) = self.agenda.queue.pop() {
+                if !matches!(self.pods[index as usize].state, State::Queued | State::Pending(_)) {
+                    continue;
+                }
+                let placed = self.try_pod(index as usize);
+                (is_stale, any_pending) = (is_stale || (placed && any_pending), any_pending || !placed);
+                n_tries += 1;
+                if n_tries % 1024 == 0 {
+                    progress(n_tries, n_tries + self.agenda.queue.len());
+                }
+            } else if !self.agenda.due.is_empty() {
+                std::mem::take(&mut self.agenda.due).into_iter().for_each(|i| self.reconcile(i));
+            } else if !self.agenda.starting.is_empty() {
+                std::mem::take(&mut self.agenda.starting).into_iter().for_each(|index| self.mark_ready(index));
+            } else if std::mem::take(&mut is_stale) {
+                any_pending = false;
+                self.agenda.queue.wake_all();
+            } else {
+                return;
+            }
         }
-        if let Some(name) = self.settings.scheduler.as_ref().filter(|name| *name != pod.spec.scheduler_name()) {
-            pod.spec = pod.spec.with(|spec| spec.scheduler_name = Some(name.clone()));
-        }
-        pod.status.start_time = pod.status.start_time.or(self.settings.now);
-        let refusals = self.claims().create_ephemeral(&pod);
-        self.refusals.extend(refusals);
-        let pod = Arc::new(pod);
-        let nomination = pod.status.nominated_node_name.as_ref().map(|node| self.scheduler.nominate(pod.clone(), node));
-        self.queue.push((position, self.pods.len() as u32), pod.priority());
-        self.pods.push(Tracked { pod, position, workload, state: State::Queued, nomination });
-        Ok(())
     }
 
     /// Returns whether the pod was placed.
     fn try_pod(&mut self, index: usize) -> bool {
         let mut pod = self.pods[index].pod.clone();
         if self.watched.as_ref().is_some_and(|(watched, _)| *watched == index) {
-            self.watched = Some((index, Some(Answer::new(&mut self.scheduler, &pod))));
+            self.watched = Some((index, Some(self.explain(&pod))));
         }
         let mut decision = self.scheduler.schedule(&pod);
-        if let Decision::Pending(failure) = &decision
-            && let Failure::Unfit { preemption: Preemption::Evict { node, victims, .. }, .. } = &**failure
-        {
-            let name = self.scheduler.node_name(*node).clone();
-            for victim in victims {
-                let victim = self.evict(*victim);
-                self.preempted.push(Preempted { victim, node: name.clone(), by: pod.meta.key() });
+        let mut losers = Vec::new();
+        if self.preempts && victims(&decision).is_some() {
+            if self.sync_budgets() {
+                decision = self.scheduler.schedule(&pod);
             }
-            Arc::make_mut(&mut pod).status.nominated_node_name = Some(name);
-            decision = self.scheduler.schedule(&pod);
+            if let Some((node, victims)) = victims(&decision) {
+                let node = self.scheduler.node_name(node).clone();
+                for victim in Vec::from_iter(victims.iter().map(|id| self.occupants[id.index()] as usize)) {
+                    let key = self.pods[victim].pod.meta.key();
+                    self.preempted.push(Preempted {
+                        victim: key,
+                        node: node.clone(),
+                        by: pod.meta.key(),
+                        workload: self.pods[index].workload,
+                    });
+                    self.journal.has_lost_pod |= self.pods[victim].workload.is_none();
+                    losers.extend(self.pods[victim].workload);
+                    self.evict(victim);
+                }
+                Arc::make_mut(&mut pod).status.nominated_node_name = Some(node);
+                decision = self.scheduler.schedule(&pod);
+            }
         }
         // A nomination ends either way: offline, there is nothing to wait for.
-        if let Some(nomination) = self.pods[index].nomination.take() {
-            self.scheduler.remove_pod(nomination);
-            self.queue.wake_all();
-        }
+        self.end_nomination(index);
+        let is_placed = matches!(decision, Decision::Bind(_));
         match decision {
             Decision::Bind(node) => {
-                let bindings = self.scheduler.claim_bindings(&pod, node);
-                if !bindings.is_empty() {
-                    let name = self.scheduler.node_name(node).clone();
-                    self.claims().bind_all(bindings, &name);
-                }
-                self.queue.handle_placement(&pod.meta);
-                let id = self.scheduler.assume(pod, node);
-                self.note_occupant(id, index);
-                self.pods[index].state = State::Placed(node);
-                self.pods[index].workload.inspect(|i| self.handle_started(*i, index));
-                true
+                let (bindings, node) =
+                    (self.scheduler.claim_bindings(&pod, node), self.scheduler.node_name(node).clone());
+                self.with_claims(|claims| claims.bind_all(bindings, &node));
+                self.agenda.queue.handle_placement(&pod.meta);
+                self.start(index, node);
             }
             Decision::Pending(failure) => {
-                self.queue.park((self.pods[index].position, index as u32), pod.priority(), &failure);
-                self.pods[index].state = State::Pending(failure);
-                false
+                self.agenda.queue.park((self.pods[index].position, index as u32), pod.priority(), &failure);
+                self.set_state(index, State::Pending(failure));
             }
         }
+        // At once, so that their replacements take their turn by priority.
+        losers.into_iter().for_each(|i| self.reconcile(i));
+        is_placed
     }
 
-    fn note_occupant(&mut self, id: PodId, index: usize) {
-        if self.occupants.len() <= id.index() {
-            self.occupants.resize(id.index() + 1, 0);
-        }
-        self.occupants[id.index()] = index as u32;
+    pub(crate) fn explain(&mut self, pod: &Arc<Pod>) -> Answer {
+        self.sync_budgets();
+        Answer::new(&mut self.scheduler, pod)
     }
 
-    /// Deletes a victim of preemption, and has its controller replace it.
-    fn evict(&mut self, id: PodId) -> Key {
-        let index = self.occupants[id.index()] as usize;
-        let pod = self.scheduler.remove_pod(id);
-        self.admission.record_pod(&pod, true);
-        self.budgets.charge(&pod.meta, &mut self.scheduler);
-        let was = std::mem::replace(&mut self.pods[index].state, State::Gone);
-        let node = if let State::Placed(node) = was {
-            Some(self.scheduler.node_name(node).clone())
-        } else {
-            pod.node_name.clone()
-        };
-        if let Some((workload, node)) = self.pods[index].workload.zip(node).filter(|_| !pod.meta.terminating) {
-            self.replace(workload, &pod, &node, self.pods[index].position);
-        }
-        self.queue.wake_all();
-        pod.meta.key()
+    /// Only preemption reads the budgets, so the scheduler is told of them only then. Returns whether any had changed.
+    fn sync_budgets(&mut self) -> bool {
+        let changed = self.budgets.take_changed(&|i| self.workloads[i].scale());
+        changed.iter().for_each(|budget| self.scheduler.apply(budget));
+        !changed.is_empty()
     }
+
+    /// All that the API server would not create.
+    pub(crate) fn refusals(&self) -> impl Iterator<Item = Refusal> {
+        self.refusals.iter().cloned().chain(self.workloads.iter().filter_map(Managed::refusal))
+    }
+}
+
+fn victims(decision: &Decision) -> Option<(plimsoll_scheduler::NodeId, &[plimsoll_scheduler::PodId])> {
+    let Decision::Pending(failure) = decision else { return None };
+    let Failure::Unfit { preemption: Preemption::Evict { node, victims, .. }, .. } = &**failure else { return None };
+    Some((*node, victims))
 }

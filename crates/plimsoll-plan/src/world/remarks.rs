@@ -51,7 +51,7 @@ impl World<'_> {
             let pod = &tracked.pod;
             namespaces.insert(&pod.meta.namespace);
             match &tracked.state {
-                State::Bound(_) => {
+                State::Bound { .. } if tracked.is_given => {
                     absent_nodes.extend(pod.node_name.iter().filter(|node| self.scheduler.node(node).is_none()))
                 }
                 State::Pending(failure) => {
@@ -59,14 +59,14 @@ impl World<'_> {
                         unknown_schedulers.insert(name);
                     }
                 }
-                State::Placed(_) => {
+                State::Bound { .. } => {
                     unschedulable_in_dump
                         .extend(pod.status.unschedulable_message.as_ref().map(|_| pod.meta.name.clone()));
                     let mut all = pod.spec.all_containers().map(|it| &it.resources).chain([&pod.spec.resources]);
                     n_asking_nothing +=
                         usize::from(all.all(|it| it.requests.iter().all(|(_, amount)| amount.is_zero())));
                 }
-                State::Queued | State::Gone => {}
+                State::Queued | State::Gone(_) => {}
             }
         }
         for object in &self.input.objects {
@@ -127,9 +127,12 @@ impl World<'_> {
             owned(unknown_schedulers),
             Some(help),
         );
-        let unrated = self.settings.profiles.names().filter(|name| self.scheduler.lacks_figures(name)).filter(|name| {
-            self.pods.iter().any(|it| !matches!(it.state, State::Bound(_)) && it.pod.spec.scheduler_name() == *name)
-        });
+        let unrated = self
+            .settings
+            .profiles
+            .names()
+            .filter(|name| self.scheduler.lacks_figures(name))
+            .filter(|name| self.pods.iter().any(|it| !it.is_given && it.pod.spec.scheduler_name() == *name));
         say(
             Diagnostic::warning,
             "no node has a fresh annotation from Crane, so Dynamic rates all alike in the profile",

@@ -7,7 +7,7 @@ use plimsoll_manifest::Admission;
 use plimsoll_model::*;
 use plimsoll_scheduler::{ClaimBinding, Scheduler};
 
-use super::World;
+use super::{Journal, World};
 use crate::{Refusal, WorkloadId};
 
 /// The class of claims that name none, where the input has no default.
@@ -39,13 +39,13 @@ pub(crate) trait Store {
     fn apply(&mut self, object: &Object);
 }
 
-impl Store for Scheduler {
+impl Store for (&mut Scheduler, &mut Journal) {
     fn scheduler(&self) -> &Scheduler {
-        self
+        self.0
     }
 
     fn apply(&mut self, object: &Object) {
-        Scheduler::apply(self, object);
+        self.1.apply(self.0, object);
     }
 }
 
@@ -61,15 +61,28 @@ fn refusal(key: Key, message: Arc<str>) -> Refusal {
 }
 
 impl World<'_> {
-    pub(super) fn claims(&mut self) -> Claims<'_> {
-        Claims { volumes: &mut self.volumes, admission: &mut self.admission, store: &mut self.scheduler }
+    pub(super) fn with_claims<T>(&mut self, work: impl FnOnce(&mut Claims<'_>) -> T) -> T {
+        let store = &mut (&mut self.scheduler, &mut self.journal);
+        work(&mut Claims { volumes: &mut self.volumes, admission: &mut self.admission, store })
+    }
+
+    pub(super) fn delete_ephemeral_claims(&mut self, pod: &Pod) {
+        let volumes = pod.spec.volumes.iter().filter(|volume| matches!(volume, Volume::Ephemeral { .. }));
+        for name in volumes.filter_map(|volume| pod.claim_name(volume)) {
+            let storage = self.scheduler.storage();
+            let Some(claim) = storage.claim(&Key::new(&pod.meta.namespace, &name)).cloned() else { continue };
+            let volume = claim.spec.volume_name.as_ref().and_then(|name| storage.volume(name)).cloned();
+            let objects =
+                [Object::PersistentVolumeClaim(claim)].into_iter().chain(volume.map(Object::PersistentVolume));
+            objects.for_each(|object| self.delete_object(object));
+        }
     }
 
     pub(super) fn create_manifest_claims(&mut self) {
         for object in &self.input.objects {
             if let Object::PersistentVolumeClaim(claim) = object
                 && claim.phase.is_none()
-                && let Err(message) = self.claims().create(PersistentVolumeClaim::clone(claim))
+                && let Err(message) = self.with_claims(|it| it.create(PersistentVolumeClaim::clone(claim)))
             {
                 self.scheduler.delete(object);
                 self.refusals.push(refusal(claim.meta.key(), message));

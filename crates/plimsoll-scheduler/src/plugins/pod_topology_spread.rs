@@ -1,6 +1,6 @@
 //! PodTopologySpread: bounds, or scores, how unevenly matching pods lie across the domains of a label.
 
-use plimsoll_model::{HOSTNAME_LABEL, Operator, Pod, Selector, TopologySpreadConstraint, ZONE_LABEL};
+use plimsoll_model::{HOSTNAME_LABEL, Operator, Pod, Selector, Str, TopologySpreadConstraint, ZONE_LABEL};
 
 use super::Scored;
 use crate::attempt::Attempt;
@@ -71,9 +71,10 @@ pub(crate) fn compile(pod: &Pod, profile: &Profile, cluster: &mut Cluster) -> Co
 }
 
 /// What the pod's Services and its controller all select.
-fn default_selector(pod: &Pod, cluster: &Cluster) -> Option<Selector> {
-    let owner = pod.meta.controller.as_deref();
-    let controller = owner.and_then(|owner| cluster.controllers.get(&(pod.meta.namespace.clone(), owner.clone())));
+fn default_selector(pod: &Pod, cluster: &mut Cluster) -> Option<Selector> {
+    let owner = pod.meta.controller.as_deref().map(|owner| (pod.meta.namespace.clone(), owner.clone()));
+    let controller = owner.as_ref().and_then(|owner| cluster.controllers.get(owner));
+    cluster.consulted.extend(owner);
     let mut all = Selector::default();
     for selector in cluster.services.selecting(&pod.meta).map(|(selector, ())| selector).chain(controller) {
         selector.0.iter().for_each(|requirement| all.require(requirement.clone()));
@@ -97,6 +98,28 @@ impl Constraint {
     fn limit(&self, least: u32) -> u64 {
         u64::from(least) + self.spec.max_skew.max(1) as u64 - u64::from(self.matches_self)
     }
+}
+
+/// A required spread that the pods on nodes break.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Skew {
+    pub topology_key: Str,
+    pub skew: u32,
+    pub max_skew: i32,
+}
+
+pub(crate) fn skews(spread: &Compiled, cluster: &Cluster) -> Vec<Skew> {
+    let broken = spread.hard.iter().filter_map(|it| {
+        let (counts, eligible) = (cluster.census.answer(it.question), cluster.rules.get(it.eligible));
+        let (least, max_skew) = (it.least(cluster), it.spec.max_skew);
+        let most = counts
+            .above(eligible, u64::from(least) + max_skew.max(1) as u64)
+            .iter()
+            .map(|node| counts.get(node))
+            .max()?;
+        Some(Skew { topology_key: it.spec.topology_key.clone(), skew: most - least, max_skew })
+    });
+    broken.collect()
 }
 
 pub(super) fn filter(attempt: &Attempt<'_>, cluster: &Cluster, sieve: &mut Sieve) {

@@ -7,7 +7,7 @@ impl NodeId {
         Self(index as u32)
     }
 
-    pub(crate) fn index(self) -> usize {
+    pub fn index(self) -> usize {
         self.0 as usize
     }
 

@@ -17,7 +17,7 @@ mod storage;
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use plimsoll_model::{
     CsiNode, Disk, DiskKind, Key, Node, Owner, Pod, PodDisruptionBudget, Port, Protocol, Selector, Str, Volume,
 };
@@ -34,7 +34,7 @@ pub(crate) use node_rules::{NodeRule, NodeRules, RuleId};
 pub(crate) use nodes::Nodes;
 use ratings::Ratings;
 pub(crate) use resources::Resources;
-use selecting::Selecting;
+pub use selecting::Selecting;
 pub use storage::Storage;
 
 use crate::sets::NodeId;
@@ -75,6 +75,8 @@ pub(crate) struct Cluster {
     pub(crate) budgets: Selecting<Arc<PodDisruptionBudget>>,
     /// The selectors of ReplicaSets, StatefulSets and ReplicationControllers, by namespace.
     pub(crate) controllers: HashMap<(Str, Owner), Selector>,
+    /// Those that a compiled pod has looked up, whether or not they were there.
+    pub(crate) consulted: HashSet<(Str, Owner)>,
     pub(crate) nominated: Vec<PodId>,
     pods: Slab<Placed>,
     pods_by_node: Vec<Vec<PodId>>,
@@ -116,6 +118,7 @@ impl Cluster {
     pub(crate) fn forget_compiled(&mut self) {
         self.census.forget_questions();
         self.rules = NodeRules::default();
+        self.consulted.clear();
         self.classes_are_stale = false;
     }
 
@@ -130,7 +133,7 @@ impl Cluster {
         pods.iter().for_each(|pod| self.count_in_census(*pod, -1));
         self.nodes.replace(id, node.clone());
         self.rate(id);
-        if moves {
+        if old.as_ref().map(|it| &it.meta.labels) != node.as_ref().map(|it| &it.meta.labels) {
             self.census.rehome(id, &self.nodes);
         }
         pods.iter().for_each(|pod| self.count_in_census(*pod, 1));

@@ -49,7 +49,8 @@ impl Cluster {
                 if matches!(workload.kind, ReplicaSet | ReplicationController | StatefulSet) {
                     let owner = (key.namespace, Owner { kind: workload.kind.as_str().into(), name: key.name });
                     let selector = present.then(|| workload.selector.clone());
-                    self.classes_are_stale |= self.controllers.remove(&owner) != selector;
+                    self.classes_are_stale |=
+                        self.controllers.remove(&owner) != selector && self.consulted.contains(&owner);
                     self.controllers.extend(selector.map(|selector| (owner, selector)));
                 }
             }

@@ -5,7 +5,7 @@ use slab::Slab;
 use super::selector_index::{Anchor, AnchorIndex, anchors_of_pod};
 
 /// Objects that select pods in their own namespace, such as Services, found from a pod.
-pub(crate) struct Selecting<T> {
+pub struct Selecting<T> {
     ids: HashMap<Key, usize>,
     entries: Slab<Filed<T>>,
     index: AnchorIndex,
@@ -26,7 +26,7 @@ impl<T> Default for Selecting<T> {
 
 impl<T> Selecting<T> {
     /// Adds, replaces or, with `None`, removes the object.
-    pub(crate) fn set(&mut self, key: Key, object: Option<(Selector, T)>) {
+    pub fn set(&mut self, key: Key, object: Option<(Selector, T)>) {
         if let Some(id) = self.ids.remove(&key) {
             self.index.remove(id, self.entries.remove(id).anchors);
         }
@@ -36,11 +36,15 @@ impl<T> Selecting<T> {
         }
     }
 
+    pub fn get(&self, key: &Key) -> Option<&T> {
+        self.ids.get(key).map(|id| &self.entries[*id].value)
+    }
+
     pub(crate) fn selector(&self, key: &Key) -> Option<&Selector> {
         self.ids.get(key).map(|id| &self.entries[*id].selector)
     }
 
-    pub(crate) fn selecting<'a>(&'a self, pod: &'a Meta) -> impl Iterator<Item = (&'a Selector, &'a T)> {
+    pub fn selecting<'a>(&'a self, pod: &'a Meta) -> impl Iterator<Item = (&'a Selector, &'a T)> {
         let candidates = self.index.find(anchors_of_pod(&pod.namespace, &pod.labels));
         candidates
             .into_iter()

@@ -11,7 +11,8 @@
     deletionTimestamp: "2026-01-01T00:00:00Z"
     labels: &labels {app: a}
     ownerReferences: [{kind: ReplicaSet, name: r, controller: true}]
-    annotations: {kubectl.kubernetes.io/last-applied-configuration: SECRET, controller.kubernetes.io/pod-deletion-cost: "5"}
+    annotations: {kubectl.kubernetes.io/last-applied-configuration: SECRET, controller.kubernetes.io/pod-deletion-cost: "5",
+                  kubernetes.io/config.mirror: "1", plimsoll.dev/ignore: drain}
     managedFields: [{manager: SECRET}]
   spec: &pod
     nodeName: a
@@ -117,6 +118,7 @@
 - apiVersion: apps/v1
   kind: StatefulSet
   metadata: *meta
+  status: {updateRevision: db-1}
   spec: {template: *template, podManagementPolicy: Parallel, ordinals: {start: 4}, updateStrategy: {rollingUpdate: {partition: 1}}, volumeClaimTemplates: [*claimTemplate]}
 - {apiVersion: batch/v1, kind: Job, metadata: *meta, spec: &job {parallelism: 5, completions: 6, template: *template}, status: {succeeded: 2}}
 - {apiVersion: batch/v1, kind: Job, metadata: {name: held, uid: u}, spec: {suspend: true, template: *template}}
@@ -155,7 +157,7 @@
 - apiVersion: policy/v1
   kind: PodDisruptionBudget
   metadata: *meta
-  spec: {selector: *selector, minAvailable: 1, maxUnavailable: 10%}
+  spec: {unhealthyPodEvictionPolicy: AlwaysAllow, selector: *selector, minAvailable: 1, maxUnavailable: 10%}
   status: {disruptionsAllowed: 1, disruptedPods: {p: "2026-01-01T00:00:00Z"}}
 - {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: *meta, value: 5, globalDefault: true, preemptionPolicy: Never, description: SECRET}
 - {apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: *meta, overhead: {podFixed: &cpu {cpu: "1"}}, scheduling: {nodeSelector: *labels, tolerations: *tolerations}}

@@ -14,7 +14,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::autoscaler::{self, MetricView};
-use super::words;
+use super::{changes, words};
 
 pub(crate) struct Timing {
     pub(crate) read: Duration,
@@ -36,6 +36,9 @@ struct PlanOutput<'a> {
     pods: Vec<PodOutput<'a>>,
     refused: Vec<Value>,
     preempted: Vec<Value>,
+    rollouts: Vec<Value>,
+    drains: Vec<Value>,
+    failures: Vec<Value>,
     uncounted: Vec<Value>,
     nodes: Vec<NodeOutput<'a>>,
 }
@@ -68,7 +71,7 @@ struct NodeOutput<'a> {
     allocatable: BTreeMap<&'a str, i64>,
 }
 
-fn write(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+pub(super) fn write(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
     // A buffer of a known type, so that each small write is not a virtual call.
     let mut out = BufWriter::with_capacity(1 << 16, out);
     serde_json::to_writer_pretty(&mut out, value)?;
@@ -104,12 +107,14 @@ pub(crate) fn plan(out: &mut dyn Write, plan: &Plan, input: &Input, timing: &Tim
         scheduled: plan.pods.len() - pending,
         pending,
         not_created,
-        already_bound: plan.n_bound,
+        already_bound: plan.bound.len(),
         read_seconds: timing.read.as_secs_f64(),
         decision_seconds: timing.decision.as_secs_f64(),
     };
     let preempted =
         plan.preempted.iter().map(|it| json!({"pod": Shown(&it.victim), "node": Shown(&it.node), "by": Shown(&it.by)}));
+    let disruptions =
+        |is_drain| plan.disruptions.iter().filter(|it| it.is_drain == is_drain).map(changes::disruption_json).collect();
     let (pods, nodes) = (pods.collect(), nodes.collect());
     write(
         out,
@@ -118,6 +123,9 @@ pub(crate) fn plan(out: &mut dyn Write, plan: &Plan, input: &Input, timing: &Tim
             pods,
             refused: refused.collect(),
             preempted: preempted.collect(),
+            rollouts: plan.rollouts.iter().map(|it| changes::rollout_json(plan, it)).collect(),
+            drains: disruptions(true),
+            failures: disruptions(false),
             uncounted: uncounted.collect(),
             nodes,
         },

@@ -1,6 +1,9 @@
 //! Answers as text. Whatever comes from the input passes through [`plain`] on its way to a terminal.
 
 pub(crate) mod autoscaler;
+pub(crate) mod capacity;
+mod changes;
+pub(crate) mod check;
 mod diagnostic;
 pub(crate) mod explain;
 pub(crate) mod html;

@@ -9,10 +9,10 @@ use plimsoll_manifest::{Input, some_of};
 use plimsoll_model::{
     CONTROL_PLANE_LABEL, CPU, EPHEMERAL_STORAGE, INSTANCE_TYPE_LABEL, MEMORY, PODS, Str, WorkloadKind, format_str,
 };
-use plimsoll_plan::{NodeLoad, Plan, PlannedPod};
+use plimsoll_plan::{NodeLoad, Plan, PlannedPod, RolloutEnd};
 
 use super::table::Table;
-use super::{BAD, BOLD, GOOD, counted, plain, shell_word, styled, words};
+use super::{BAD, BOLD, GOOD, changes, counted, plain, shell_word, styled, words};
 
 const MOST_ROWS: usize = 30;
 const MOST_NODES: usize = 20;
@@ -44,6 +44,10 @@ pub(crate) fn write(out: &mut dyn Write, plan: &Plan, input: &Input, wide: bool)
         workloads(out, &rows)?
     }
     nodes(out, &plan.nodes, wide)?;
+    let mut rollouts = Vec::from_iter(&plan.rollouts);
+    rollouts.sort_by_key(|it| !matches!(it.end, RolloutEnd::Stuck(_)));
+    section(out, "Rollouts", rollouts.into_iter().map(|it| changes::rollout(plan, it)), most(MOST_DETAILS))?;
+    disruptions(out, plan, wide)?;
     let pending = rows.iter().filter_map(|row| {
         let (first, failure) =
             row.pending.first().and_then(|pod| Some((&pod.pod.meta, pod.placement.as_ref().err()?)))?;
@@ -70,6 +74,19 @@ pub(crate) fn write(out: &mut dyn Write, plan: &Plan, input: &Input, wide: bool)
         most(MOST_DETAILS),
     )?;
     summary(out, plan, &rows)
+}
+
+/// Each node with its pods, or past a few nodes, a line for each.
+fn disruptions(out: &mut dyn Write, plan: &Plan, wide: bool) -> io::Result<()> {
+    let mut all = Vec::from_iter(&plan.disruptions);
+    all.sort_by_key(|it| it.blockers.is_empty());
+    let (detailed, rest) = all.split_at(if wide { all.len() } else { all.len().min(3) });
+    for it in detailed {
+        let details = changes::details(it);
+        let lines = if details.is_empty() { vec!["It has no pods to move.".into()] } else { details };
+        section(out, &changes::headline(it), lines.into_iter(), if wide { usize::MAX } else { MOST_DETAILS })?;
+    }
+    section(out, "Other nodes", rest.iter().map(|it| changes::headline(it)), MOST_DETAILS)
 }
 
 fn rows(plan: &Plan) -> Vec<Row<'_>> {
@@ -253,12 +270,22 @@ fn summary(out: &mut dyn Write, plan: &Plan, rows: &[Row<'_>]) -> io::Result<()>
     let extras = [
         (rows.iter().map(|row| row.n_not_created).sum(), "not created"),
         (plan.preempted.len(), "preempted"),
-        (plan.n_bound, "already running"),
+        (plan.bound.len(), "already running"),
     ];
     extras.iter().filter(|(count, _)| *count > 0).for_each(|(count, what)| text += &format!(", {count} {what}"));
-    let text = format!("{text}, on {}.", counted(plan.nodes.len(), "node"));
+    let mut text = format!("{text}, on {}.", counted(plan.nodes.len(), "node"));
+    let n_stuck = plan.rollouts.iter().filter(|it| matches!(it.end, RolloutEnd::Stuck(_))).count();
+    let n_blocked = plan.disruptions.iter().filter(|it| !it.blockers.is_empty()).count();
+    for (count, noun, state) in
+        [(n_stuck, "rollout", "stuck"), (n_blocked, "drain", "blocked"), (plan.n_lost(), "bare pod", "lost")]
+    {
+        text.extend((count > 0).then(|| format!(" {} {state}.", counted(count, noun))));
+    }
     writeln!(out, "\n{}", styled(if plan.is_complete() { GOOD } else { BAD }, text))?;
-    let Some(first) = rows.iter().find_map(|row| row.pending.first()) else { return Ok(()) };
+    // `explain` knows of no drain or failure.
+    let Some(first) = rows.iter().find_map(|row| row.pending.first()).filter(|_| plan.disruptions.is_empty()) else {
+        return Ok(());
+    };
     let (meta, workload) = (
         &first.pod.meta,
         first.workload.map(|i| &plan.workloads[i]).filter(|it| WorkloadKind::from_name(&it.id.kind).is_some()),

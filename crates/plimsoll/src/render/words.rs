@@ -1,8 +1,10 @@
 //! Causes, fixes and amounts, in words for people.
 
 use plimsoll_manifest::some_of;
-use plimsoll_model::{CPU, HOSTNAME_LABEL, PODS, PersistentVolumeClaim, Str, Taint, is_bytes, quantity_of};
-use plimsoll_plan::{Edit, Fix};
+use plimsoll_model::{
+    CPU, HOSTNAME_LABEL, NODE_CRITICAL, PODS, PersistentVolumeClaim, Str, Taint, ZONE_LABEL, is_bytes, quantity_of,
+};
+use plimsoll_plan::{Denial, Edit, Fix, Obstacle};
 use plimsoll_scheduler::{Cause, Reason};
 
 use super::counted;
@@ -83,6 +85,37 @@ pub(super) fn unbound_claim(claim: &PersistentVolumeClaim) -> String {
     format!("The claim {} is not bound: it needs {wanted}.", claim.meta.name)
 }
 
+pub(super) fn obstacle(obstacle: &Obstacle) -> String {
+    match obstacle {
+        Obstacle::Pending(_, failure) => failure.to_string(),
+        Obstacle::Refused(message) => message.to_string(),
+        Obstacle::Unready(pod) => format!("it waits for {}, which is not ready", pod.name),
+    }
+}
+
+pub(super) fn denial(denial: &Denial) -> String {
+    match denial {
+        Denial::Bare => "it is a bare pod, with no controller".into(),
+        Denial::EmptyDir => "it has local storage in an emptyDir volume".into(),
+        Denial::Budget { budget, n_healthy, n_desired: Some(desired) } => {
+            format!(
+                "the disruption budget {} needs {}, and has {n_healthy}",
+                budget.name,
+                counted(*desired as usize, "healthy pod")
+            )
+        }
+        Denial::Budget { budget, .. } => {
+            format!(
+                "the disruption budget {} allows nothing, as it needs a limit, and owners that have `replicas`",
+                budget.name
+            )
+        }
+        Denial::Budgets(all) => {
+            format!("it has more than one disruption budget ({})", some_of(all.iter().map(|it| &it.name), 4))
+        }
+    }
+}
+
 pub(super) fn fix(fix: &Fix) -> String {
     let mut text = fix.edits.iter().map(edit).collect::<Vec<_>>().join(", and ");
     text.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
@@ -132,6 +165,26 @@ fn edit(edit: &Edit) -> String {
                 if extras.is_empty() { "" } else { ", but with " },
                 extras.join(" and ")
             )
+        }
+        Edit::NoSurge => "set maxSurge: 0 and maxUnavailable: 1, so that an old pod goes before each new one".into(),
+        Edit::RaiseQuota(quota, limits) => {
+            let limits = limits.iter().map(|(name, amount)| format!("{name}={amount}"));
+            format!("raise the quota {} to {}", quota.meta.name, some_of(limits, 8))
+        }
+        Edit::AllowDisruption(key) => format!("give the budget {} maxUnavailable: 1 in place of its limit", key.name),
+        Edit::EvictUnhealthy(key) => format!("set unhealthyPodEvictionPolicy: AlwaysAllow on the budget {}", key.name),
+        Edit::DeleteBudget(key) => format!("delete the budget {}", key.name),
+        Edit::AddReplica => "run one more replica".into(),
+        Edit::MendPods => "get the pods that are not ready to be ready".into(),
+        Edit::GiveController => "run it from a Deployment or a Job, which replaces it".into(),
+        Edit::ShareVolumes => "use storage that the other nodes can reach".into(),
+        Edit::SpreadOverZones { hard } => {
+            let otherwise = if *hard { "DoNotSchedule" } else { "ScheduleAnyway" };
+            format!("spread it over {ZONE_LABEL}, with maxSkew: 1 and whenUnsatisfiable: {otherwise}")
+        }
+        Edit::RaisePriority => format!("set priorityClassName: {}, so that it preempts", NODE_CRITICAL.0),
+        Edit::MaxReplicas(sizes) => {
+            format!("lower maxReplicas to {}", some_of(sizes.iter().map(|(id, size)| format!("{size} for {id}")), 8))
         }
         Edit::CreateClaims(keys) => {
             format!("create a PersistentVolumeClaim named {}", some_of(keys.iter().map(|key| &key.name), 5))
