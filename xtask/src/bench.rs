@@ -9,7 +9,7 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use crate::peer::Peer;
-use crate::workloads::{Backlog, Workload, nodes, with_load};
+use crate::workloads::{Backlog, Workload, as_deployments, nodes, with_load};
 
 const RUNS: usize = 5;
 
@@ -47,6 +47,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         println!("| {n_pods} | {process:.2} | {read:.2} | {decision:.2} |");
     }
 
+    time_check(&binary)?;
+
     let peer = (options.peer_pods > 0).then(|| Peer::start(&nodes)).transpose()?;
     println!("\n| Workload | Plimsoll, µs | kube-scheduler, µs | Times faster |\n|---|---|---|---|");
     let mut logarithms = Vec::new();
@@ -67,23 +69,39 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// The median of several runs of the whole program.
-fn time_plan(binary: &Path, nodes: &[Value], pods: &[Value]) -> Result<Timing> {
+/// The seconds that the whole program takes, and its answer, in the median of several runs.
+fn time(binary: &Path, command: &str, nodes: &[Value], others: &[Value]) -> Result<(f64, Value)> {
     let file = tempfile::NamedTempFile::new()?;
-    let items: Vec<_> = nodes.iter().chain(pods).map(Value::to_string).collect();
+    let items: Vec<_> = nodes.iter().chain(others).map(Value::to_string).collect();
     std::fs::write(&file, format!(r#"{{"apiVersion":"v1","kind":"List","items":[{}]}}"#, items.join(",")))?;
     let once = |_| {
         let started = Instant::now();
-        let output = Command::new(binary).args(["plan", "-o", "json", "-f"]).arg(file.path()).output()?;
-        let process = started.elapsed().as_secs_f64();
-        let answer: Value = serde_json::from_slice(&output.stdout)
-            .with_context(|| String::from_utf8_lossy(&output.stderr).into_owned())?;
-        let summary = &answer["summary"];
-        ensure!(summary["scheduled"] == json!(pods.len()), "not every pod was placed; give it more nodes: {summary}");
-        let seconds = |field: &str| summary[field].as_f64().context("the summary has no timings");
-        Ok(Timing { process, read: seconds("readSeconds")?, decision: seconds("decisionSeconds")? })
+        let output = Command::new(binary).args([command, "-o", "json", "-f"]).arg(file.path()).output()?;
+        Ok((started.elapsed().as_secs_f64(), output))
     };
-    let mut timings = (0..RUNS).map(once).collect::<Result<Vec<_>>>()?;
-    timings.sort_by(|a, b| a.process.total_cmp(&b.process));
-    Ok(timings.swap_remove(RUNS / 2))
+    let mut runs = (0..RUNS).map(once).collect::<Result<Vec<_>>>()?;
+    runs.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (seconds, output) = &runs[RUNS / 2];
+    let answer = serde_json::from_slice(&output.stdout);
+    Ok((*seconds, answer.with_context(|| String::from_utf8_lossy(&output.stderr).into_owned())?))
+}
+
+fn time_plan(binary: &Path, nodes: &[Value], pods: &[Value]) -> Result<Timing> {
+    let (process, answer) = time(binary, "plan", nodes, pods)?;
+    let summary = &answer["summary"];
+    ensure!(summary["scheduled"] == json!(pods.len()), "not every pod was placed; give it more nodes: {summary}");
+    let seconds = |field: &str| summary[field].as_f64().context("the summary has no timings");
+    Ok(Timing { process, read: seconds("readSeconds")?, decision: seconds("decisionSeconds")? })
+}
+
+fn time_check(binary: &Path) -> Result<()> {
+    let (nodes, objects) = (nodes(1000), as_deployments(Workload::Mixed.pods(30_000)));
+    let ((plan, _), (check, answer)) =
+        (time(binary, "plan", &nodes, &objects)?, time(binary, "check", &nodes, &objects)?);
+    let n_cases: u64 =
+        answer["summary"]["cases"].as_object().context("no cases")?.values().filter_map(Value::as_u64).sum();
+    let n_findings = answer["findings"].as_array().context("no findings")?.len();
+    println!("\n| `plan`, s | `check`, s | Times one plan | Cases | Findings |\n|---|---|---|---|---|");
+    println!("| {plan:.2} | {check:.2} | {:.1} | {n_cases} | {n_findings} |", check / plan);
+    Ok(())
 }

@@ -143,3 +143,23 @@ pub(crate) fn with_load(nodes: &[Value], pods: &mut [Value]) -> Vec<Value> {
     }
     objects
 }
+
+/// A Deployment for each app's pods, with a disruption budget.
+pub(crate) fn as_deployments(pods: Vec<Value>) -> Vec<Value> {
+    let mut apps = std::collections::BTreeMap::new();
+    for pod in pods {
+        apps.entry(pod["metadata"]["labels"]["app"].to_string()).or_insert((0, pod)).0 += 1;
+    }
+    let objects = |(replicas, pod): (u32, Value)| {
+        let labels = &pod["metadata"]["labels"];
+        let (metadata, selector) = (json!({"name": labels["app"]}), json!({"matchLabels": labels}));
+        let template = json!({"metadata": {"labels": labels}, "spec": pod["spec"]});
+        [
+            json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata,
+                   "spec": {"replicas": replicas, "selector": selector, "template": template}}),
+            json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata,
+                   "spec": {"selector": selector, "maxUnavailable": 1}}),
+        ]
+    };
+    apps.into_values().flat_map(objects).collect()
+}

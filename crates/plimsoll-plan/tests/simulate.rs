@@ -322,3 +322,44 @@ fn what_cannot_be_played_is_refused() {
     assert!(absent.contains("spec.events[0]: there is no Deployment/wbe"), "{absent}");
     assert!(error("replicas: 4000", "duration: 400d").contains("more than the limit"));
 }
+
+#[test]
+fn a_drain_moves_one_pod_at_a_time_under_a_budget_and_a_failure_all_at_once() {
+    let objects =
+        [running("a", "node-1", "Running"), running("b", "node-1", "Running"), budget("b", "web", "maxUnavailable: 1")];
+    let after = |event| {
+        let spec = format!("duration: 10m, startupDelay: 30s, events: [{{at: 1m, {event}: node-1}}]");
+        let outcome = case("2", &objects, &spec).run();
+        assert!(outcome.stays[2..].iter().all(|it| it.node == "node-2"));
+        (stays(&outcome), outcome.figures.node_minutes)
+    };
+    assert_eq!(after("drain"), ("0-60 0-90 60- 90-".into(), 20));
+    assert_eq!(after("fail"), ("0-60 0-60 60- 60-".into(), 11));
+}
+
+#[test]
+fn a_drain_that_cannot_finish_is_reported() {
+    let spec = "duration: 5m, events: [{at: 1m, drain: node-1}]";
+    let held = [running("a", "node-1", "Running"), budget("b", "web", "minAvailable: 1")];
+    assert!(remarks(&case("2", &held, spec).run()).contains("a drain still waits"));
+    let bare = [pod("p", &format!("nodeName: node-1, {}", cpu("1")))];
+    assert!(remarks(&case("2", &bare, spec).run()).contains("evict nothing"));
+    assert_eq!(stays(&case("2", &bare, &spec.replace("node-1", "node-1, force: true")).run()), "0-60");
+}
+
+#[test]
+fn a_paused_rollout_still_scales() {
+    let events = "[{at: 1m, restart: deploy/web}, {at: 70s, apply: next}, {at: 3m, scale: deploy/web, replicas: 0}]";
+    let spec = format!("duration: 5m, startupDelay: 30s, events: {events}");
+    let applied = vec![web("Deployment", "replicas: 4, paused: true")];
+    let outcome = Case { applied, ..case("4", &[web("Deployment", "replicas: 4")], &spec) }.run();
+    assert_eq!(stays(&outcome), "0-60 0-180 0-180 0-180 60-180 60-180");
+}
+
+#[test]
+fn a_later_flag_rolls_out_once_the_earlier_pods_are_ready() {
+    let (_, script) = case("1", &[], "duration: 5m, startupDelay: 30s").read();
+    let input = layers("1", &[&[web("Deployment", "")], &[workload("Deployment", "web", "", &cpu("2"))]]);
+    let outcome = simulate(&input, &script, &Settings::default(), &Policy::default(), &mut |_, _| {}).unwrap();
+    assert_eq!(stays(&outcome), "0-60 30-");
+}

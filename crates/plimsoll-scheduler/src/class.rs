@@ -94,6 +94,7 @@ impl Classes {
             self.seen.clear();
             cluster.forget_compiled();
         }
+        cluster.n_rehomed = 0;
         let key = ClassKey {
             profile,
             namespace: pod.meta.namespace.clone(),

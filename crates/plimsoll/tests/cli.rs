@@ -255,3 +255,44 @@ fn the_container_that_makes_a_target_unknown_is_named() {
     let answer = run("explain hpa/web -f - -o json", format!("{manifests}{defaults}")).json();
     assert_eq!(answer["metrics"][0]["pods"][0]["request"], "1200m");
 }
+
+#[test]
+fn the_reported_clusters_end_as_they_did_on_kubernetes() {
+    let folders = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/reports")).unwrap();
+    for name in folders.map(|it| it.unwrap().file_name().into_string().unwrap()) {
+        let folder = format!("crates/plimsoll/tests/data/reports/{name}");
+        let text = std::fs::read_to_string(format!("{}/../../{folder}/expected.json", env!("CARGO_MANIFEST_DIR")));
+        let expected: Value =
+            serde_json::from_str(&text.unwrap().replace("no new claims to deallocate, ", "")).unwrap();
+        let mut plan = run(&format!("plan -o json -f {folder}/cluster.yaml"), "").json();
+        ["scheduled", "pending"].into_iter().for_each(|it| assert_eq!(plan["summary"][it], expected[it], "{name}"));
+        if let Some(completes) = expected["rolloutCompletes"].as_bool() {
+            let update = run(&format!("plan -o json -f {folder}/cluster.yaml -f {folder}/update.yaml"), "");
+            let check = run(&format!("check --only rollout -o json -f {folder}/cluster.yaml"), "");
+            assert_eq!([update.code, check.code], [i32::from(!completes); 2], "{name}");
+            plan = update.json();
+            assert_eq!(plan["rollouts"][0]["state"], if completes { "complete" } else { "stuck" });
+        }
+        let mut messages =
+            Vec::from_iter(plan["pods"].as_array().unwrap().iter().filter_map(|it| it["message"].as_str()));
+        messages.dedup();
+        assert_eq!(json!(messages), expected["messagesAtEnd"], "{name}");
+    }
+}
+
+#[test]
+fn drains_findings_and_capacity_have_their_fields() {
+    let cluster = "-o json -f crates/plimsoll/tests/data/reports/rollout-anti-affinity/cluster.yaml";
+    let drain = run(&format!("plan {cluster} --drain a --add-nodes 1"), "");
+    assert_eq!((drain.code, &drain.json()["drains"][0]["drained"]), (0, &json!(true)));
+    assert_eq!(run(&format!("plan {cluster} --fail a"), "").code, 1);
+    assert_eq!(run(&format!("plan {cluster} --fail nowhere"), "").code, 2);
+
+    let finding = run(&format!("check {cluster}"), "").json()["findings"][0].take();
+    assert_eq!(["check", "subject", "namespace"].map(|it| &finding[it]), ["rollout", "Deployment/web", "default"]);
+    assert!(finding["message"].as_str().unwrap().contains("anti-affinity"));
+    assert_eq!(finding["fixes"][1]["summary"], "Add 1 node like a");
+
+    let capacity = run(&format!("capacity deploy/web {cluster} --add-nodes 2"), "");
+    assert_eq!((capacity.code, &capacity.json()["more"]), (0, &json!(2)));
+}

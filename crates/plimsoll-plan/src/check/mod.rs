@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use plimsoll_manifest::{Diagnostic, some_of};
-use plimsoll_model::{Check, Checks, Meta, Node, Object, Str};
+use plimsoll_model::{Check, Checks, Meta, Node, Object, ResourceList, Str};
 
 use crate::world::World;
 use crate::{Denial, Fix, Obstacle, Progress, Settled, WorkloadId};
@@ -83,6 +83,8 @@ struct Entry {
     check: Check,
     symptoms: Vec<(Option<Str>, Symptom)>,
     n_cases: usize,
+    /// Of each resource, the most that the stuck pods of any case would request.
+    demand: ResourceList,
     fixes: Vec<Fix>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_model::{Str, WorkloadKind, ZONE_LABEL};
+use plimsoll_model::{CPU, PODS, Quantity, ResourceList, Str, WorkloadKind, ZONE_LABEL, quantity_of};
 
 use super::cases::Case;
 use super::symptoms::{Cause, Symptom, in_one_zone};
@@ -15,8 +15,10 @@ use crate::{Denial, Edit, Fix, Obstacle};
 const LIMITS: Limits = Limits { n_trials: 16, n_fixes: 3 };
 /// A look at every node is slow beside a trial, so only so many findings get the fixes that come from one.
 const MOST_EXPLAINED: usize = 100;
-/// A fix that rewrites every pod of a workload is tried on only so many of its cases.
-const MOST_REWRITES: usize = 8;
+/// After so many cases of a finding, its fixes are tried only on one that asks for more than any before.
+const MOST_CONFIRMED: usize = 4;
+/// No nodes are added for maxima that ask for more pods than Kubernetes supports.
+const MOST_NEW_PODS: usize = 150_000;
 /// Findings with the same apparent cause that a new case is tried against.
 const MOST_ALIKE: usize = 3;
 
@@ -25,6 +27,19 @@ fn scope_of(group: &[Symptom]) -> Scope {
     workloads.sort_unstable();
     workloads.dedup();
     Scope { workloads, bare_pods: group.iter().filter(|it| it.workload.is_none()).filter_map(|it| it.pod).collect() }
+}
+
+/// What the pods that do not run would request.
+fn demand_of(world: &World<'_>, group: &[Symptom]) -> ResourceList {
+    let mut total = ResourceList::default();
+    for symptom in group.iter().filter(|it| matches!(it.problem, Problem::Stuck(_))) {
+        let Some(i) = symptom.workload else { continue };
+        let mut each = world.workloads[i].controller.spec().prototype().spec.requests();
+        each.set(PODS, Quantity::from_units(1));
+        let times = |name: &Str| quantity_of(name, each.amount(name).saturating_mul(symptom.n_pods as i64));
+        total.add(&each.iter().map(|(name, _)| (name.clone(), times(name))).collect());
+    }
+    total
 }
 
 impl Checker {
@@ -38,17 +53,19 @@ impl Checker {
     ) {
         let (key, scope) = ((case.check(), group[0].cause.clone()), scope_of(&group));
         self.reported.extend(scope.workloads.iter().map(|i| (case.check(), *i)));
+        let demand = demand_of(world, &group);
         let alike = self.by_cause.get(&key).into_iter().flatten().rev().take(MOST_ALIKE).copied();
         let shared = Vec::from_iter(alike).into_iter().find(|id| {
-            let mut fixes = self.entries[*id].fixes.clone();
-            let (is_trusted, had_any) = (self.entries[*id].n_cases >= MOST_REWRITES, !fixes.is_empty());
+            let entry = &self.entries[*id];
+            if entry.n_cases >= MOST_CONFIRMED && demand.iter().all(|(name, it)| entry.demand.get(name) >= Some(it)) {
+                return true;
+            }
+            let (mut fixes, had_any) = (entry.fixes.clone(), !entry.fixes.is_empty());
             fixes.retain_mut(|fix| {
-                (is_trusted && fix.edits.iter().any(Edit::changes_template))
-                    || self.attempt(world, case, &scope, &fix.edits, false).is_ok()
-                    || {
-                        let guesses = guesses.get_or_insert_with(|| self.guesses(world, case, &group));
-                        fix.enlarge(guesses, &mut |edits, _| self.attempt(world, case, &scope, edits, false))
-                    }
+                self.attempt(world, case, &scope, &fix.edits, false).is_ok() || {
+                    let guesses = guesses.get_or_insert_with(|| self.guesses(world, case, &group));
+                    fix.enlarge(guesses, &mut |edits, _| self.attempt(world, case, &scope, edits, false))
+                }
             });
             let is_shared = !fixes.is_empty() || !had_any;
             is_shared.then(|| self.entries[*id].fixes = fixes).is_some()
@@ -58,10 +75,17 @@ impl Checker {
             let mut attempt = |edits: &[Edit], wants_more| self.attempt(world, case, &scope, edits, wants_more);
             let fixes = fixes::search(first, LIMITS, &mut attempt, &mut |_, _| {});
             self.by_cause.entry(key).or_default().push(self.entries.len());
-            self.entries.push(Entry { check: case.check(), symptoms: Vec::new(), n_cases: 0, fixes });
+            self.entries.push(Entry {
+                check: case.check(),
+                symptoms: Vec::new(),
+                n_cases: 0,
+                demand: ResourceList::default(),
+                fixes,
+            });
             self.entries.len() - 1
         });
         self.entries[id].n_cases += 1;
+        self.entries[id].demand.raise_to(&demand);
         self.entries[id].symptoms.extend(group.into_iter().map(|it| (it.zone.clone().or(case.place()), it)));
     }
 
@@ -132,20 +156,22 @@ impl Checker {
             }
             Problem::Stuck(Obstacle::Unready(_)) => edits.push(Edit::MendPods),
             Problem::Denied(Denial::Budget { budget, .. }) => {
-                if group.iter().filter_map(|it| it.workload).any(|i| world.pods_of(i).any(|(_, it)| !it.is_ready())) {
+                let workloads = scope_of(group).workloads;
+                let n_lacking: usize = workloads.iter().map(|i| world.workloads[*i].shortfall()).sum();
+                edits.extend(self.more_nodes(world, group, n_lacking + group.len()).filter(|_| n_lacking > 0));
+                if workloads.iter().any(|i| world.pods_of(*i).any(|(_, it)| it.node().is_some() && !it.is_ready())) {
                     edits.extend([Edit::MendPods, Edit::EvictUnhealthy(budget.clone())]);
                 }
-                edits.extend([
-                    Edit::AddReplica,
-                    Edit::AllowDisruption(budget.clone()),
-                    Edit::DeleteBudget(budget.clone()),
-                ]);
+                edits.extend((n_lacking == 0).then_some(Edit::AddReplica));
+                edits.extend([Edit::AllowDisruption(budget.clone()), Edit::DeleteBudget(budget.clone())]);
             }
             Problem::Denied(Denial::Budgets(all)) => edits.extend(all.iter().cloned().map(Edit::DeleteBudget)),
             Problem::Denied(Denial::Bare | Denial::EmptyDir) => edits.push(Edit::GiveController),
             Problem::OneZone => edits.extend([false, true].map(|hard| Edit::SpreadOverZones { hard })),
         }
         if let Case::Maxima(maxima) = case {
+            let is_vast = group.iter().map(|it| it.n_pods).sum::<usize>() > MOST_NEW_PODS;
+            edits.retain(|edit| !(is_vast && matches!(edit, Edit::AddNodes { .. })));
             let scaled = group.iter().filter_map(|it| it.workload).filter(|i| maxima.contains_key(i));
             let sizes = scaled
                 .map(|i| (world.workloads[i].id.clone(), world.workloads[i].n_bound as u32, &world.autoscalers[&i]));
@@ -161,7 +187,7 @@ impl Checker {
         let homes = pods.filter_map(|(_, it)| it.node().or_else(|| world.pods[it.replaces?].last_node()));
         let mut models = BTreeMap::<Option<&Str>, _>::new();
         for node in homes.filter_map(|name| self.nodes.get(name)) {
-            let model = (node.allocatable.amount(plimsoll_model::CPU), std::cmp::Reverse(&node.meta.name));
+            let model = (node.allocatable.amount(CPU), std::cmp::Reverse(&node.meta.name));
             let best = models.entry(node.meta.labels.get(ZONE_LABEL)).or_insert(model);
             *best = model.max(*best);
         }

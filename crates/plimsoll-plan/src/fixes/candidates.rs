@@ -177,7 +177,8 @@ fn node_changes(rejected: &[Rejected<'_>], count: usize) -> Vec<Edit> {
                 let value = wanted.values.first().cloned().unwrap_or_else(|| "true".into());
                 // A label that says what a node is cannot be changed to make it something else.
                 let is_fact = it.node.meta.labels.get(&wanted.key).is_some()
-                    || wanted.key.contains("kubernetes.io/") && !wanted.key.starts_with("node-role.");
+                    || wanted.key.contains("kubernetes.io/") && !wanted.key.starts_with("node-role.")
+                    || [CONTROL_PLANE_LABEL, "node-role.kubernetes.io/master"].contains(&wanted.key.as_str());
                 wanted.accepts(Some(&value)).then(|| ((wanted.key.clone(), value), is_fact))
             }
             _ => None,

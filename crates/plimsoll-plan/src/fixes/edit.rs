@@ -73,15 +73,16 @@ pub enum Edit {
 impl Edit {
     /// The same idea with other particulars, of which one is enough to show.
     pub(crate) fn is_variant_of(&self, other: &Self) -> bool {
-        matches!(
-            (self, other),
-            (Self::AddNodes { .. }, Self::AddNodes { .. })
-                | (Self::Label { .. }, Self::Label { .. })
-                | (Self::LowerRequest { .. }, Self::LowerRequest { .. })
-                | (Self::RaiseQuota(..), Self::RaiseQuota(..))
-                | (Self::SpreadOverZones { .. }, Self::SpreadOverZones { .. })
-                | (Self::AllowDisruption(_) | Self::DeleteBudget(_), Self::DeleteBudget(_))
-        )
+        self == other
+            || matches!(
+                (self, other),
+                (Self::AddNodes { .. }, Self::AddNodes { .. })
+                    | (Self::Label { .. }, Self::Label { .. })
+                    | (Self::LowerRequest { .. }, Self::LowerRequest { .. })
+                    | (Self::RaiseQuota(..), Self::RaiseQuota(..))
+                    | (Self::SpreadOverZones { .. }, Self::SpreadOverZones { .. })
+                    | (Self::AllowDisruption(_) | Self::DeleteBudget(_), Self::DeleteBudget(_))
+            )
     }
 
     pub(crate) fn changes_template(&self) -> bool {

@@ -80,3 +80,34 @@ pub(crate) fn running(name: &str, node: &str, phase: &str) -> String {
     let meta = format!("{name}, uid: u-{name}, labels: {{app: web, pod-template-hash: abc}}, {owner}");
     object("v1", "Pod", &meta, &format!("spec: {{nodeName: {node}, {}}}, status: {{phase: {phase}}}", cpu("1")))
 }
+
+/// Each list of objects as a `-f` of its own.
+pub(crate) fn layers(nodes: &str, flags: &[&[String]]) -> Input {
+    let texts = Vec::from_iter(flags.iter().map(|objects| objects.join("\n---\n")));
+    let mut input = Input::parse_each("test", &Vec::from_iter(texts.iter().map(String::as_str)), &Options::default());
+    assert!(!input.has_errors(), "{:#?}", input.diagnostics);
+    nodes.split_whitespace().for_each(|group| input.add_nodes(&group.parse().unwrap()));
+    input
+}
+
+/// For the pods of an app. `name` may go on with more of the metadata.
+pub(crate) fn budget(name: &str, app: &str, limit: &str) -> String {
+    let spec = format!("spec: {{selector: {{matchLabels: {{app: {app}}}}}, {limit}}}");
+    object("policy/v1", "PodDisruptionBudget", name, &spec)
+}
+
+pub(crate) fn quota(hard: &str) -> String {
+    object("v1", "ResourceQuota", "q", &format!("spec: {{hard: {{{hard}}}}}"))
+}
+
+pub(crate) fn strategy(surge: &str, unavailable: &str) -> String {
+    format!("strategy: {{rollingUpdate: {{maxSurge: {surge}, maxUnavailable: {unavailable}}}}}")
+}
+
+/// A StatefulSet whose volumes are on one node, or with another provisioner, in one zone.
+pub(crate) fn database(replicas: u32, provisioner: &str) -> Vec<String> {
+    let class = format!("provisioner: {provisioner}, volumeBindingMode: WaitForFirstConsumer");
+    let claim = "{metadata: {name: d}, spec: {storageClassName: c, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
+    let settings = format!("replicas: {replicas}, volumeClaimTemplates: [{claim}]");
+    vec![object("storage.k8s.io/v1", "StorageClass", "c", &class), workload("StatefulSet", "db", &settings, &cpu("1"))]
+}

@@ -233,10 +233,10 @@ impl Census {
     /// Gives a node whose labels changed the counts of its new domains. Its own pods must be counted out.
     pub(super) fn rehome(&mut self, node: NodeId, nodes: &Nodes) {
         let peer = |key: &Str| nodes.topology(key)?.domain(node)?.other_than(node);
-        for answer in &mut self.answers {
+        for answer in self.answers.iter_mut().filter(|it| !it.counts.is_zero()) {
             answer.counts.copy(node, answer.question.topology_key.as_ref().and_then(peer));
         }
-        for (_, holders) in &mut self.holders {
+        for (_, holders) in self.holders.iter_mut().filter(|(_, it)| !it.counts.is_zero()) {
             holders.counts.copy(node, peer(&holders.term.topology_key));
         }
     }

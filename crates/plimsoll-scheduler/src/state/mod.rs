@@ -39,6 +39,9 @@ pub use storage::Storage;
 
 use crate::sets::NodeId;
 
+/// When so many nodes come or go at once, it is cheaper to ask the questions again than to keep every answer up.
+const MANY_NODES: usize = 8;
+
 /// A placed or nominated pod's handle. It may be given to another pod once this one is removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PodId(u32);
@@ -82,6 +85,8 @@ pub(crate) struct Cluster {
     pods_by_node: Vec<Vec<PodId>>,
     csi_nodes: HashMap<Str, (NodeId, Arc<CsiNode>)>,
     volume_attachments: HashMap<Key, (NodeId, Str)>,
+    /// The nodes that have changed domains since the last decision.
+    pub(crate) n_rehomed: usize,
     /// Rises with every change.
     pub(crate) version: u64,
     /// Something changed that compiled pods have built in.
@@ -134,6 +139,11 @@ impl Cluster {
         self.nodes.replace(id, node.clone());
         self.rate(id);
         if old.as_ref().map(|it| &it.meta.labels) != node.as_ref().map(|it| &it.meta.labels) {
+            self.n_rehomed += 1;
+            if self.n_rehomed == MANY_NODES {
+                self.census.forget_questions();
+                self.classes_are_stale = true;
+            }
             self.census.rehome(id, &self.nodes);
         }
         pods.iter().for_each(|pod| self.count_in_census(*pod, 1));

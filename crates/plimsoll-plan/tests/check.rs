@@ -1,0 +1,256 @@
+//! `check`, and `capacity` for a workload.
+
+mod common;
+
+use common::*;
+use plimsoll_model::{Check, Checks};
+use plimsoll_plan::{Edit, Finding, Obstacle, Report, RolloutEnd, Settings, Target, WhatIf, settle};
+
+fn report(checks: &[Check], nodes: &str, objects: &[String]) -> Report {
+    let (input, settings) = (input(nodes, objects), Settings::default());
+    settle(&input, &settings, &mut |_, _| {}).unwrap().check(checks.iter().copied().collect(), &mut |_, _| {})
+}
+
+/// The subject, how many workloads and places, and the fixes.
+fn brief(finding: &Finding) -> String {
+    let edit = |edit: &Edit| match edit {
+        Edit::AddNodes { count, .. } => format!("AddNodes {count}"),
+        Edit::RaiseQuota(_, limits) => format!("RaiseQuota {}", limits.iter().next().unwrap().1),
+        Edit::MaxReplicas(sizes) => format!("MaxReplicas {}", sizes.iter().map(|it| it.1).sum::<u32>()),
+        other => format!("{other:?}").split([' ', '(']).next().unwrap().into(),
+    };
+    let fixes = Vec::from_iter(finding.fixes.iter().map(|fix| Vec::from_iter(fix.edits.iter().map(edit)).join(" + ")));
+    format!("{} {} {}: {}", finding.subject, finding.affected.len(), finding.places.len(), fixes.join(", "))
+}
+
+fn findings(check: Check, nodes: &str, objects: &[String]) -> Vec<String> {
+    report(&[check], nodes, objects).findings.iter().map(brief).collect()
+}
+
+fn apart(name: &str, replicas: u32) -> String {
+    let spec = format!("{}, {}", cpu("1m"), required("podAntiAffinity", "web", ""));
+    workload("Deployment", name, &format!("replicas: {replicas}"), &spec)
+}
+
+fn autoscaler(name: &str, most: u32) -> String {
+    let spec = format!("spec: {{maxReplicas: {most}, scaleTargetRef: {{kind: Deployment, name: {name}}}}}");
+    object("autoscaling/v1", "HorizontalPodAutoscaler", name, &spec)
+}
+
+#[test]
+fn a_healthy_cluster_has_no_finding() {
+    let objects = [
+        apart("web", 3),
+        budget("web", "web", "maxUnavailable: 1"),
+        workload("Deployment", "api", "replicas: 4", &cpu("500m")),
+        autoscaler("api", 12),
+        workload("Deployment", "lone", "", &format!("{}, volumes: [{{name: v, emptyDir: {{}}}}]", cpu("1"))),
+        workload("DaemonSet", "agent", "", &cpu("100m")),
+        workload("Job", "batch", "parallelism: 2", &cpu("100m")),
+        quota("pods: 40"),
+    ];
+    let report = report(&Check::ALL, "6:zones=3", &[&objects[..], &database(3, "nfs.csi.k8s.io")].concat());
+    assert_eq!(Vec::from_iter(report.findings.iter().map(brief)), [""; 0]);
+    assert_eq!(Vec::from_iter(report.n_cases.iter().map(|it| it.1)), [5, 6, 3, 1, 1]);
+}
+
+#[test]
+fn each_kind_of_deadlock_has_its_fixes() {
+    let ports = "containers: [{name: main, ports: [{containerPort: 80, hostPort: 80}]}]";
+    let expected = ["Deployment/web 1 0: NoSurge, AddNodes 1"];
+    assert_eq!(findings(Check::Rollout, "3", &[apart("web", 3)]), expected);
+    assert_eq!(findings(Check::Rollout, "3", &[workload("Deployment", "web", "replicas: 3", ports)]), expected);
+    assert_eq!(findings(Check::Rollout, "1", &[workload("Deployment", "web", "", &cpu("3"))]), expected);
+    let limited = [quota("pods: 2"), workload("Deployment", "web", "replicas: 2", &cpu("1"))];
+    assert_eq!(findings(Check::Rollout, "3", &limited), ["Deployment/web 1 0: NoSurge, RaiseQuota 3"]);
+}
+
+#[test]
+fn workloads_that_lack_the_same_room_are_one_finding() {
+    let all = ["a", "b", "c", "d"].map(|name| workload("Deployment", name, "", &cpu("2")));
+    assert_eq!(findings(Check::Rollout, "2", &all), ["Deployment/a 4 0: NoSurge, AddNodes 1"]);
+    assert_eq!(findings(Check::Drain, "2", &all), ["Deployment/b 4 2: AddNodes 1"]);
+}
+
+#[test]
+fn a_budget_that_blocks_many_nodes_is_one_finding() {
+    let objects = [workload("Deployment", "web", "replicas: 3", &cpu("1")), budget("b", "web", "minAvailable: 3")];
+    assert_eq!(findings(Check::Drain, "3", &objects), ["PodDisruptionBudget/b 1 3: AddReplica, AllowDisruption"]);
+    let twice = [objects[0].clone(), budget("b", "web", "minAvailable: 1"), budget("c", "web", "minAvailable: 1")];
+    assert_eq!(findings(Check::Drain, "3", &twice), ["PodDisruptionBudget/b 1 3: DeleteBudget"]);
+}
+
+#[test]
+fn a_budget_in_front_of_a_lack_of_room_takes_two_changes() {
+    let found = findings(Check::Drain, "2", &[apart("web", 2), budget("b", "web", "maxUnavailable: 0")]);
+    assert!(found.len() == 1 && found[0].contains("AllowDisruption + AddNodes 1"), "{found:?}");
+}
+
+#[test]
+fn bare_pods_and_local_volumes_stand_in_the_way_of_a_drain() {
+    assert_eq!(findings(Check::Drain, "2", &[pod("a", &cpu("1")), pod("b", &cpu("1"))]).len(), 1);
+    assert_eq!(findings(Check::Drain, "2", &[pod("a", &cpu("1"))]), ["Pod/a 1 1: GiveController"]);
+    assert_eq!(
+        findings(Check::Drain, "2", &database(1, "rancher.io/local-path")),
+        ["StatefulSet/db 1 1: ShareVolumes"]
+    );
+}
+
+#[test]
+fn a_zone_loss_finds_what_does_not_come_back_and_what_goes_all_at_once() {
+    assert_eq!(
+        findings(Check::ZoneLoss, "2:zones=2", &database(1, "ebs.csi.aws.com")),
+        ["StatefulSet/db 1 1: ShareVolumes"]
+    );
+    let together = [running("a", "node-1", "Running"), running("b", "node-3", "Running")];
+    assert_eq!(findings(Check::ZoneLoss, "4:zones=2", &together), ["Deployment/web 1 1: SpreadOverZones"]);
+    assert!(findings(Check::ZoneLoss, "4:zones=2", &together[..1]).is_empty());
+    // A node in each zone: the one in the lost zone is of no use.
+    let full = [workload("Deployment", "web", "replicas: 12", &cpu("1"))];
+    assert_eq!(findings(Check::ZoneLoss, "3:zones=3", &full), ["Deployment/web 1 3: AddNodes 2"]);
+}
+
+#[test]
+fn maxima_that_fit_alone_may_not_fit_together() {
+    let scaled = |name, most| [workload("Deployment", name, "", &cpu("1")), autoscaler(name, most)];
+    assert!(findings(Check::AutoscaleMax, "2", &[scaled("a", 4), scaled("b", 4)].concat()).is_empty());
+    let found = findings(Check::AutoscaleMax, "2", &[scaled("a", 7), scaled("b", 7)].concat());
+    assert_eq!(found, ["Deployment/a 2 0: AddNodes 2, MaxReplicas 8"]);
+    assert_eq!(findings(Check::AutoscaleMax, "2", &scaled("a", 2_000_000_000)), ["Deployment/a 1 0: MaxReplicas 8"]);
+}
+
+#[test]
+fn a_daemon_set_without_room_is_reported_once() {
+    let objects = [running("a", "node-1", "Running"), workload("DaemonSet", "agent", "", &cpu("1"))];
+    let report = report(&[Check::DaemonSet, Check::Rollout], "1:cpu=1500m 1", &objects);
+    assert_eq!(Vec::from_iter(report.findings.iter().map(brief)), ["DaemonSet/agent 1 0: RaisePriority, LowerRequest"]);
+}
+
+#[test]
+fn the_worst_comes_first() {
+    let objects = [&[apart("web", 2)][..], &database(1, "rancher.io/local-path")].concat();
+    let order = Vec::from_iter(
+        report(&Check::ALL, "2", &objects).findings.iter().map(|it| format!("{:?} {}", it.severity, it.subject)),
+    );
+    assert_eq!(order, ["Outage StatefulSet/db", "Blocked Deployment/web", "Degraded Deployment/web"]);
+}
+
+#[test]
+fn an_annotation_silences_the_checks_that_it_names() {
+    let left =
+        |objects: &[String]| Vec::from_iter(report(&Check::ALL, "3", objects).findings.iter().map(|it| it.check));
+    let ignoring = |name, checks| format!("{name}, annotations: {{plimsoll.dev/ignore: '{checks}'}}");
+    assert_eq!(left(&[apart(&ignoring("web", "rollout"), 3)]), [Check::Drain]);
+    assert_eq!(left(&[apart(&ignoring("web", "drain, rollout"), 3)]), []);
+    assert_eq!(left(&[apart("web", 3), object("v1", "Namespace", &ignoring("default", "all"), "")]), []);
+    assert!(
+        input("1", &[apart(&ignoring("web", "rolout"), 3)]).diagnostics[0].message.contains("`rolout` is not a check")
+    );
+}
+
+#[test]
+fn what_a_partial_dump_lacks_is_no_finding() {
+    let claim = "volumes: [{name: v, persistentVolumeClaim: {claimName: unseen}}],";
+    for more in [claim, "schedulerName: other,"] {
+        let report = report(
+            &Check::ALL,
+            "2",
+            &[running("a", "node-1", "Running").replace("nodeName", &format!("{more} nodeName"))],
+        );
+        assert!(report.findings.is_empty() && report.diagnostics.iter().any(|it| it.message.starts_with("not judged")));
+    }
+    let status = budget("b", "web", "minAvailable: 2}, status: {disruptionsAllowed: 1");
+    assert!(findings(Check::Drain, "2", &[running("a", "node-1", "Running"), status]).is_empty());
+}
+
+fn random_cluster(rng: &mut fastrand::Rng) -> Vec<String> {
+    let mut objects = vec![priority("high", 9), quota(&format!("pods: {}", rng.u32(8..30)))];
+    for name in ["a", "b", "c", "d"] {
+        let kind = ["Deployment", "Deployment", "StatefulSet", "DaemonSet"][rng.usize(..4)];
+        let rule = [
+            String::new(),
+            required("podAntiAffinity", name, ""),
+            spread_by_host(name),
+            "priorityClassName: high".into(),
+        ];
+        let spec = format!("{}, {}", cpu(&format!("{}m", rng.u32(1..15) * 100)), rule[rng.usize(..4)]);
+        let settings = if kind == "DaemonSet" { String::new() } else { format!("replicas: {}", rng.u32(1..6)) };
+        objects.push(workload(kind, name, &settings, &spec));
+        objects.extend(rng.bool().then(|| budget(name, name, &format!("maxUnavailable: {}", rng.u32(..3)))));
+        objects.extend((kind == "Deployment" && rng.bool()).then(|| autoscaler(name, 9)));
+    }
+    objects.extend(database(rng.u32(..3), "ebs.csi.aws.com"));
+    objects
+}
+
+/// A trial that left anything behind would show in the plan, or in the next check.
+#[test]
+fn a_check_leaves_the_cluster_as_it_was() {
+    let (mut n_findings, settings) = (0, Settings::default());
+    for seed in 0..25 {
+        let input = input("4:zones=2", &random_cluster(&mut fastrand::Rng::with_seed(seed)));
+        let mut settled = settle(&input, &settings, &mut |_, _| {}).unwrap();
+        let before = format!("{:?}", settled.plan());
+        let [first, second] = [(); 2].map(|()| settled.check(Checks::from_iter(Check::ALL), &mut |_, _| {}).findings);
+        assert_eq!(Vec::from_iter(first.iter().map(brief)), Vec::from_iter(second.iter().map(brief)), "seed {seed}");
+        assert!(format!("{:?}", settled.plan()) == before, "seed {seed}");
+        n_findings += first.len();
+    }
+    assert!(n_findings > 50, "{n_findings}");
+}
+
+#[test]
+fn a_check_agrees_with_a_plan_of_each_drain_and_rollout() {
+    let (mut n_compared, settings) = ([0, 0], Settings::default());
+    for seed in 0..60 {
+        let objects = random_cluster(&mut fastrand::Rng::with_seed(seed));
+        if !plan("5:zones=2", &objects).is_complete() {
+            continue;
+        }
+        let found = report(&[Check::Drain, Check::Rollout], "5:zones=2", &objects).findings;
+        for node in (1..=5).map(|n| format!("node-{n}")) {
+            let input = input("5:zones=2", &objects);
+            let mut settled = settle(&input, &settings, &mut |_, _| {}).unwrap();
+            settled.disrupt(&WhatIf { drain: vec![node.parse().unwrap()], ..WhatIf::default() }).unwrap();
+            let is_found = found.iter().any(|it| it.places.iter().any(|place| *place == node));
+            assert_eq!(settled.plan().is_complete(), !is_found, "seed {seed}, {node}");
+            n_compared[usize::from(is_found)] += 1;
+        }
+        for old in objects.iter().filter(|it| it.starts_with("{apiVersion: apps/v1")) {
+            let input = layers("5:zones=2", &[&objects, &[old.replace("name: main", "name: main, args: [new]")]]);
+            let plan = settle(&input, &settings, &mut |_, _| {}).unwrap().plan();
+            let Some(rollout) = plan.rollouts.first() else { continue };
+            let id = &plan.workloads[rollout.workload].id;
+            let is_found = found.iter().any(|it| it.check == Check::Rollout && it.affected.contains(id));
+            assert_eq!(matches!(rollout.end, RolloutEnd::Stuck(_)), is_found, "seed {seed}, {id}");
+        }
+    }
+    assert!(n_compared.iter().all(|count| *count > 10), "{n_compared:?}");
+}
+
+#[test]
+fn capacity_counts_up_to_what_stops_the_next_and_preempts_nothing() {
+    let more = |target: &str, objects: &[String]| {
+        let (input, settings, (kind, name)) =
+            (input("3", objects), Settings::default(), target.split_once('/').unwrap());
+        let target = Target { kind: kind.into(), name: name.into(), namespace: None };
+        let capacity = settle(&input, &settings, &mut |_, _| {}).unwrap().capacity(&target, &mut |_, _| {}).unwrap();
+        let why = match capacity.obstacle.unwrap() {
+            Obstacle::Pending(_, failure) => failure.to_string(),
+            other => format!("{other:?}"),
+        };
+        (
+            capacity.n_more,
+            ["Insufficient cpu", "anti-affinity", "quota"].into_iter().find(|it| why.contains(it)).unwrap(),
+        )
+    };
+    let web = |kind| workload(kind, "web", "replicas: 2", &format!("priorityClassName: high, {}", cpu("1")));
+    let others = [priority("high", 9), pod("low", &cpu("2"))];
+    for kind in ["Deployment", "StatefulSet"] {
+        assert_eq!(more(&format!("{kind}/web"), &[&others[..], &[web(kind)]].concat()), (8, "Insufficient cpu"));
+    }
+    assert_eq!(more("Pod/low", &others), (5, "Insufficient cpu"));
+    assert_eq!(more("Deployment/web", &[apart("web", 1)]), (2, "anti-affinity"));
+    assert_eq!(more("Deployment/web", &[apart("web", 4)]), (0, "anti-affinity"));
+    assert_eq!(more("Deployment/web", &[web("Deployment"), quota("pods: 5")]), (3, "quota"));
+}
