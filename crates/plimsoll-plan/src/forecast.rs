@@ -74,6 +74,29 @@ pub fn figures(input: &Input, settings: &Settings) -> Option<(Arc<Figures>, i64)
     (!figures.is_empty()).then(|| (figures.clone(), written.as_secs() as i64))
 }
 
+/// What the nodes used when the input was sampled.
+#[derive(Clone, Debug, Default)]
+pub struct Measured {
+    /// In seconds since the Unix epoch. `None` if the samples have no date.
+    pub time: Option<i64>,
+    /// Millicores and bytes, of each node whose sample was fresh then.
+    pub nodes: HashMap<Str, [f32; 2]>,
+}
+
+/// For showing to people, so it does not matter which scheduler places the pods, or how old the input is.
+pub fn measured(input: &Input, settings: &Settings) -> Measured {
+    let (samples, max_age) = (Samples::of(input), settings.profiles.max_sample_age());
+    let Some(taken) = samples.time() else { return Measured::default() };
+    let policy = settings.profiles.joint_policy(settings.profiles.names().map(Str::as_str));
+    let policy = policy.as_ref().unwrap_or(DynamicPolicy::shipped());
+    let nodes = samples.nodes.iter().filter_map(|node| {
+        let sample = samples.measured(node, taken, max_age).0;
+        let (usage, _) = sample.or_else(|| freshly_annotated(node, taken, max_age, policy))?;
+        Some((node.meta.name.clone(), usage))
+    });
+    Measured { time: (!taken.is_zero()).then_some(taken.as_secs() as i64), nodes: nodes.collect() }
+}
+
 fn seconds(time: i64) -> Duration {
     Duration::from_secs(time.max(0).unsigned_abs())
 }
@@ -153,11 +176,7 @@ impl<'a> Samples<'a> {
         let (mut round, mut lacking) = (Round::new(now), Vec::new());
         for node in &self.nodes {
             let (name, (sample, pods)) = (&node.meta.name, self.measured(node, now, max_age));
-            let sample = sample.or_else(|| {
-                // Crane writes them seldom, and they are fresh for as long as it would use them.
-                let (usage, written) = annotated(node)?;
-                (written + max_age >= now || now < expiry(node, policy)?).then_some((usage, now))
-            });
+            let sample = sample.or_else(|| freshly_annotated(node, now, max_age, policy));
             lacking.extend(sample.is_none().then_some(name));
             round.add_node(name, sample);
             pods.into_iter().for_each(|(pod, sample)| round.add_pod(pod, sample.map(|(usage, _)| usage)));
@@ -181,6 +200,12 @@ fn annotated(node: &Node) -> Option<Sample> {
     let (shares, written) = node.annotated_load()?;
     let allocatable = amounts_of([&node.allocatable])?;
     Some(([0, 1].map(|i| shares[i] as f32 * allocatable[i]), seconds(written)))
+}
+
+/// Crane writes them seldom, and they are fresh for as long as it would use them.
+fn freshly_annotated(node: &Node, now: Duration, max_age: Duration, policy: &DynamicPolicy) -> Option<Sample> {
+    let (usage, written) = annotated(node)?;
+    (written + max_age >= now || now < expiry(node, policy)?).then_some((usage, now))
 }
 
 /// Of the first of those two to expire.

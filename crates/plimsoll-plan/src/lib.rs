@@ -28,7 +28,7 @@ pub use check::{Finding, Problem, Report, Severity};
 pub use eviction::{Denial, DrainOptions};
 pub use explain::{Answer, Eviction, Outcome, Target, explain, explain_without_fixes};
 pub use fixes::{Edit, Fix};
-pub use forecast::{figures, forecast};
+pub use forecast::{Measured, figures, forecast, measured};
 pub use plan::{
     Disruption, Move, NodeLoad, Obstacle, Plan, PlannedPod, Preempted, Refusal, Rollout, RolloutEnd, Settled, WhatIf,
     WorkloadId, WorkloadPlan, settle,

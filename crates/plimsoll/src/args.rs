@@ -96,7 +96,7 @@ pub(crate) struct PlanArgs {
     pub(crate) fail: Vec<NodeChoice>,
     /// Output format
     #[arg(short, long, value_enum, default_value_t)]
-    pub(crate) output: Format,
+    pub(crate) output: ReportFormat,
 }
 
 #[derive(Args)]
@@ -120,6 +120,19 @@ pub(crate) enum Format {
     Wide,
     /// For programs
     Json,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub(crate) enum ReportFormat {
+    /// A summary that fits a screen
+    #[default]
+    Table,
+    /// Everything, however long
+    Wide,
+    /// For programs
+    Json,
+    /// One page that needs nothing else, with every node and pod
+    Html,
 }
 
 #[derive(Args)]

@@ -6,7 +6,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use plimsoll_model::{Check, Checks};
 
-use crate::args::{Format, InputArgs};
+use crate::args::{InputArgs, ReportFormat};
 use crate::commands::{load_with_usage, print, settle};
 use crate::progress::{self, Meter};
 use crate::{Stop, render};
@@ -21,7 +21,7 @@ pub(crate) struct CheckArgs {
     only: Vec<Check>,
     /// Output format
     #[arg(short, long, value_enum, default_value_t)]
-    output: Format,
+    output: ReportFormat,
 }
 
 pub(crate) fn run(args: &CheckArgs) -> Result<bool, Stop> {
@@ -36,8 +36,9 @@ pub(crate) fn run(args: &CheckArgs) -> Result<bool, Stop> {
     let plan = ManuallyDrop::new(settled.plan());
     render::diagnostics(&[&plan.diagnostics[..], &report.diagnostics].concat());
     print(|out| match args.output {
-        Format::Json => render::check::json(out, &report, seconds),
-        format => render::check::write(out, &report, format == Format::Wide),
+        ReportFormat::Json => render::check::json(out, &report, seconds),
+        ReportFormat::Html => render::html::report::check(out, &report, &plan, &input, &settings),
+        format => render::check::write(out, &report, format == ReportFormat::Wide),
     })?;
     Ok(report.findings.is_empty())
 }

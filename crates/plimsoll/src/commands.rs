@@ -9,7 +9,7 @@ use plimsoll_plan::{DrainOptions, Outcome, Settings, Settled, Target, WhatIf};
 use plimsoll_scheduler::{Plugin, Profiles};
 use plimsoll_snapshot::Snapshot;
 
-use crate::args::{ExplainArgs, Format, InputArgs, PlanArgs};
+use crate::args::{ExplainArgs, Format, InputArgs, PlanArgs, ReportFormat};
 use crate::progress::{self, Meter};
 use crate::{Stop, render, snapshot};
 
@@ -25,8 +25,9 @@ pub(crate) fn plan(args: &PlanArgs) -> Result<bool, Stop> {
     let plan = ManuallyDrop::new(settled.plan());
     render::diagnostics(&plan.diagnostics);
     print(|out| match args.output {
-        Format::Json => render::json::plan(out, &plan, &input, &timing),
-        format => render::plan::write(out, &plan, &input, format == Format::Wide),
+        ReportFormat::Json => render::json::plan(out, &plan, &input, &timing),
+        ReportFormat::Html => render::html::report::plan(out, &plan, &input, &settings),
+        format => render::plan::write(out, &plan, &input, format == ReportFormat::Wide),
     })?;
     Ok(plan.is_complete())
 }

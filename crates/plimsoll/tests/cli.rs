@@ -296,3 +296,25 @@ fn drains_findings_and_capacity_have_their_fields() {
     let capacity = run(&format!("capacity deploy/web {cluster} --add-nodes 2"), "");
     assert_eq!((capacity.code, &capacity.json()["more"]), (0, &json!(2)));
 }
+
+#[test]
+fn hostile_names_stay_text_on_a_terminal_and_on_the_page() {
+    for command in ["plan --drain role=old --fail role=weak", "check"] {
+        for format in ["table", "wide", "html"] {
+            let run = run(&format!("{command} -f crates/plimsoll/tests/data/hostile-names.yaml -o {format}"), "");
+            assert_eq!(run.code, 1, "{}", run.stderr);
+            let all = format!("{}{}", run.stdout, run.stderr);
+            assert!(!all.contains(|it: char| it.is_control() && it != '\n' || it == '\u{202e}'), "{all:?}");
+            assert!(run.stdout.contains(r"\u{1b}[31m"), "{all}");
+            assert_eq!(run.stdout.contains("<img"), format != "html", "{all}");
+        }
+    }
+}
+
+#[test]
+fn explain_and_capacity_have_no_page() {
+    for command in ["explain", "capacity"] {
+        let run = run(&format!("{command} deployment/web -f examples/three-nodes -o html"), "");
+        assert!(run.code == 2 && run.stderr.contains("invalid value 'html'"), "{}", run.stderr);
+    }
+}

@@ -26,7 +26,7 @@ const APP_LABELS: [&str; 3] = ["app.kubernetes.io/name", "app", "k8s-app"];
 
 /// A workload, a bare pod, or bare pods of one app.
 #[derive(Default)]
-struct Row<'a> {
+pub(super) struct Row<'a> {
     namespace: Str,
     name: Str,
     n_bound: usize,
@@ -48,12 +48,20 @@ pub(crate) fn write(out: &mut dyn Write, plan: &Plan, input: &Input, wide: bool)
     rollouts.sort_by_key(|it| !matches!(it.end, RolloutEnd::Stuck(_)));
     section(out, "Rollouts", rollouts.into_iter().map(|it| changes::rollout(plan, it)), most(MOST_DETAILS))?;
     disruptions(out, plan, wide)?;
+    // The table of every pod has said why each is Pending.
+    for (title, lines) in left_out(plan, input, &rows).into_iter().skip(wide.into()) {
+        section(out, title, lines.into_iter(), most(MOST_DETAILS))?;
+    }
+    summary(out, plan, &rows)
+}
+
+/// The pods that do not run, under their headings. The Pending come first.
+pub(super) fn left_out(plan: &Plan, input: &Input, rows: &[Row<'_>]) -> [(&'static str, Vec<String>); 4] {
     let pending = rows.iter().filter_map(|row| {
         let (first, failure) =
             row.pending.first().and_then(|pod| Some((&pod.pod.meta, pod.placement.as_ref().err()?)))?;
         Some(format!("{} in {} ({}): {failure}", row.name, first.namespace, counted(row.pending.len(), "pod")))
     });
-    section(out, "Pending", pending.filter(|_| !wide), MOST_DETAILS)?;
     let refused =
         plan.refusals.iter().map(|it| format!("{} in {}: {}", it.subject, it.subject.key.namespace, it.message));
     let waiting = plan.workloads.iter().filter(|it| it.n_waiting > 0).map(|it| {
@@ -64,16 +72,14 @@ pub(crate) fn write(out: &mut dyn Write, plan: &Plan, input: &Input, wide: bool)
             counted(it.n_waiting, "more pod")
         )
     });
-    section(out, "Not created", refused.chain(waiting), most(MOST_DETAILS))?;
     let preempted = plan.preempted.iter().map(|it| format!("{} on {}, for {}", it.victim, it.node, it.by));
-    section(out, "Preempted", preempted, most(MOST_DETAILS))?;
-    section(
-        out,
-        "Pods not counted",
-        input.uncounted.iter().map(|it| format!("{}/{}", it.kind, it.key.name)),
-        most(MOST_DETAILS),
-    )?;
-    summary(out, plan, &rows)
+    let uncounted = input.uncounted.iter().map(|it| format!("{}/{}", it.kind, it.key.name));
+    [
+        ("Pending", pending.collect()),
+        ("Not created", refused.chain(waiting).collect()),
+        ("Preempted", preempted.collect()),
+        ("Pods not counted", uncounted.collect()),
+    ]
 }
 
 /// Each node with its pods, or past a few nodes, a line for each.
@@ -89,7 +95,7 @@ fn disruptions(out: &mut dyn Write, plan: &Plan, wide: bool) -> io::Result<()> {
     section(out, "Other nodes", rest.iter().map(|it| changes::headline(it)), MOST_DETAILS)
 }
 
-fn rows(plan: &Plan) -> Vec<Row<'_>> {
+pub(super) fn rows(plan: &Plan) -> Vec<Row<'_>> {
     let row = |namespace: &Str, name| Row { namespace: namespace.clone(), name, ..Row::default() };
     let workloads = plan.workloads.iter();
     let mut rows: Vec<_> = workloads
@@ -232,12 +238,12 @@ fn nodes(out: &mut dyn Write, nodes: &[NodeLoad], wide: bool) -> io::Result<()> 
     table.write(out)
 }
 
-fn percent(part: i64, whole: i64) -> i128 {
+pub(super) fn percent(part: i64, whole: i64) -> i128 {
     (i128::from(part) * 100).checked_div(whole.into()).unwrap_or(0)
 }
 
 /// The node's pool by its provider's label, or else its size.
-fn pool_of(load: &NodeLoad) -> Str {
+pub(super) fn pool_of(load: &NodeLoad) -> Str {
     let labels = &load.node.meta.labels;
     let size = || {
         format_str!(
@@ -264,7 +270,7 @@ fn section(out: &mut dyn Write, title: &str, mut lines: impl Iterator<Item = Str
     }
 }
 
-fn summary(out: &mut dyn Write, plan: &Plan, rows: &[Row<'_>]) -> io::Result<()> {
+pub(super) fn totals(plan: &Plan, rows: &[Row<'_>]) -> String {
     let n_pending = plan.n_pending();
     let mut text = format!("{} scheduled, {n_pending} Pending", counted(plan.pods.len() - n_pending, "pod"));
     let extras = [
@@ -281,7 +287,11 @@ fn summary(out: &mut dyn Write, plan: &Plan, rows: &[Row<'_>]) -> io::Result<()>
     {
         text.extend((count > 0).then(|| format!(" {} {state}.", counted(count, noun))));
     }
-    writeln!(out, "\n{}", styled(if plan.is_complete() { GOOD } else { BAD }, text))?;
+    text
+}
+
+fn summary(out: &mut dyn Write, plan: &Plan, rows: &[Row<'_>]) -> io::Result<()> {
+    writeln!(out, "\n{}", styled(if plan.is_complete() { GOOD } else { BAD }, totals(plan, rows)))?;
     // `explain` knows of no drain or failure.
     let Some(first) = rows.iter().find_map(|row| row.pending.first()).filter(|_| plan.disruptions.is_empty()) else {
         return Ok(());

@@ -1,6 +1,8 @@
 //! Pages that stand alone: one file, with no script and no request. All input reaches them through [`Text`].
 
 mod charts;
+mod nodes;
+pub(crate) mod report;
 pub(crate) mod simulation;
 
 use std::fmt::{self, Display};
