@@ -7,6 +7,7 @@ mod api;
 mod autoscaler;
 mod autoscaler_twins;
 mod autoscaling;
+mod change_twins;
 mod checker;
 mod crane;
 mod example;
