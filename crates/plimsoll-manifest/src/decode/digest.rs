@@ -13,6 +13,23 @@ pub const DIGEST_FIELD: &str = "templateDigest";
 const LEFT_OUT: [&str; 5] = ["resources", "overhead", "sizeLimit", "divisor", "serviceAccount"];
 /// It outlives an apply of a manifest that lacks it.
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+/// The API server keeps a `false` or a 0 in these, so it differs from no value.
+const OPTIONAL: [&str; 14] = [
+    "allowPrivilegeEscalation",
+    "automountServiceAccountToken",
+    "enableServiceLinks",
+    "fsGroup",
+    "hostUsers",
+    "optional",
+    "privileged",
+    "readOnlyRootFilesystem",
+    "runAsGroup",
+    "runAsNonRoot",
+    "runAsUser",
+    "setHostnameAsFQDN",
+    "shareProcessNamespace",
+    "terminationGracePeriodSeconds",
+];
 const DEFAULTS: [(&str, &str); 19] = [
     ("apiVersion", "v1"),
     ("defaultMode", "420"),
@@ -63,7 +80,11 @@ fn sum(value: Value<'_>, path: u64) -> u64 {
         _ => !(key == "serviceAccountName" || LEFT_OUT.contains(&key) || DEFAULTS.contains(&(key, text))),
     };
     let fields = value.pairs().filter(|(key, field)| counts(key.text(), field.text()));
-    let fields = fields.map(|(key, field)| sum(field, stable_hash(&(path, key.text()))));
+    let fields = fields.map(|(key, field)| {
+        let path = stable_hash(&(path, key.text()));
+        let is_kept = matches!(field.kind(), Kind::Bool | Kind::Number) && OPTIONAL.contains(&key.text());
+        if is_kept { stable_hash(&(path, field.text())) } else { sum(field, path) }
+    });
     let items = value.items().enumerate().map(|(i, item)| sum(item, stable_hash(&(path, i))));
     let is_empty = matches!((value.kind(), value.text()), (_, "") | (Kind::Bool, "false") | (Kind::Number, "0"));
     fields.chain(items).fold(if is_empty { 0 } else { stable_hash(&(path, value.text())) }, u64::wrapping_add)
