@@ -33,8 +33,7 @@ impl Updates {
         };
         if let (Object::Workload(old), Object::Workload(new), true) = (old, &mut new, follows) {
             let new = Arc::make_mut(new);
-            // kubectl leaves alone a field that no manifest has, such as the size that an autoscaler set.
-            if !new.states_replicas && (old.meta.stored || !old.states_replicas) && new.kind.is_scalable() {
+            if new.keeps_size_of(old) {
                 new.replicas = old.replicas;
             }
             if is_same(old, new) {

@@ -38,6 +38,17 @@ impl Workload {
             update_revision: None,
         }
     }
+
+    /// Applied over `old`. kubectl leaves alone a field that no manifest has, such as the size that an autoscaler set.
+    pub fn keeps_size_of(&self, old: &Self) -> bool {
+        !self.states_replicas && (old.meta.stored || !old.states_replicas) && self.kind.is_scalable()
+    }
+
+    /// Why the API server would refuse it over `old`, if it would.
+    pub fn conflict_with(&self, old: &Self) -> Option<&'static str> {
+        (self.kind.has_rollouts() && self.selector != old.selector)
+            .then_some("spec.selector: Invalid value: field is immutable")
+    }
 }
 
 /// How the pods of an earlier template are replaced.

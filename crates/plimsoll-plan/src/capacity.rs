@@ -32,17 +32,14 @@ impl Settled<'_> {
             let n_slots: i64 =
                 world.scheduler.nodes().map(|(_, it)| it.allocatable.amount(plimsoll_model::PODS).min(1 << 20)).sum();
             let mut size = n_before as u32;
-            while world.workloads[i].shortfall() == 0 && size < MAX_PODS {
+            while world.obstacle(i).is_none() && size < MAX_PODS {
                 progress(size as usize, n_slots as usize);
                 size = (size + size / 4 + 1).min(MAX_PODS);
                 world.scale(i, size);
                 world.run();
             }
             let managed = &world.workloads[i];
-            (
-                managed.n_bound.saturating_sub(n_running.max(n_before)),
-                world.obstacle(i).filter(|_| managed.shortfall() > 0),
-            )
+            (managed.n_bound.saturating_sub(n_running.max(n_before)), world.obstacle(i))
         });
         world.preempts = true;
         Ok(Capacity { subject, n_running, n_more, obstacle })

@@ -76,8 +76,8 @@ pub struct Preempted {
     pub victim: Key,
     pub node: Str,
     pub by: Key,
-    /// That of the pod that preempts, as an index into [`Plan::workloads`].
-    pub workload: Option<usize>,
+    /// The workload whose rollout the pod belongs to.
+    pub(crate) rollout: Option<usize>,
 }
 
 /// What keeps a workload from going further.
@@ -99,6 +99,7 @@ pub struct Rollout {
     /// On nodes, with the new template.
     pub n_updated: usize,
     pub n_old: usize,
+    pub preempted: Vec<Key>,
     /// The required spread constraints that do not hold at the end.
     pub skews: Vec<Skew>,
 }
@@ -204,7 +205,8 @@ fn rollout(world: &mut World<'_>, i: usize) -> Rollout {
     };
     let skews = newest.map(|index| world.scheduler.skews(&world.pods[index].pod)).unwrap_or_default();
     let (n_updated, n_old) = if is_held { (0, n_old + n_updated) } else { (n_updated, n_old) };
-    Rollout { workload: i, end, n_wanted, n_updated, n_old, skews }
+    let preempted = world.preempted.iter().filter(|it| it.rollout == Some(i)).map(|it| it.victim.clone()).collect();
+    Rollout { workload: i, end, n_wanted, n_updated, n_old, preempted, skews }
 }
 
 impl Settled<'_> {
@@ -220,11 +222,8 @@ impl Settled<'_> {
         let lost = world.fail(&failed);
         self.evacuations.extend(failed.iter().zip(lost).map(|(node, it)| (node.meta.name.clone(), false, it)));
         drained.retain(|node| world.scheduler.node(&node.meta.name).is_some());
-        // As kubectl does, so that no pod moves twice.
-        drained.iter().for_each(|node| world.cordon(node));
-        for name in drained.iter().map(|node| &node.meta.name) {
-            self.evacuations.push((name.clone(), true, world.drain(name, what_if.options)));
-        }
+        let evicted = world.drain_all(&drained, what_if.options);
+        self.evacuations.extend(drained.iter().zip(evicted).map(|(node, it)| (node.meta.name.clone(), true, it)));
         Ok(())
     }
 

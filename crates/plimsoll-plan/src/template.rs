@@ -81,6 +81,24 @@ fn stateful<'a>(workload: &'a Workload, prototype: &Pod, ordinal: u32) -> (Pod, 
     (pod, claims)
 }
 
+/// The containers, and the init containers, that a pod has and its template lacks.
+pub(crate) fn injected(pod: &PodSpec, template: &PodSpec) -> [Vec<Container>; 2] {
+    let is_extra = |it: &&Container| template.all_containers().all(|own| own.name != it.name);
+    [&pod.containers, &pod.init_containers].map(|all| all.iter().filter(is_extra).cloned().collect())
+}
+
+pub(crate) fn inject(pod: &mut Pod, [containers, init_containers]: &[Vec<Container>; 2]) {
+    if !(containers.is_empty() && init_containers.is_empty()) {
+        let all =
+            PodSpec { containers: containers.clone(), init_containers: init_containers.clone(), ..PodSpec::default() };
+        let [containers, init_containers] = injected(&all, &pod.spec);
+        pod.spec = pod.spec.with(|spec| {
+            spec.containers.extend(containers);
+            spec.init_containers.extend(init_containers);
+        });
+    }
+}
+
 pub(crate) fn ordinal_of(name: &str) -> Option<u32> {
     name.rsplit_once('-')?.1.parse().ok()
 }

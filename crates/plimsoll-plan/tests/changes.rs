@@ -94,7 +94,7 @@ fn a_surge_preempts_and_the_victim_returns_when_the_old_pod_has_gone() {
     let others = [priority("high", 9), workload("Deployment", "batch", "", &cpu("2"))];
     let plan = update("1", &others, "Deployment", "", &format!("priorityClassName: high, {}", cpu("2")));
     assert_eq!((end(&plan), plan.preempted.len(), counts(&plan)), ("Complete 1 0".into(), 1, (2, 0)));
-    assert_eq!(plan.preempted[0].workload, Some(plan.rollouts[0].workload));
+    assert_eq!(plan.rollouts[0].preempted, [plan.preempted[0].victim.clone()]);
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn a_spread_that_counts_old_pods_can_end_up_broken() {
 fn the_same_manifest_is_no_rollout_and_one_within_a_flag_only_replaces() {
     let [small, large] = ["1", "3"].map(|amount| workload("Deployment", "web", "", &cpu(amount)));
     let none = WhatIf::default();
-    assert_eq!(end(&after("1", &[&[large.clone()], &[large.clone()]], &none)), "none");
+    assert_eq!(end(&after("1", &[std::slice::from_ref(&large); 2], &none)), "none");
     assert_eq!(end(&after("1", &[&[small, large]], &none)), "none");
 }
 
@@ -140,7 +140,7 @@ fn a_manifest_without_replicas_leaves_the_size_of_a_running_workload() {
 #[test]
 fn a_new_selector_is_refused() {
     let old = workload("Deployment", "web", "", &cpu("1"));
-    let plan = after("1", &[&[old.clone()], &[old.replace("app: web", "app: site")]], &WhatIf::default());
+    let plan = after("1", &[std::slice::from_ref(&old), &[old.replace("app: web", "app: site")]], &WhatIf::default());
     assert!(plan.refusals[0].message.contains("immutable") && !plan.is_complete());
 }
 
@@ -214,4 +214,28 @@ fn a_node_that_is_not_there_is_an_error_that_lists_those_that_are() {
         (error.message.as_str(), error.help.as_deref()),
         ("there is no node nod-1", Some("there are node-1, node-2"))
     );
+}
+
+#[test]
+fn a_sidecar_that_was_injected_is_counted_in_the_new_pods() {
+    let proxy = "containers: [{name: proxy, resources: {requests: {cpu: 2}}}, ";
+    let [dump, new] =
+        [("web, uid: u", 1), ("web", 2)].map(|(name, n)| workload("Deployment", name, "", &version(&cpu("1"), n)));
+    let with = |pod| end(&after("1", &[&[dump.clone(), pod], std::slice::from_ref(&new)], &WhatIf::default()));
+    let pod = running("a", "node-1", "Running");
+    assert_eq!([pod.replace("containers: [", proxy), pod].map(with), ["Pending 0 1", "Complete 1 0"]);
+}
+
+#[test]
+fn a_quantity_is_a_change_only_if_its_amount_is() {
+    let with = |size| {
+        workload(
+            "Deployment",
+            "web",
+            "",
+            &format!("{}, volumes: [{{name: v, emptyDir: {{sizeLimit: {size}}}}}]", cpu("1")),
+        )
+    };
+    let to = |size| end(&after("1", &[&[with("1Gi")], &[with(size)]], &WhatIf::default()));
+    assert_eq!(["1024Mi", "2Gi"].map(to), ["none", "Complete 1 0"]);
 }

@@ -254,3 +254,31 @@ fn capacity_counts_up_to_what_stops_the_next_and_preempts_nothing() {
     assert_eq!(more("Deployment/web", &[apart("web", 4)]), (0, "anti-affinity"));
     assert_eq!(more("Deployment/web", &[web("Deployment"), quota("pods: 5")]), (3, "quota"));
 }
+
+#[test]
+fn a_bare_pod_is_reported_by_one_check_only() {
+    let checks = |all: &[Check]| {
+        Vec::from_iter(report(all, "2:zones=2", &[pod("p", &cpu("1"))]).findings.iter().map(|it| it.check))
+    };
+    assert_eq!([checks(&Check::ALL), checks(&[Check::ZoneLoss])], [[Check::Drain], [Check::ZoneLoss]]);
+}
+
+#[test]
+fn what_is_meant_or_was_so_before_is_no_finding() {
+    let spare = workload("Deployment", "spare", "replicas: 2", &format!("priorityClassName: low, {}", cpu("3")));
+    assert!(findings(Check::Drain, "2", &[priority("low", -1), spare]).is_empty());
+    let at_most = [workload("Deployment", "web", "replicas: 5", &cpu("1")), autoscaler("web", 5)];
+    assert!(findings(Check::AutoscaleMax, "1", &at_most).is_empty());
+    let count = |name| {
+        findings(Check::Drain, "1 1:cpu=1m", &[running("a", "node-1", "Running").replacen("uid: u-a", name, 1)]).len()
+    };
+    assert_eq!(["uid: a", "uid: a, annotations: {plimsoll.dev/ignore: drain}"].map(count), [1, 0]);
+}
+
+#[test]
+fn a_stuck_rollout_has_room_for_no_more() {
+    let [old, new] = ["1", "9"].map(|amount| [workload("Deployment", "web", "replicas: 2", &cpu(amount))]);
+    let (input, settings) = (layers("3", &[&old, &new]), Settings::default());
+    let target = Target { kind: "Deployment".into(), name: "web".into(), namespace: None };
+    assert_eq!(settle(&input, &settings, &mut |_, _| {}).unwrap().capacity(&target, &mut |_, _| {}).unwrap().n_more, 0);
+}

@@ -2,15 +2,15 @@
 //!
 //! A manifest and the object that an API server makes of it have the same digest: defaults and empty values do not count.
 
-use plimsoll_model::stable_hash;
+use plimsoll_model::{Quantity, stable_hash};
 
 use crate::syntax::{Kind, Tree, Value, json};
 
 /// Where a snapshot keeps the digest of a template that it has stripped.
 pub const DIGEST_FIELD: &str = "templateDigest";
 
-/// The model compares the first of these, and the API server rewrites them all.
-const LEFT_OUT: [&str; 5] = ["resources", "overhead", "sizeLimit", "divisor", "serviceAccount"];
+/// The API server rewrites these, and they are compared in other ways.
+const LEFT_OUT: [&str; 3] = ["resources", "overhead", "serviceAccount"];
 /// It outlives an apply of a manifest that lacks it.
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 /// The API server keeps a `false` or a 0 in these, so it differs from no value.
@@ -82,6 +82,10 @@ fn sum(value: Value<'_>, path: u64) -> u64 {
     let fields = value.pairs().filter(|(key, field)| counts(key.text(), field.text()));
     let fields = fields.map(|(key, field)| {
         let path = stable_hash(&(path, key.text()));
+        if matches!(key.text(), "sizeLimit" | "divisor") {
+            let amount = field.text().parse::<Quantity>().ok().filter(|it| !it.is_zero());
+            return amount.map_or(0, |it| stable_hash(&(path, it.milli())));
+        }
         let is_kept = matches!(field.kind(), Kind::Bool | Kind::Number) && OPTIONAL.contains(&key.text());
         if is_kept { stable_hash(&(path, field.text())) } else { sum(field, path) }
     });

@@ -106,7 +106,12 @@ impl Case {
                 world.cordon(node);
                 return world.drain(&node.meta.name, DRAIN);
             }
-            Self::Zone(_, nodes) => _ = world.fail(nodes),
+            Self::Zone(_, nodes) => {
+                return Evacuation {
+                    gone: world.fail(nodes).into_iter().flat_map(|it| it.gone).collect(),
+                    denied: Vec::new(),
+                };
+            }
             Self::Maxima(maxima) => grow(world, maxima.clone()),
             Self::DaemonSet(_) | Self::Replicas(_) => {}
         }

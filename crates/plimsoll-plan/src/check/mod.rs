@@ -72,6 +72,8 @@ struct Checker {
     by_cause: HashMap<(Check, Cause), Vec<usize>>,
     /// The workloads that each check has a finding for.
     reported: HashSet<(Check, usize)>,
+    /// The bare pods that any check has.
+    reported_pods: HashSet<usize>,
     silenced: HashSet<(Check, WorkloadId)>,
     /// Workloads whose new pods need something that the input or the engine lacks.
     unjudged: BTreeSet<WorkloadId>,
@@ -125,6 +127,7 @@ impl Checker {
             reported,
             silenced,
             unjudged,
+            reported_pods: HashSet::default(),
             n_explained: 0,
         }
     }
@@ -158,7 +161,14 @@ impl Checker {
             self.unjudged.insert(id);
             return false;
         }
-        let (workload, pod) = (symptom.workload, symptom.pod.map(|index| &world.pods[index].pod.meta));
+        let workload = symptom.workload;
+        let pod = match &symptom.problem {
+            Problem::Stuck(Obstacle::Pending(pod, _)) if pod.meta.ignored.contains(check) => Some(&pod.meta),
+            _ => symptom
+                .pod
+                .or_else(|| Some(world.pods_of(workload?).next()?.0))
+                .map(|index| &world.pods[index].pod.meta),
+        };
         let position = workload.and_then(|i| world.workloads[i].position);
         let metas: [Option<&Meta>; 4] = [
             pod,
@@ -188,7 +198,13 @@ impl Checker {
             Diagnostic::warning(format!("{topic}: {}", some_of(&self.unjudged, 6)))
                 .help("use --live or a snapshot, and --config")
         });
-        pending.into_iter().chain(unjudged).collect()
+        let refused = world.refusals().filter(|it| it.n_pods == 0 || it.subject.kind == "Pod").map(|it| {
+            Diagnostic::warning(format!(
+                "{} is checked without what the API server would refuse: {}",
+                it.subject, it.message
+            ))
+        });
+        pending.into_iter().chain(unjudged).chain(refused).collect()
     }
 }
 

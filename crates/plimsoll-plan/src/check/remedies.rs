@@ -53,6 +53,7 @@ impl Checker {
     ) {
         let (key, scope) = ((case.check(), group[0].cause.clone()), scope_of(&group));
         self.reported.extend(scope.workloads.iter().map(|i| (case.check(), *i)));
+        self.reported_pods.extend(&scope.bare_pods);
         let demand = demand_of(world, &group);
         let alike = self.by_cause.get(&key).into_iter().flatten().rev().take(MOST_ALIKE).copied();
         let shared = Vec::from_iter(alike).into_iter().find(|id| {
@@ -162,7 +163,9 @@ impl Checker {
                 if workloads.iter().any(|i| world.pods_of(*i).any(|(_, it)| it.node().is_some() && !it.is_ready())) {
                     edits.extend([Edit::MendPods, Edit::EvictUnhealthy(budget.clone())]);
                 }
-                edits.extend((n_lacking == 0).then_some(Edit::AddReplica));
+                let autoscaled = workloads.iter().find(|i| world.autoscalers.contains_key(i));
+                let least = autoscaled.map(|i| world.workloads[*i].controller.spec().replicas + 1);
+                edits.extend((n_lacking == 0).then_some(Edit::AddReplica(least)));
                 edits.extend([Edit::AllowDisruption(budget.clone()), Edit::DeleteBudget(budget.clone())]);
             }
             Problem::Denied(Denial::Budgets(all)) => edits.extend(all.iter().cloned().map(Edit::DeleteBudget)),

@@ -107,7 +107,8 @@ impl Checker {
                 Vec::from_iter(world.worsened().filter_map(|i| self.stuck(world, case, i)))
             }
         });
-        let bare = evacuation.gone.iter().filter(|index| world.pods[**index].workload.is_none());
+        let bare = evacuation.gone.iter().filter(|index| world.pods[**index].pod.meta.controller.is_none());
+        let bare = bare.filter(|index| !self.reported_pods.contains(*index));
         for (index, denial) in evacuation.denied.iter().cloned().chain(bare.map(|index| (*index, Denial::Bare))) {
             let (workload, namespace) = (world.pods[index].workload, &world.pods[index].pod.meta.namespace);
             let cause = match &denial {
@@ -134,11 +135,17 @@ impl Checker {
         let (n_pods, severity) = match case {
             Case::Rollout(own) if *own == i && (n_old > 0 || is_worse) => (n_old, Severity::Blocked),
             Case::DaemonSet(own) if *own == i => (managed.shortfall(), Severity::Degraded),
-            Case::Maxima(maxima) if maxima.contains_key(&i) && managed.shortfall() > 0 => {
+            Case::Maxima(maxima)
+                if maxima.get(&i).is_some_and(|most| is_worse || *most as usize > n_wanted)
+                    && managed.shortfall() > 0 =>
+            {
                 n_wanted = maxima[&i] as usize;
                 (n_wanted.saturating_sub(managed.n_bound), Severity::Degraded)
             }
-            _ if is_worse => (managed.shortfall(), Severity::Degraded),
+            // Pods of negative priority hold spare room, and are there to be displaced.
+            _ if is_worse && world.pods_of(i).next().is_none_or(|(_, it)| it.pod.priority() >= 0) => {
+                (managed.shortfall(), Severity::Degraded)
+            }
             _ => return None,
         };
         let obstacle = world.obstacle(i).filter(|_| n_pods > 0 || is_worse)?;

@@ -53,7 +53,8 @@ pub enum Edit {
     /// Gives it `unhealthyPodEvictionPolicy: AlwaysAllow`.
     EvictUnhealthy(Key),
     DeleteBudget(Key),
-    AddReplica,
+    /// With the `minReplicas` that this takes, if an autoscaler sets the size.
+    AddReplica(Option<u32>),
     /// The pods that are not ready become so.
     MendPods,
     /// Bare pods get a controller.

@@ -119,8 +119,11 @@ impl Cluster<'_> {
             replica_set.inspect(|it| self.control.apply(it));
             return self.start_controller(i, spec);
         };
-        // The manifest of an autoscaled workload leaves `replicas` out, which reads as 1.
-        let replicas = if is_autoscaled { self.groups[i].replicas() } else { workload.replicas };
+        if let Some(message) = workload.conflict_with(&old) {
+            return self.remarks.refused(&self.groups[i].id, message);
+        }
+        let replicas =
+            if is_autoscaled || workload.keeps_size_of(&old) { self.groups[i].replicas() } else { workload.replicas };
         if (&old.template, old.rollout, self.groups[i].replicas()) == (&workload.template, workload.rollout, replicas) {
             self.remarks.unchanged(&self.groups[i].id);
         }

@@ -76,8 +76,7 @@ impl World<'_> {
         let managed = &self.workloads[i];
         if managed.position != Some(position) {
             return;
-        } else if workload.kind.has_rollouts() && workload.selector != managed.workload().selector {
-            let message = "spec.selector: Invalid value: field is immutable".into();
+        } else if let Some(message) = workload.conflict_with(managed.workload()).map(Arc::from) {
             return self.refusals.push(Refusal { subject: managed.id.clone(), n_pods: 0, message });
         }
         let replicas = self.size_of(i, &workload);

@@ -53,7 +53,42 @@ impl World<'_> {
         self.journal.apply(&mut self.scheduler, &Object::Node(Arc::new(cordoned(node, true))));
     }
 
-    /// `kubectl drain` on a node that is cordoned.
+    /// `kubectl drain` on several nodes. It cordons them all first, so that no pod moves twice.
+    pub(crate) fn drain_all(&mut self, nodes: &[Arc<Node>], options: DrainOptions) -> Vec<Evacuation> {
+        nodes.iter().for_each(|node| self.cordon(node));
+        // An eviction from a cordoned node seldom helps a Pending pod, so those are tried again only after each round.
+        let mut all = Vec::from_iter(nodes.iter().map(|node| {
+            self.agenda.queue = Default::default();
+            self.drain(&node.meta.name, options)
+        }));
+        loop {
+            self.retry_all();
+            let mut has_moved = false;
+            for evacuation in all
+                .iter_mut()
+                .filter(|it| matches!(it.denied.first(), Some((_, Denial::Budget { .. } | Denial::Budgets(_)))))
+            {
+                self.agenda.queue = Default::default();
+                let again = self.evict_all(evacuation.denied.iter().map(|(index, _)| *index).collect());
+                has_moved |= !again.gone.is_empty();
+                evacuation.gone.extend(again.gone);
+                evacuation.denied = again.denied;
+            }
+            if !has_moved {
+                return all;
+            }
+        }
+    }
+
+    fn retry_all(&mut self) {
+        self.agenda.queue = Default::default();
+        for (index, tracked) in self.pods.iter().enumerate().filter(|(_, it)| it.failure().is_some()) {
+            self.agenda.queue.push((tracked.position, index as u32), tracked.pod.priority());
+        }
+        self.run();
+    }
+
+    /// The same on one node, which is cordoned.
     pub(crate) fn drain(&mut self, node: &Str, options: DrainOptions) -> Evacuation {
         let (mut pods, mut denied) = (Vec::new(), Vec::new());
         for index in self.pods_on(node) {

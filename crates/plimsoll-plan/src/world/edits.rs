@@ -70,8 +70,8 @@ impl World<'_> {
                 .map(|(_, size)| *size)
                 .into_iter()
                 .for_each(|it| self.scale(i, it)),
-            Edit::AddReplica if managed.scale().is_some() => self.scale(i, managed.controller.spec().replicas + 1),
-            Edit::AddReplica => {}
+            Edit::AddReplica(_) if managed.scale().is_some() => self.scale(i, managed.controller.spec().replicas + 1),
+            Edit::AddReplica(_) => {}
             Edit::NoSurge => self.change_spec(i, |spec| edit.change_strategy(Arc::make_mut(&mut spec.workload))),
             Edit::MendPods => {
                 let unready = Vec::from_iter(self.pods_of(i).filter(|(_, it)| !it.is_ready()).map(|(index, _)| index));

@@ -190,7 +190,7 @@ impl World<'_> {
                         victim: key,
                         node: node.clone(),
                         by: pod.meta.key(),
-                        workload: self.pods[index].workload,
+                        rollout: self.pods[index].workload.filter(|i| self.workloads[*i].is_updated()),
                     });
                     self.journal.has_lost_pod |= self.pods[victim].workload.is_none();
                     losers.extend(self.pods[victim].workload);

@@ -143,6 +143,11 @@ impl World<'_> {
             (*number, Revision { template: template.clone(), size: *size, ..revision })
         };
         let spec = Spec::new(workload.clone(), replicas, names.iter().map(revision).collect(), latest);
+        let is_current = |pod: &&Arc<Pod>| {
+            names.get(&template::revision_label(workload.kind, pod).cloned()).is_some_and(|it| it.0 == latest)
+        };
+        let example = found.pods.iter().rfind(is_current).filter(|pod| pod.meta.stored && workload.meta.stored);
+        let injected = example.map(|pod| template::injected(&pod.spec, &workload.template.spec)).unwrap_or_default();
         let mut status = Status::default();
         status.is_updated = names.len() > 1;
         let revisions = names.into_iter().map(|(name, (number, ..))| (name, number)).collect();
@@ -151,6 +156,7 @@ impl World<'_> {
             position,
             controller: Controller::new(spec),
             revisions,
+            injected,
             n_bound: 0,
             status,
         });
@@ -166,7 +172,15 @@ impl Managed {
         let prototype = Arc::new(pod.map(|pod| template::replacement(None, pod, None)).unwrap_or_default());
         let revisions = BTreeMap::from([(0, Revision { template: None, prototype, size: replicas })]);
         let controller = Controller::new(Spec::new(workload, replicas, revisions, 0));
-        Self { id, position: None, controller, revisions: HashMap::default(), n_bound: 0, status: Status::default() }
+        Self {
+            id,
+            position: None,
+            controller,
+            revisions: HashMap::default(),
+            injected: Default::default(),
+            n_bound: 0,
+            status: Status::default(),
+        }
     }
 }
 

@@ -19,6 +19,8 @@ pub(crate) struct Managed {
     pub(crate) controller: Controller,
     /// The input's pods, by the label that names their revision.
     pub(super) revisions: HashMap<Option<Str>, u32>,
+    /// What its dumped pods have beyond its template, which webhooks will add again: containers, and init containers.
+    pub(super) injected: [Vec<Container>; 2],
     /// Of the controller's pods, those on nodes.
     pub(crate) n_bound: usize,
     pub(super) status: Status,
@@ -184,7 +186,8 @@ impl World<'_> {
                 ..template::replacement(managed.kind(), &it.pod, it.last_node())
             },
             None => {
-                let (pod, claims) = template::pod(&workload, &prototype, &vacancy.1);
+                let (mut pod, claims) = template::pod(&workload, &prototype, &vacancy.1);
+                template::inject(&mut pod, &managed.injected);
                 self.with_claims(|it| claims.into_iter().try_for_each(|(meta, spec)| it.ensure(meta, spec)))?;
                 pod
             }

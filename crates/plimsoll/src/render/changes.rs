@@ -6,10 +6,6 @@ use serde_json::{Value, json};
 
 use super::{counted, words};
 
-fn preempted(plan: &Plan, rollout: &Rollout) -> impl Iterator<Item = String> {
-    plan.preempted.iter().filter(|it| it.workload == Some(rollout.workload)).map(|it| it.victim.to_string())
-}
-
 pub(super) fn rollout(plan: &Plan, rollout: &Rollout) -> String {
     let (Rollout { n_updated, n_wanted, n_old, .. }, id) = (rollout, &plan.workloads[rollout.workload].id);
     let state = format!("{n_updated} of {} updated and {n_old} old", counted(*n_wanted, "pod"));
@@ -24,7 +20,7 @@ pub(super) fn rollout(plan: &Plan, rollout: &Rollout) -> String {
         RolloutEnd::OnDelete => format!("waits for its old pods to be deleted, with {state}."),
     };
     let mut text = format!("{id} in {} {end}", id.key.namespace);
-    let victims = Vec::from_iter(preempted(plan, rollout));
+    let victims = &rollout.preempted;
     text.extend((!victims.is_empty()).then(|| format!(" It preempts {}.", some_of(victims, 4))));
     text.extend(rollout.skews.iter().map(|it| {
         format!(
@@ -86,7 +82,7 @@ pub(super) fn rollout_json(plan: &Plan, it: &Rollout) -> Value {
         "replicas": it.n_wanted,
         "updated": it.n_updated,
         "old": it.n_old,
-        "preempted": Value::from_iter(preempted(plan, it)),
+        "preempted": Value::from_iter(it.preempted.iter().map(ToString::to_string)),
         "brokenSpreads": Value::from_iter(skews),
     })
 }

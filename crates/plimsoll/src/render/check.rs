@@ -36,6 +36,9 @@ pub(super) fn message(finding: &Finding) -> String {
         (Problem::OneZone, _) => {
             format!("All {n_pods} replicas of {first} are in the zone {place}, and would be lost together.")
         }
+        (Problem::Denied(Denial::Bare), Check::ZoneLoss) => {
+            format!("{first} has no controller, so the loss of the zone {place} ends it for good.")
+        }
         (Problem::Denied(Denial::Bare), _) => {
             format!("{first} has no controller: a drain of {place} stops at it, or with --force ends it for good.")
         }
