@@ -10,6 +10,7 @@ mod eviction;
 mod explain;
 mod fixes;
 mod forecast;
+mod packing;
 mod plan;
 pub mod simulate;
 mod subject;
@@ -29,6 +30,7 @@ pub use eviction::{Denial, DrainOptions};
 pub use explain::{Answer, Eviction, Outcome, Target, explain, explain_without_fixes};
 pub use fixes::{Edit, Fix};
 pub use forecast::{Measured, figures, forecast, measured};
+pub use packing::{Packing, Seat, Tie};
 pub use plan::{
     Disruption, Move, NodeLoad, Obstacle, Plan, PlannedPod, Preempted, Refusal, Rollout, RolloutEnd, Settled, WhatIf,
     WorkloadId, WorkloadPlan, settle,

@@ -159,7 +159,7 @@ impl Scheduler {
         Decision::Pending(failure)
     }
 
-    fn profile_for(&self, pod: &Pod) -> Result<usize, Failure> {
+    pub(crate) fn profile_for(&self, pod: &Pod) -> Result<usize, Failure> {
         let spec = &pod.spec;
         let name = spec.scheduler_name();
         let found = if pod.node_name.is_some() { Some(Profiles::KUBELET) } else { self.profiles.find(name) };

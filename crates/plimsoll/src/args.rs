@@ -45,9 +45,10 @@ pub(crate) enum Command {
 
 Exit status: 0 with no finding, 1 with one, 2 on bad input.")]
     Check(crate::check::CheckArgs),
-    /// Show how many more replicas of a workload fit
+    /// Show how many more replicas of a workload fit, or how few nodes hold everything
     #[command(after_help = "Examples:
   plimsoll capacity deployment/web --live
+  plimsoll capacity --fewest-nodes -f dump.json
 
 Exit status: 0 if there is room, 1 if not, 2 on bad input.")]
     Capacity(crate::capacity::CapacityArgs),

@@ -1,8 +1,10 @@
 //! `plimsoll capacity`.
 
+use std::mem::ManuallyDrop;
+
 use clap::Args;
 use plimsoll_model::Str;
-use plimsoll_plan::Target;
+use plimsoll_plan::{Settled, Target};
 
 use crate::args::{Format, InputArgs, kind_and_name};
 use crate::commands::{load_with_usage, print, settle};
@@ -12,8 +14,11 @@ use crate::{Stop, render};
 #[derive(Args)]
 pub(crate) struct CapacityArgs {
     /// The workload to add replicas to, or a pod to add copies of, such as deployment/web
-    #[arg(value_name = "KIND/NAME", value_parser = kind_and_name)]
-    target: (Str, Str),
+    #[arg(value_name = "KIND/NAME", value_parser = kind_and_name, required_unless_present = "fewest_nodes")]
+    target: Option<(Str, Str)>,
+    /// Find how few of the nodes hold every pod, and which can go
+    #[arg(long, conflicts_with = "target")]
+    fewest_nodes: bool,
     #[command(flatten)]
     input: InputArgs,
     /// Output format
@@ -25,7 +30,10 @@ pub(crate) fn run(args: &CapacityArgs) -> Result<bool, Stop> {
     let (input, settings, namespace) = load_with_usage(&args.input)?;
     let mut settled = settle(&input, &settings)?;
     render::diagnostics(&settled.diagnostics());
-    let ((kind, name), mut meter) = (args.target.clone(), Meter::new("adding replicas"));
+    let Some((kind, name)) = args.target.clone() else {
+        return fewest_nodes(ManuallyDrop::into_inner(settled), args.output);
+    };
+    let mut meter = Meter::new("adding replicas");
     let capacity = settled.capacity(&Target { kind, name, namespace }, &mut |done, total| meter.update(done, total))?;
     drop(meter);
     print(|out| match args.output {
@@ -33,4 +41,15 @@ pub(crate) fn run(args: &CapacityArgs) -> Result<bool, Stop> {
         _ => render::capacity::write(out, &capacity),
     })?;
     Ok(capacity.n_more > 0)
+}
+
+fn fewest_nodes(settled: Settled<'_>, output: Format) -> Result<bool, Stop> {
+    let mut meter = Meter::new("packing");
+    let packing = settled.fewest_nodes(&mut |done, total| meter.update(done, total));
+    drop(meter);
+    print(|out| match output {
+        Format::Json => render::capacity::packing_json(out, &packing),
+        _ => render::capacity::write_packing(out, &packing, output == Format::Wide),
+    })?;
+    Ok(packing.is_complete())
 }

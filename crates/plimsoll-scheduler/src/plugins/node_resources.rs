@@ -41,7 +41,7 @@ impl Shape {
     }
 
     /// The resources that must be free, each with its amount.
-    fn needs(&self) -> impl Iterator<Item = (Resource, i64)> {
+    pub(crate) fn needs(&self) -> impl Iterator<Item = (Resource, i64)> {
         let fixed = self.demand.fixed.into_iter().enumerate().map(|(i, amount)| (Resource::Fixed(i), amount));
         let scalars = self.checked.iter().map(|i| &self.demand.scalars[*i]);
         fixed

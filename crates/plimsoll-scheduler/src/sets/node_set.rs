@@ -21,7 +21,7 @@ impl NodeId {
 }
 
 /// A bit per node. Words past the end count as empty, so no set has to grow when the cluster does.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct NodeSet(Vec<u64>);
 
 impl NodeSet {
