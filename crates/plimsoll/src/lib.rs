@@ -1,0 +1,79 @@
+//! The command line. It reads the input, asks the core, and renders the answer; it decides nothing.
+
+mod app;
+mod args;
+mod autoscaler;
+mod capacity;
+mod check;
+mod commands;
+#[cfg(unix)]
+mod lab;
+mod log;
+mod progress;
+mod render;
+mod run;
+mod simulate;
+mod snapshot;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use plimsoll_manifest::Diagnostic;
+
+pub use app::App;
+use args::{Cli, Command};
+
+/// Why a command has no answer.
+enum Stop {
+    /// The reason is on stderr already.
+    BadInput,
+    Output(io::Error),
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Self {
+        Self::Output(error)
+    }
+}
+
+impl From<Box<Diagnostic>> for Stop {
+    fn from(diagnostic: Box<Diagnostic>) -> Self {
+        render::diagnostics(&[*diagnostic]);
+        Self::BadInput
+    }
+}
+
+impl From<anyhow::Error> for Stop {
+    fn from(error: anyhow::Error) -> Self {
+        Box::new(Diagnostic::error(format!("{error:#}"))).into()
+    }
+}
+
+fn run_command() -> ExitCode {
+    let all_is_well = match Cli::parse().command {
+        Command::Plan(args) => commands::plan(&args),
+        Command::Explain(args) => commands::explain(&args),
+        Command::Check(args) => check::run(&args),
+        Command::Capacity(args) => capacity::run(&args),
+        Command::Simulate(args) => simulate::run(&args),
+        Command::Run(args) => run::run(&args).map(|()| true),
+        Command::Snapshot(args) => snapshot::run(&args).map(|()| true),
+        #[cfg(unix)]
+        Command::Lab(command) => lab::run(command).map(|()| true),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "plimsoll", &mut script);
+            commands::print(|out| out.write_all(&script)).map(|()| true)
+        }
+    };
+    match all_is_well {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::from(1),
+        Err(Stop::BadInput) => ExitCode::from(2),
+        Err(Stop::Output(error)) => {
+            _ = writeln!(io::stderr(), "error: cannot write the answer: {error}");
+            ExitCode::from(2)
+        }
+    }
+}
