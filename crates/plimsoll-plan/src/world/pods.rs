@@ -75,20 +75,24 @@ impl World<'_> {
 
     /// Takes an unbound pod through admission and into the queue.
     pub(super) fn submit(&mut self, mut tracked: Tracked) -> Result<(), Arc<str>> {
-        let pod = Arc::make_mut(&mut tracked.pod);
+        // Most pods of the input need no change, and so no copy.
+        let pod = &mut tracked.pod;
         let admitted = self.admission.mutate(&pod.meta, &pod.spec);
-        pod.spec = admitted.spec;
+        if admitted.spec != pod.spec {
+            Arc::make_mut(pod).spec = admitted.spec;
+        }
         if !exists(pod) {
             admitted.refusal.map_or(Ok(()), Err)?;
             self.admission.charge_pod(pod)?;
         }
         if let Some(name) = self.settings.scheduler.as_ref().filter(|name| *name != pod.spec.scheduler_name()) {
-            pod.spec = pod.spec.with(|spec| spec.scheduler_name = Some(name.clone()));
+            Arc::make_mut(pod).spec = pod.spec.with(|spec| spec.scheduler_name = Some(name.clone()));
         }
-        pod.status.start_time = pod.status.start_time.or(self.settings.now);
+        if pod.status.start_time.is_none() && self.settings.now.is_some() {
+            Arc::make_mut(pod).status.start_time = self.settings.now;
+        }
         let refusals = self.with_claims(|claims| claims.create_ephemeral(pod));
         self.refusals.extend(refusals);
-        let pod = &tracked.pod;
         tracked.id = pod.status.nominated_node_name.as_ref().map(|node| self.scheduler.nominate(pod.clone(), node));
         self.add(tracked, State::Queued);
         Ok(())
