@@ -180,6 +180,15 @@ impl State {
         self.tables[kind as usize].objects.values().map(|known| &known.object)
     }
 
+    /// What could not be understood in the object.
+    pub(crate) fn problem(&self, kind: Kind, key: &Key) -> Option<&str> {
+        self.tables[kind as usize].objects.get(key)?.problem.as_deref()
+    }
+
+    pub(crate) fn max_sample_age(&self) -> Duration {
+        self.profiles.clone().with_load_policies(self.objects(Kind::LoadPolicy)).max_sample_age()
+    }
+
     /// Empty for an object that is not known.
     pub(crate) fn version(&self, kind: Kind, key: &Key) -> Str {
         self.tables[kind as usize].objects.get(key).map(|known| known.resource_version.clone()).unwrap_or_default()

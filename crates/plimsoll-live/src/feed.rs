@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use crate::Parts;
 use crate::cache::Cache;
 
+pub(crate) const LOAD_POLICIES: &str = "/apis/plimsoll.dev/v1alpha1/loadpolicies";
 const UNFINISHED: &str = "?fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed";
 /// One 404 may be a proxy's.
 const MISSES_UNTIL_ABSENT: u64 = 3;
@@ -38,11 +39,12 @@ pub(crate) enum Kind {
     VolumeAttachment,
     HorizontalPodAutoscaler,
     Autoscaler,
+    LoadPolicy,
 }
 
 impl Kind {
     /// In the order of the variants, each with its name in the API and its path.
-    pub(crate) const ALL: [(Self, &str, &str); 17] = [
+    pub(crate) const ALL: [(Self, &str, &str); 18] = [
         (Self::Pod, "Pod", "/api/v1/pods"),
         (Self::Node, "Node", "/api/v1/nodes"),
         (Self::Namespace, "Namespace", "/api/v1/namespaces"),
@@ -60,6 +62,7 @@ impl Kind {
         (Self::VolumeAttachment, "VolumeAttachment", "/apis/storage.k8s.io/v1/volumeattachments"),
         (Self::HorizontalPodAutoscaler, "HorizontalPodAutoscaler", "/apis/autoscaling/v2/horizontalpodautoscalers"),
         (Self::Autoscaler, "Autoscaler", "/apis/plimsoll.dev/v1alpha1/autoscalers"),
+        (Self::LoadPolicy, "LoadPolicy", LOAD_POLICIES),
     ];
 
     pub(crate) fn is_needed_by(self, parts: Parts) -> bool {
@@ -81,6 +84,8 @@ impl Kind {
             Self::Pod | Self::Node | Self::HorizontalPodAutoscaler => false,
             // One who runs only HorizontalPodAutoscalers needs neither the definition nor the right.
             Self::Autoscaler => matches!(error.code(), Some(403 | 404)),
+            // Nor does one who has only kube-scheduler's rights.
+            Self::LoadPolicy => matches!(error.code(), Some(403 | 404)),
             // Before 1.32 kube-scheduler did not read these, and its role does not allow it.
             Self::VolumeAttachment => matches!(error.code(), Some(403 | 404)),
             _ => error.is_not_found(),
@@ -140,12 +145,15 @@ async fn run((kind, name, path): (Kind, &str, &str), client: Client, cache: Arc<
                 cache.changed.notify_one();
             }
             // A definition that is missing may be installed at any moment.
-            if n_misses > 2 * MISSES_UNTIL_ABSENT && !(kind == Kind::Autoscaler && error.is_not_found()) {
+            let is_ours = matches!(kind, Kind::Autoscaler | Kind::LoadPolicy);
+            if n_misses > 2 * MISSES_UNTIL_ABSENT && !(is_ours && error.is_not_found()) {
                 tokio::time::sleep(ABSENT_RETRY).await;
             }
         } else if is_new && error.code() == Some(403) {
             let cure = if kind.is_autoscaler() {
                 "nothing is autoscaled until list and watch are granted; --only leaves the autoscaler out"
+            } else if kind == Kind::LoadPolicy {
+                "the policies last seen hold until list and watch are granted"
             } else if parts.scheduler {
                 "bind the roles system:kube-scheduler and system:volume-scheduler"
             } else {

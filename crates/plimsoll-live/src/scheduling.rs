@@ -14,7 +14,7 @@ use crate::feed::Kind;
 use crate::leading::{Candidate, Ending, MAX_FINISHING};
 use crate::lease::{Elector, Mandate};
 use crate::limiter::Limiter;
-use crate::load::Learner;
+use crate::load::{Learner, policy};
 use crate::metrics::Metrics;
 use crate::writes::Writer;
 use crate::{Settings, Stop};
@@ -54,7 +54,13 @@ pub(crate) async fn run(
             inherited: Default::default(),
             n_slow: AtomicUsize::new(0),
         };
-        let term = serve_term(cache, Arc::new(writer), had_rival, stop);
+        let writer = Arc::new(writer);
+        let term = async {
+            tokio::select! {
+                has_finished = serve_term(cache, writer.clone(), had_rival, stop) => has_finished,
+                never = policy::keep_statuses(cache, &writer), if settings.keeps_history() => match never {},
+            }
+        };
         futures_util::future::join(term, learner.keep_checkpoint(&mandate, stop)).await.0
     };
     let sender = tokio::spawn(recorder.clone().send_all());

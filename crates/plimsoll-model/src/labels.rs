@@ -97,8 +97,11 @@ pub enum Operator {
 /// One condition on one label.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 pub struct Requirement {
+    /// The label's key.
     pub key: Str,
+    /// How the label is held against the values.
     pub operator: Operator,
+    /// None for Exists and DoesNotExist.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<Str>,
 }

@@ -1,6 +1,6 @@
 //! Generates the custom resource definitions from the types. `UPDATE_CRDS=1 cargo test` writes them.
 
-use plimsoll_model::{AutoscalerKind, AutoscalerSpec, AutoscalerStatus};
+use plimsoll_model::{AutoscalerKind, AutoscalerSpec, AutoscalerStatus, LoadPolicySpec, LoadPolicyStatus};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
@@ -18,7 +18,7 @@ fn make_structural(schema: &mut Schema) {
     if let Some(Value::String(text)) = schema.get_mut("description") {
         *text = text.replace('\n', " ");
     }
-    if schema.get("format").is_some_and(|format| format == "uint32") {
+    if schema.get("format").is_some_and(|format| format == "uint32" || format == "uint8") {
         schema["format"] = json!("int32");
     }
     if let Some(Value::Array(variants)) = schema.remove("oneOf") {
@@ -43,53 +43,96 @@ fn schema_of<T: JsonSchema>() -> Value {
     schema.into()
 }
 
-fn autoscalers() -> Value {
-    let kind = AutoscalerKind::Autoscaler;
-    let (group, version) = kind.api_version().split_once('/').unwrap();
-    let column = |name, r#type, path| json!({"name": name, "type": r#type, "jsonPath": path});
+/// Each column has a name, a type and a path.
+fn definition(kind: &str, plural: &str, scope: &str, columns: &[[&str; 3]], schema: Value) -> Value {
+    let (group, version) = AutoscalerKind::Autoscaler.api_version().split_once('/').unwrap();
+    let columns = columns.iter().chain([&["Age", "date", ".metadata.creationTimestamp"]]);
+    let columns = Vec::from_iter(columns.map(|[name, of, path]| json!({"name": name, "type": of, "jsonPath": path})));
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{}.{group}", kind.plural())},
+        "metadata": {"name": format!("{plural}.{group}")},
         "spec": {
             "group": group,
-            "names": {"kind": kind.as_str(), "plural": kind.plural(), "singular": kind.as_str().to_lowercase()},
-            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural, "singular": kind.to_lowercase()},
+            "scope": scope,
             "versions": [{
                 "name": version,
                 "served": true,
                 "storage": true,
                 "subresources": {"status": {}},
-                "additionalPrinterColumns": [
-                    column("Kind", "string", ".spec.scaleTargetRef.kind"),
-                    column("Target", "string", ".spec.scaleTargetRef.name"),
-                    column("MinPods", "integer", ".spec.minReplicas"),
-                    column("MaxPods", "integer", ".spec.maxReplicas"),
-                    column("Replicas", "integer", ".status.currentReplicas"),
-                    column("Desired", "integer", ".status.desiredReplicas"),
-                    column("DryRun", "boolean", ".spec.dryRun"),
-                    column("State", "string", ".status.conditions[?(@.type==\"ScalingActive\")].reason"),
-                    column("Age", "date", ".metadata.creationTimestamp"),
-                ],
-                "schema": {"openAPIV3Schema": {
-                    "description": "Sets the replicas of a workload from its metrics, as each sample arrives. \
-                        It stands aside where a HorizontalPodAutoscaler has the same target.",
-                    "type": "object",
-                    "required": ["spec"],
-                    "properties": {"spec": schema_of::<AutoscalerSpec>(), "status": schema_of::<AutoscalerStatus>()},
-                }},
+                "additionalPrinterColumns": columns,
+                "schema": {"openAPIV3Schema": schema},
             }],
         },
     })
 }
 
+fn autoscalers() -> Value {
+    let columns = [
+        ["Kind", "string", ".spec.scaleTargetRef.kind"],
+        ["Target", "string", ".spec.scaleTargetRef.name"],
+        ["MinPods", "integer", ".spec.minReplicas"],
+        ["MaxPods", "integer", ".spec.maxReplicas"],
+        ["Replicas", "integer", ".status.currentReplicas"],
+        ["Desired", "integer", ".status.desiredReplicas"],
+        ["DryRun", "boolean", ".spec.dryRun"],
+        ["State", "string", ".status.conditions[?(@.type==\"ScalingActive\")].reason"],
+    ];
+    let schema = json!({
+        "description": "Sets the replicas of a workload from its metrics, as each sample arrives. \
+            It stands aside where a HorizontalPodAutoscaler has the same target.",
+        "type": "object",
+        "required": ["spec"],
+        "properties": {"spec": schema_of::<AutoscalerSpec>(), "status": schema_of::<AutoscalerStatus>()},
+    });
+    let kind = AutoscalerKind::Autoscaler;
+    definition(kind.as_str(), kind.plural(), "Namespaced", &columns, schema)
+}
+
+fn load_policies() -> Value {
+    let columns = [
+        ["CPU", "integer", ".spec.hardLimit.cpu"],
+        ["Memory", "integer", ".spec.hardLimit.memory"],
+        ["MaxSampleAge", "string", ".spec.maxSampleAge"],
+        ["Ready", "string", ".status.conditions[?(@.type==\"Ready\")].status"],
+        ["Overruled", "string", ".status.conditions[?(@.type==\"Overruled\")].status"],
+    ];
+    let schema = json!({
+        "description": "Says how Plimsoll's scheduler places pods by load, from the next pod on. \
+            Where there are several, the strictest value of each setting holds.",
+        "type": "object",
+        "required": ["spec"],
+        "properties": {"spec": schema_of::<LoadPolicySpec>(), "status": schema_of::<LoadPolicyStatus>()},
+    });
+    definition("LoadPolicy", "loadpolicies", "Cluster", &columns, schema)
+}
+
 #[test]
 fn the_committed_definitions_are_up_to_date() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../crds/autoscalers.yaml");
-    let heading = "# Generated from the types of plimsoll-model by `UPDATE_CRDS=1 cargo test`.";
-    let generated = format!("{heading}\n{}", serde_saphyr::to_string(&autoscalers()).unwrap());
-    if std::env::var_os("UPDATE_CRDS").is_some() {
-        std::fs::write(path, &generated).unwrap();
+    for definition in [autoscalers(), load_policies()] {
+        let plural = definition["spec"]["names"]["plural"].as_str().unwrap();
+        let path = format!("{}/../../crds/{plural}.yaml", env!("CARGO_MANIFEST_DIR"));
+        let heading = "# Generated from the types of plimsoll-model by `UPDATE_CRDS=1 cargo test`.";
+        let generated = format!("{heading}\n{}", serde_saphyr::to_string(&definition).unwrap());
+        if std::env::var_os("UPDATE_CRDS").is_some() {
+            std::fs::write(&path, &generated).unwrap();
+        }
+        assert!(std::fs::read_to_string(&path).unwrap() == generated, "{plural}: run UPDATE_CRDS=1 cargo test");
     }
-    assert!(std::fs::read_to_string(path).unwrap() == generated, "run UPDATE_CRDS=1 cargo test");
+}
+
+#[test]
+fn kubectl_can_explain_every_field() {
+    fn undescribed(schema: &Value, path: &str) -> Vec<String> {
+        let schema = schema.get("items").unwrap_or(schema);
+        let fields = schema["properties"].as_object().into_iter().flatten().flat_map(|(name, field)| {
+            let path = format!("{path}.{name}");
+            undescribed(field, &path).into_iter().chain(field["description"].is_null().then_some(path))
+        });
+        fields.collect()
+    }
+    for definition in [autoscalers(), load_policies()] {
+        assert_eq!(undescribed(&definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"], ""), [""; 0]);
+    }
 }

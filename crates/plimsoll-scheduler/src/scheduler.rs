@@ -36,6 +36,8 @@ pub struct Scheduler {
     pub(crate) classes: Classes,
     pub(crate) scores: ScoreCache,
     load_scores: load_aware::Table,
+    /// Even one that is too old to use, since a LoadPolicy may come to allow its age.
+    forecast: Option<Arc<Forecast>>,
 }
 
 impl Scheduler {
@@ -43,7 +45,7 @@ impl Scheduler {
         let (classes, scores, load_scores) = Default::default();
         let mut cluster = Cluster::default();
         profiles.names().filter_map(|name| profiles.policy(name)).for_each(|policy| cluster.ratings.follow(policy));
-        Self { profiles, cluster, classes, scores, load_scores }
+        Self { profiles, cluster, classes, scores, load_scores, forecast: None }
     }
 
     /// Tells Dynamic the time, in seconds since the Unix epoch, by which figures expire. `supplied` stand in for
@@ -60,18 +62,29 @@ impl Scheduler {
 
     /// What LoadAware goes by until the next call. Pods that come and go in between are counted at once.
     pub fn set_forecast(&mut self, forecast: Arc<Forecast>) {
+        self.forecast = Some(forecast.clone());
         self.cluster.set_forecast(forecast, self.profiles.max_sample_age());
     }
 
     /// Adds an object, or replaces the one with its name. Pods have methods of their own, and are passed over here,
     /// as are the kinds that only admission reads.
     pub fn apply(&mut self, object: &Object) {
-        self.cluster.set_object(object, true);
+        self.set_object(object, true);
     }
 
     /// Removes the object with this one's kind and name.
     pub fn delete(&mut self, object: &Object) {
-        self.cluster.set_object(object, false);
+        self.set_object(object, false);
+    }
+
+    pub(crate) fn set_object(&mut self, object: &Object, is_present: bool) {
+        self.cluster.set_object(object, is_present);
+        if let Object::LoadPolicy(policy) = object {
+            self.profiles.set_load_policy(policy, is_present);
+            if let Some(forecast) = self.forecast.take() {
+                self.set_forecast(forecast);
+            }
+        }
     }
 
     /// Puts a pod on a node, which need not be known yet. To update a pod, remove it and add it again.

@@ -33,7 +33,7 @@ impl Kind {
 
     /// Many clusters lack it, and whether a pod fits seldom depends on it.
     pub(crate) fn is_optional(&self) -> bool {
-        matches!(self.name, "Autoscaler" | "NodeMetrics" | "PodMetrics" | "ConfigMap")
+        matches!(self.name, "Autoscaler" | "LoadPolicy" | "NodeMetrics" | "PodMetrics" | "ConfigMap")
     }
 
     /// No plan means anything without it.
@@ -49,7 +49,7 @@ macro_rules! kind {
 }
 
 /// In the order of the file.
-pub(crate) static KINDS: [Kind; 28] = [
+pub(crate) static KINDS: [Kind; 29] = [
     kind!("v1" "Namespace" "namespaces" {}),
     kind!("v1" "Node" "nodes" {
         "spec": fields!("unschedulable", "taints"),
@@ -87,6 +87,7 @@ pub(crate) static KINDS: [Kind; 28] = [
         "status": AUTOSCALER_STATUS,
     }),
     kind!("plimsoll.dev/v1alpha1" "Autoscaler" "autoscalers" { "spec": AUTOSCALER_SPEC, "status": AUTOSCALER_STATUS }),
+    kind!("plimsoll.dev/v1alpha1" "LoadPolicy" "loadpolicies" { "spec": fields!("maxSampleAge", "hardLimit") }),
     kind!("apps/v1" "DaemonSet" "daemonsets" { "spec": WORKLOAD_SPEC }),
     kind!("apps/v1" "Deployment" "deployments" { "spec": WORKLOAD_SPEC }),
     kind!("apps/v1" "ReplicaSet" "replicasets" { "spec": WORKLOAD_SPEC }),

@@ -113,7 +113,7 @@ pub(crate) fn read(args: &InputArgs, live: Option<Snapshot>) -> Result<Loaded, S
         None => Profiles::default(),
     };
     warn_of_profiles(&profiles);
-    let profiles = profiles.with_policy(input.policy.as_ref());
+    let profiles = profiles.with_policy(input.policy.as_ref()).with_load_policies(&input.objects);
     if let Some(name) = args.scheduler.as_ref().filter(|name| !profiles.names().any(|known| known == *name)) {
         let help = format!("the profiles are {}; --config adds more", some_of(profiles.names(), 10));
         return Err(Box::new(Diagnostic::error(format!("no profile is named {name}")).help(help)).into());

@@ -31,6 +31,7 @@ fn pods_go_where_there_is_room_by_a_history_that_outlasts_a_restart() {
     until("the five workloads to have a history", || gauge(&lab, "workloads") == 5);
 
     a_hot_node_is_avoided(&lab, &nodes[0]);
+    a_load_policy_changes_the_next_placement(&lab, &nodes[0]);
 
     lab.kubectl("scale deployment web --replicas 0");
     lab.all_run("web", 0);
@@ -59,6 +60,47 @@ fn a_hot_node_is_avoided(lab: &Lab, hot: &str) {
     let report = answer["nodes"].as_array().unwrap().iter().find(|node| node["name"] == hot).unwrap();
     assert!(answer["node"] != hot && report["load"]["cpu"]["measuredPercent"].as_f64() > Some(80.0), "{answer}");
     lab.kubectl("delete pod default-scheduler plimsoll --force");
+}
+
+fn a_load_policy_changes_the_next_placement(lab: &Lab, hot: &str) {
+    let policy = |name: &str, percent: u8| {
+        let spec = json!({"hardLimit": {"cpu": percent}});
+        json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "LoadPolicy", "metadata": {"name": name}, "spec": spec})
+    };
+    let observes = |generation: u64| {
+        until("the policy to be observed", || lab.get("loadpolicy a")["status"]["observedGeneration"] == generation);
+    };
+    let spec = json!({"schedulerName": "plimsoll", "nodeSelector": {"kubernetes.io/hostname": hot}, "resources": cpu(1)});
+    let on_hot = |name| pod(name, spec.clone());
+    let mut unlimited = policy("a", 0);
+    unlimited["spec"] = json!({});
+    lab.apply([unlimited]);
+    observes(1);
+    lab.apply([on_hot("before")]);
+    assert_eq!(lab.runs("before"), hot);
+
+    lab.apply([policy("a", 60), policy("b", 70)]);
+    observes(2);
+    lab.apply([on_hot("after")]);
+    lab.stays_pending("after", "1 node(s) would exceed the cpu load limit");
+    let answer = output(plimsoll("explain pod/after --live --kubeconfig").arg(&lab.kubeconfig));
+    assert_contains(&String::from_utf8_lossy(&answer.stdout), "the limit is 60%");
+    until("both statuses", || {
+        matches!(&lab.table("get loadpolicies")[..], [a, b]
+            if a.starts_with("a 60 180s True False") && b.starts_with("b 70 180s True True"))
+    });
+
+    for (spec, words) in [
+        (json!({"hardLimit": {"cpu": 101}}), "less than or equal to 100"),
+        (json!({"maxSampleAge": "0s"}), "at least 1s"),
+        (json!({"maxSampleAge": "soon"}), "should match"),
+    ] {
+        let patch = format!("patch loadpolicy a --type merge -p {}", json!({"spec": spec}));
+        assert_contains(&attempt(&mut lab.kubectl_command(&patch)).unwrap_err(), words);
+    }
+    lab.kubectl("delete loadpolicies --all");
+    assert_eq!(lab.runs("after"), hot);
+    lab.kubectl("delete pod before after --force");
 }
 
 fn a_damaged_checkpoint_is_replaced_and_a_newer_one_is_not(lab: &Lab) {

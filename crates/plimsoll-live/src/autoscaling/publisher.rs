@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use plimsoll_autoscale::Event;
-use plimsoll_client::{Error, Patch};
+use plimsoll_client::{Backoff, Error, Patch};
 use plimsoll_model::{Autoscaler, AutoscalerKind, AutoscalerStatus, Condition, format_str};
 use serde_json::json;
 use tokio::time::Instant;
@@ -15,6 +15,7 @@ use crate::events::{event_name, shortened};
 /// The least time between writes for a failure that begins or ends, and for a change in the sizes or reasons.
 const URGENT: Duration = Duration::from_secs(1);
 const SOON: Duration = Duration::from_secs(5);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// Between updates to the count of a warning that repeats.
 const SERIES_PERIOD: Duration = Duration::from_secs(60);
 /// Every metric may have a warning of its own.
@@ -24,6 +25,8 @@ const MAX_SERIES: usize = plimsoll_model::MAX_METRICS + 16;
 pub(super) struct Publisher {
     /// `None` if the last write may have failed.
     status: Option<AutoscalerStatus>,
+    /// While the status cannot be written: the backoff, and the wait that it last gave.
+    failing: Option<(Backoff, Duration)>,
     reasons: Vec<&'static str>,
     when: Option<Instant>,
     /// The latest last.
@@ -41,7 +44,8 @@ impl Publisher {
     /// When these should be written, if at all. Values alone wait for `period`.
     pub(super) fn due(&self, status: &AutoscalerStatus, events: &[Event], period: Duration) -> Option<Instant> {
         let Some(when) = self.when else { return Some(Instant::now()) };
-        let Some(old) = &self.status else { return Some(when + SOON.min(period)) };
+        let retry = self.failing.as_ref().map_or(Duration::ZERO, |(_, wait)| *wait);
+        let Some(old) = &self.status else { return Some(when + SOON.min(period).max(retry)) };
         fn failures(status: &AutoscalerStatus) -> impl Iterator<Item = &plimsoll_model::Str> {
             let has_failed = |it: &&Condition| !it.status && it.r#type != "ScalingLimited";
             status.conditions.iter().filter(has_failed).map(|it| &it.reason)
@@ -78,10 +82,13 @@ impl Publisher {
         let old = self.status.replace(status.clone());
         if !term.autoscalers.is_shadow {
             let _turn = term.api.reports.acquire().await;
+            let failing = self.failing.take();
             if old.as_ref() != Some(status)
                 && let Err(error) = write_status(term, autoscaler, status).await
             {
-                self.status = None;
+                let mut backoff = failing.map_or(Backoff::new(URGENT, LONGEST_BACKOFF), |(backoff, _)| backoff);
+                let wait = backoff.after(&error);
+                (self.status, self.failing) = (None, Some((backoff, wait)));
                 if error.is_not_found() || error.is_conflict() {
                     events.clear();
                 } else {

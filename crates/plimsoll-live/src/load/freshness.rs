@@ -15,7 +15,7 @@ use super::Sample;
 const GRACE: Duration = Duration::from_secs(45);
 
 pub(super) struct Freshness {
-    max_age: Duration,
+    pub(super) max_age: Duration,
     nodes: HashMap<Str, Seen>,
     said: Lacking,
 }

@@ -3,6 +3,7 @@
 mod backfill;
 mod checkpoint;
 mod freshness;
+pub(crate) mod policy;
 mod usage;
 
 use std::convert::Infallible;
@@ -104,6 +105,7 @@ impl<'a> Learner<'a> {
 
     async fn take_round(&self, usage: &Usage<'_>, freshness: &mut Freshness) {
         let (now, (nodes, pods)) = (self.now(), self.read_cache().await);
+        freshness.max_age = self.cache.lock().max_sample_age();
         let samples = freshness.date(nodes.iter().map(|it| (&it.meta.name, usage.of_node(&it.meta.name))), now);
         let nodes: Vec<(Arc<Node>, Sample)> = nodes.into_iter().zip(samples).collect();
         crate::crane::observe(self.cache, &nodes, now);

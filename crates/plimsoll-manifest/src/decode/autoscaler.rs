@@ -169,14 +169,17 @@ fn rules(value: Value<'_>) -> ScalingRules {
 }
 
 /// Without the metrics, which no decision reads.
-fn status(value: Value<'_>) -> AutoscalerStatus {
-    let condition = |value: Value<'_>| Condition {
+pub(super) fn condition(value: Value<'_>) -> Condition {
+    Condition {
         r#type: value.get("type").text().into(),
         status: value.get("status").text() == "True",
         last_transition_time: Time(value.get("lastTransitionTime").time().unwrap_or_default()),
         reason: value.get("reason").text().into(),
         message: value.get("message").text().into(),
-    };
+    }
+}
+
+fn status(value: Value<'_>) -> AutoscalerStatus {
     AutoscalerStatus {
         observed_generation: value.get("observedGeneration").int(0..=i64::MAX),
         last_scale_time: value.get("lastScaleTime").time().map(Time),

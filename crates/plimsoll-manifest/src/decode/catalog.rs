@@ -27,7 +27,7 @@ const OLD_APPS: &[&str] = &["extensions/v1beta1", "apps/v1beta1", "apps/v1beta2"
 const OLD_STORAGE: &[&str] = &["storage.k8s.io/v1beta1", "storage.k8s.io/v1alpha1"];
 
 /// The kinds that are decoded: current version, removed versions, and whether it is namespaced.
-const BUILT_IN: [(&str, &str, &[&str], bool); 27] = [
+const BUILT_IN: [(&str, &str, &[&str], bool); 28] = [
     ("Pod", "v1", &[], true),
     ("Node", "v1", &[], false),
     ("Deployment", "apps/v1", OLD_APPS, true),
@@ -46,6 +46,7 @@ const BUILT_IN: [(&str, &str, &[&str], bool); 27] = [
         true,
     ),
     ("Autoscaler", "plimsoll.dev/v1alpha1", &[], true),
+    ("LoadPolicy", "plimsoll.dev/v1alpha1", &[], false),
     ("NodeMetrics", "metrics.k8s.io/v1beta1", &[], false),
     ("PodMetrics", "metrics.k8s.io/v1beta1", &[], true),
     ("PodDisruptionBudget", "policy/v1", &["policy/v1beta1"], true),

@@ -5,7 +5,7 @@ use plimsoll_model::{
     SchedulerConfiguration, ScoringStrategy, Str,
 };
 
-use super::{Fields, Item, affinity, closest, running};
+use super::{Fields, Item, affinity, closest, load_policy, running};
 use crate::Diagnostic;
 use crate::syntax::Value;
 
@@ -163,14 +163,7 @@ fn read_args(plugin: &str, value: Value<'_>, args: &mut PluginArgs) {
             args.ignore_preferred_terms_of_existing_pods = value.get("ignorePreferredTermsOfExistingPods").flag();
         }
         "LoadAware" => {
-            let age =
-                value.only(&Fields::new(&["apiVersion", "kind", "maxSampleAge", "hardLimit"])).get("maxSampleAge");
-            args.load.max_sample_age = age.duration();
-            if args.load.max_sample_age.is_some_and(|it| it.is_zero()) {
-                age.fail("no sample is this fresh", "give a longer time, or remove it for the default of 3m");
-            }
-            let limit = value.get("hardLimit").only(&Fields::new(&["cpu", "memory"]));
-            args.load.hard_limit = ["cpu", "memory"].map(|resource| limit.get(resource).int(1..=100));
+            args.load = load_policy::settings(value.only(&Fields::new(&["apiVersion", "kind", "maxSampleAge", "hardLimit"])));
         }
         "Dynamic" => {
             let path = value.only(&Fields::new(&["apiVersion", "kind", "policyConfigPath"])).get("policyConfigPath");

@@ -7,6 +7,7 @@ mod config;
 mod crane;
 mod digest;
 mod fields;
+mod load_policy;
 mod meta;
 mod node;
 mod pod;
@@ -343,6 +344,7 @@ impl<'t> Decoder<'t> {
             "HorizontalPodAutoscaler" | "Autoscaler" => {
                 Object::Autoscaler(Arc::new(autoscaler::autoscaler(value, AutoscalerKind::from_name(kind)?, meta)))
             }
+            "LoadPolicy" => Object::LoadPolicy(Arc::new(load_policy::load_policy(value, meta))),
             "NodeMetrics" => Object::NodeMetrics(Arc::new(usage::node_metrics(value, meta))),
             "PodMetrics" => Object::PodMetrics(Arc::new(usage::pod_metrics(value, meta))),
             "PodDisruptionBudget" => Object::PodDisruptionBudget(Arc::new(policy::budget(value, meta))),

@@ -63,18 +63,23 @@ impl Serialize for Time {
 #[serde(tag = "type", rename_all_fields = "camelCase")]
 pub enum MetricStatus {
     Resource {
+        /// CPU or memory, over all of a pod's containers.
         resource: ResourceMetricStatus,
     },
     ContainerResource {
+        /// CPU or memory, of one container in each pod.
         container_resource: ResourceMetricStatus,
     },
     Pods {
+        /// A custom metric of each pod.
         pods: NamedMetricStatus,
     },
     Object {
+        /// A custom metric of one object.
         object: NamedMetricStatus,
     },
     External {
+        /// A metric from outside the cluster.
         external: NamedMetricStatus,
     },
     #[serde(rename = "")]
@@ -83,7 +88,9 @@ pub enum MetricStatus {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct ResourceMetricStatus {
+    /// cpu or memory.
     pub name: Str,
+    /// The container's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub container: Option<Str>,
     pub current: MetricValue,
@@ -93,6 +100,7 @@ pub struct ResourceMetricStatus {
 #[serde(rename_all = "camelCase")]
 pub struct NamedMetricStatus {
     pub metric: MetricIdentifier,
+    /// The object that the metric is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub described_object: Option<ObjectReference>,
     pub current: MetricValue,
@@ -102,10 +110,13 @@ pub struct NamedMetricStatus {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MetricValue {
+    /// The metric as it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<Quantity>,
+    /// The metric for each pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub average_value: Option<Quantity>,
+    /// Usage as a percentage of the pods' requests.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub average_utilization: Option<i32>,
 }

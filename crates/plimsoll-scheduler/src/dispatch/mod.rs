@@ -118,11 +118,11 @@ impl Dispatcher {
 
     fn follow_change(&mut self, object: &Object, is_present: bool, now: Duration) {
         let was_for = self.reservation_of(object);
-        self.scheduler.cluster.set_object(object, is_present);
+        self.scheduler.set_object(object, is_present);
         self.check_volumes_after(object, was_for, now);
         self.waiting.queue.handle_change(match object {
             Object::Node(_) => Change::Nodes,
-            Object::Namespace(_) | Object::Service(_) | Object::Workload(_) => Change::Pods,
+            Object::Namespace(_) | Object::Service(_) | Object::Workload(_) | Object::LoadPolicy(_) => Change::Pods,
             // A budget decides whom to preempt, never whether to.
             Object::PodDisruptionBudget(_) => return,
             _ => Change::Storage,

@@ -31,7 +31,7 @@ pub(crate) fn outlook(pod: &Pod, requests: [i64; 2], profile: &Profile, cluster:
 
 /// The share of the resource that the node would be expected to use with the pod, if that is over the limit.
 fn excess(attempt: &Attempt<'_>, cluster: &Cluster, node: NodeId, resource: usize) -> Option<(u32, u8)> {
-    let (limit, load) = (attempt.profile.args.load.hard_limit[resource]?, &cluster.loads.nodes[node.index()]);
+    let (limit, load) = (attempt.profile.hard_limit[resource]?, &cluster.loads.nodes[node.index()]);
     let share = load.expected[resource] + attempt.outlook?.present()[resource] / cluster.allocatable(node)[resource];
     (load.measured.is_some() && share * 100.0 > f32::from(limit)).then(|| ((share * 100.0).ceil() as u32, limit))
 }
@@ -41,7 +41,7 @@ pub(super) fn filter(attempt: &Attempt<'_>, cluster: &Cluster, sieve: &mut Sieve
     if attempt.outlook.is_none() || is_daemon {
         return;
     }
-    let limited = (0..2).filter(|i| attempt.profile.args.load.hard_limit[*i].is_some());
+    let limited = (0..2).filter(|i| attempt.profile.hard_limit[*i].is_some());
     let over = |i| {
         (
             sieve.alive.filter(|node| excess(attempt, cluster, node, i).is_some()),

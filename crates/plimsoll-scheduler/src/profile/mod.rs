@@ -1,19 +1,18 @@
 //! Which plugins run, in what order and with what weight, merged from a configuration as kube-scheduler does.
 
+mod load;
 mod warnings;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use plimsoll_model::{
-    CRANE_SCHEDULER, DEFAULT_SCHEDULER, DynamicPolicy, Extender, ExtensionPoint, MAX_PLUGIN_WEIGHT, OWN_SCHEDULER,
+    CRANE_SCHEDULER, DEFAULT_SCHEDULER, DynamicPolicy, Extender, ExtensionPoint, LoadPolicySpec, MAX_PLUGIN_WEIGHT, OWN_SCHEDULER,
     PluginArgs, PluginSet, ProfileConfiguration, SchedulerConfiguration, Str,
 };
 
 use crate::Plugin;
 use crate::plugins::node_resources::ResourceScoring;
-
-const USUAL_MAX_SAMPLE_AGE: Duration = Duration::from_secs(180);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("profile {profile}: {problem}")]
@@ -31,6 +30,8 @@ pub(crate) struct Profile {
     pub(crate) obeys_gates: bool,
     pub(crate) preempts: bool,
     pub(crate) args: PluginArgs,
+    /// For CPU and memory: that of the LoadPolicies, or else that of `args`.
+    pub(crate) hard_limit: [Option<u8>; 2],
     pub(crate) resources: ResourceScoring,
     pub(crate) extenders: Vec<Extender>,
     /// It stands for the kubelet, which checks a pod that names its node and minds `NoExecute` taints only.
@@ -39,7 +40,10 @@ pub(crate) struct Profile {
 
 /// The profiles that a scheduler serves, by `schedulerName`.
 #[derive(Clone, Debug)]
-pub struct Profiles(Vec<Profile>);
+pub struct Profiles {
+    all: Vec<Profile>,
+    load_policies: BTreeMap<Str, LoadPolicySpec>,
+}
 
 impl Default for Profiles {
     fn default() -> Self {
@@ -61,7 +65,8 @@ impl Default for Profiles {
         };
         // Dynamic is no default of this name: Crane's own configuration enables it, which would move it to the front.
         let crane = built_in(CRANE_SCHEDULER, &[Plugin::Dynamic]);
-        Self(vec![kubelet, built_in(DEFAULT_SCHEDULER, &[]), built_in(OWN_SCHEDULER, &[]), crane])
+        let all = vec![kubelet, built_in(DEFAULT_SCHEDULER, &[]), built_in(OWN_SCHEDULER, &[]), crane];
+        Self { all, load_policies: BTreeMap::new() }
     }
 }
 
@@ -75,8 +80,8 @@ impl Profiles {
         for profile in if config.profiles.is_empty() { &unnamed[..] } else { &config.profiles } {
             let profile = Profile::new(profile, &config.extenders)?;
             match profiles.find(&profile.name) {
-                Some(i) => profiles.0[i] = profile,
-                None => profiles.0.push(profile),
+                Some(i) => profiles.all[i] = profile,
+                None => profiles.all.push(profile),
             }
         }
         Ok(profiles)
@@ -84,13 +89,13 @@ impl Profiles {
 
     /// Gives the policy to each profile that has none of its own.
     pub fn with_policy(mut self, policy: Option<&Arc<DynamicPolicy>>) -> Self {
-        self.0.iter_mut().for_each(|it| it.args.dynamic_policy = it.args.dynamic_policy.take().or(policy.cloned()));
+        self.all.iter_mut().for_each(|it| it.args.dynamic_policy = it.args.dynamic_policy.take().or(policy.cloned()));
         self
     }
 
     /// `None` unless the profile of this name uses Dynamic.
     pub fn policy(&self, profile: &str) -> Option<&Arc<DynamicPolicy>> {
-        Some(&self.0[self.find(profile)?]).filter(|it| it.uses(Plugin::Dynamic)).map(Profile::policy)
+        Some(&self.all[self.find(profile)?]).filter(|it| it.uses(Plugin::Dynamic)).map(Profile::policy)
     }
 
     /// What to sync for these profiles together: each metric as often as any of them wants it, and the first one's hot
@@ -106,30 +111,20 @@ impl Profiles {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &Str> {
-        self.0.iter().filter(|profile| !profile.is_kubelet).map(|profile| &profile.name)
+        self.all.iter().filter(|profile| !profile.is_kubelet).map(|profile| &profile.name)
     }
 
     /// Whether the profile of this name filters or scores with the plugin.
     pub fn uses(&self, profile: &str, plugin: Plugin) -> bool {
-        self.find(profile).is_some_and(|i| self.0[i].uses(plugin))
-    }
-
-    /// All profiles share one view of the nodes' load, so the shortest that any sets holds for all.
-    pub fn max_sample_age(&self) -> Duration {
-        let users = self.0.iter().filter(|it| it.uses(Plugin::LoadAware));
-        users.filter_map(|it| it.args.load.max_sample_age).min().unwrap_or(USUAL_MAX_SAMPLE_AGE)
-    }
-
-    pub(crate) fn has_load_limit(&self) -> bool {
-        self.0.iter().any(|it| it.args.load.hard_limit != [None; 2])
+        self.find(profile).is_some_and(|i| self.all[i].uses(plugin))
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<usize> {
-        self.0.iter().position(|profile| profile.name == name && !profile.is_kubelet)
+        self.all.iter().position(|profile| profile.name == name && !profile.is_kubelet)
     }
 
     pub(crate) fn get(&self, i: usize) -> &Profile {
-        &self.0[i]
+        &self.all[i]
     }
 }
 
@@ -181,6 +176,7 @@ impl Profile {
             resources: ResourceScoring::new(&config.args, &scores),
             scores,
             args: config.args.clone(),
+            hard_limit: config.args.load.hard_limit,
             extenders: extenders.to_vec(),
             is_kubelet: false,
         })

@@ -8,8 +8,8 @@ use crate::Plugin::{Dynamic, LoadAware};
 impl Profiles {
     /// For each setting that has no effect, the problem and its cure.
     pub fn warnings(&self) -> Vec<(String, &'static str)> {
-        let (usual, max_age, mut warnings) = (PluginArgs::default(), self.max_sample_age(), Vec::new());
-        for profile in &self.0 {
+        let (usual, max_age, mut warnings) = (PluginArgs::default(), self.configured_max_sample_age(), Vec::new());
+        for profile in &self.all {
             let mut warn = |problem: &str, cure| warnings.push((format!("profile {}: {problem}", profile.name), cure));
             let (args, enable) = (&profile.args, "enable it under plugins.multiPoint");
             if !profile.uses(Dynamic) && args.policy_config_path.is_some() {

@@ -87,6 +87,7 @@ impl Cluster {
             Object::VolumeAttachment(attachment) => self.set_attachment(key, present.then_some(attachment)),
             Object::Pod(_)
             | Object::Autoscaler(_)
+            | Object::LoadPolicy(_)
             | Object::NodeMetrics(_)
             | Object::PodMetrics(_)
             | Object::PriorityClass(_)

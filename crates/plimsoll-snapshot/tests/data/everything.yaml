@@ -207,3 +207,7 @@
   metadata: *meta
   spec: {nodeName: a, source: {persistentVolumeName: v, inlineVolumeSpec: {csi: {volumeAttributes: {a: SECRET}}}}}
   status: {attachmentMetadata: {a: SECRET}}
+- apiVersion: plimsoll.dev/v1alpha1
+  kind: LoadPolicy
+  metadata: {name: default, uid: load-policy}
+  spec: {maxSampleAge: 90s, hardLimit: {cpu: 85, memory: 90}}
