@@ -35,6 +35,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let is_root = Command::new("id").arg("-u").output()?.stdout == b"0\n";
     install(is_root)?;
     let binary = crate::build("dev")?;
+    // This also leaves the example's program beside ours, for the walk through its README.
+    let example = crate::cargo().args(["test", "--locked", "--package=my-scheduler"]).status()?;
+    ensure!(example.success(), "the tests of examples/plugin failed");
     let home = binary.ancestors().nth(2).context("the binary is outside the target directory")?.join("e2e");
     unpack_prometheus(&home.join("prometheus"), is_root)?;
     let mut tests = crate::cargo();

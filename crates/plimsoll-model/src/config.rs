@@ -144,6 +144,8 @@ pub struct PluginArgs {
     pub policy_config_path: Option<Str>,
     /// What a driver has read from there. Without it, Dynamic follows the policy that Crane ships.
     pub dynamic_policy: Option<Arc<DynamicPolicy>>,
+    /// As JSON, by plugin, for those that a program has registered and that read their own.
+    pub others: Vec<(Str, String)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -169,6 +171,7 @@ impl Default for PluginArgs {
             load: LoadAwareArgs::default(),
             policy_config_path: None,
             dynamic_policy: None,
+            others: Vec::new(),
         }
     }
 }

@@ -40,6 +40,8 @@ pub enum Reason {
     LoadLimit(Str),
     /// Dynamic's limit on a metric, with the node's name.
     Overloaded(Arc<(Str, Str)>),
+    /// In a registered plugin's own words.
+    Registered(Str),
     PreemptionNotHelpful,
     NoVictims,
 }
@@ -102,6 +104,7 @@ impl fmt::Display for Reason {
             Self::ExistingAntiAffinity => "node(s) didn't satisfy existing pods anti-affinity rules",
             Self::LoadLimit(resource) => return write!(f, "node(s) would exceed the {resource} load limit"),
             Self::Overloaded(names) => return write!(f, "Load[{}] of node[{}] is too high", names.0, names.1),
+            Self::Registered(words) => words,
             Self::PreemptionNotHelpful => "Preemption is not helpful for scheduling",
             Self::NoVictims => "No preemption victims found for incoming pod",
         })

@@ -27,6 +27,7 @@ pub use explanation::{Cause, Explanation, NodeReport, Verdict};
 pub use failure::{Failure, Preemption, Reason, Rejections};
 pub use plugins::Plugin;
 pub use plugins::pod_topology_spread::Skew;
+pub use plugins::registered::{Factory, FilterFn, Registration, Registry, ScoreFn};
 pub use plugins::volume_binding::ClaimBinding;
 pub use probe::{Exclusion, Hosts};
 pub use profile::{ProfileError, Profiles};

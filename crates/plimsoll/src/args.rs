@@ -74,6 +74,9 @@ Exit status: 0 if every pod runs at the end, 1 if one is Pending or refused then
     #[cfg(unix)]
     #[command(subcommand)]
     Lab(crate::lab::Command),
+    /// Write a project to start from
+    #[command(subcommand)]
+    New(crate::new::Command),
     /// Print a shell completion script
     #[command(alias = "completions")]
     Completion { shell: clap_complete::Shell },

@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 use plimsoll_manifest::{Diagnostic, Input, Options, some_of};
 use plimsoll_model::{AutoscalerKind, Str};
 use plimsoll_plan::{DrainOptions, Outcome, Settings, Settled, Target, WhatIf};
-use plimsoll_scheduler::{Plugin, Profiles};
+use plimsoll_scheduler::Profiles;
 use plimsoll_snapshot::Snapshot;
 
 use crate::args::{ExplainArgs, Format, InputArgs, PlanArgs, ReportFormat};
@@ -87,7 +87,7 @@ pub(crate) fn read(args: &InputArgs, live: Option<Snapshot>) -> Result<Loaded, S
         namespace: namespace.clone().unwrap_or(Options::default().namespace),
         recursive: args.recursive,
         node_size: args.node_size.clone().unwrap_or_default(),
-        known_plugins: Plugin::names().collect(),
+        known_plugins: crate::app::plugins().names().collect(),
     };
     let mut input = ManuallyDrop::new(progress::spin("reading", || match live {
         Some(live) => Input::read_over_cluster(&live.server, &live.text, &args.files, &options),
@@ -108,7 +108,7 @@ pub(crate) fn read(args: &InputArgs, live: Option<Snapshot>) -> Result<Loaded, S
     }
     let profiles = match &input.config {
         Some((config, origin)) => {
-            Profiles::new(config).map_err(|error| Box::new(Diagnostic::error(error.to_string()).at(origin.clone())))?
+            Profiles::with_registry(config, &crate::app::plugins()).map_err(|error| Box::new(Diagnostic::error(error.to_string()).at(origin.clone())))?
         }
         None => Profiles::default(),
     };

@@ -1,4 +1,9 @@
 //! The command line. It reads the input, asks the core, and renders the answer; it decides nothing.
+//!
+//! As a library it is that same program, to which [`App`] adds your own [`Filter`] and [`Score`] plugins.
+//! `plimsoll new plugin DIR` writes a project to start from.
+
+#![warn(missing_docs)]
 
 mod app;
 mod args;
@@ -9,6 +14,8 @@ mod commands;
 #[cfg(unix)]
 mod lab;
 mod log;
+mod new;
+mod plugin;
 mod progress;
 mod render;
 mod run;
@@ -23,6 +30,7 @@ use plimsoll_manifest::Diagnostic;
 
 pub use app::App;
 use args::{Cli, Command};
+pub use plugin::{Filter, Node, Pod, Score};
 
 /// Why a command has no answer.
 enum Stop {
@@ -61,6 +69,7 @@ fn run_command() -> ExitCode {
         Command::Snapshot(args) => snapshot::run(&args).map(|()| true),
         #[cfg(unix)]
         Command::Lab(command) => lab::run(command).map(|()| true),
+        Command::New(command) => new::run(&command).map(|()| true),
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "plimsoll", &mut script);

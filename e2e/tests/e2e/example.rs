@@ -9,10 +9,10 @@ use crate::harness::*;
 
 const README: &str = include_str!("../../../examples/autoscaling/README.md");
 
-/// The README's one line that starts so, as a learner's shell would run it.
+/// A README's one line that starts so, as a learner's shell would run it.
 #[track_caller]
-fn line(lab: &Lab, start: &str) -> Command {
-    let [line] = README.lines().filter(|line| line.starts_with(start)).collect::<Vec<_>>()[..] else {
+pub(crate) fn readme_line(readme: &str, lab: &Lab, start: &str) -> Command {
+    let [line] = readme.lines().filter(|line| line.starts_with(start)).collect::<Vec<_>>()[..] else {
         panic!("the README must have one line that starts with `{start}`")
     };
     let (kubectl, plimsoll) = (lab.kubectl_command(""), plimsoll(""));
@@ -22,6 +22,11 @@ fn line(lab: &Lab, start: &str) -> Command {
     shell.envs(kubectl.get_envs().map(|(name, value)| (name, value.unwrap())));
     shell.env("PATH", format!("{}:{}", folders.join(":"), std::env::var("PATH").unwrap()));
     shell
+}
+
+#[track_caller]
+fn line(lab: &Lab, start: &str) -> Command {
+    readme_line(README, lab, start)
 }
 
 fn replicas(lab: &Lab, name: &str) -> u64 {

@@ -21,6 +21,7 @@ mod metrics_access;
 mod metrics_stub;
 mod page;
 mod placement;
+mod plugin;
 mod proxy;
 mod real_nodes;
 mod scheduler;

@@ -10,6 +10,7 @@ mod node_ports;
 pub(crate) mod node_resources;
 mod node_volume_limits;
 pub(crate) mod pod_topology_spread;
+pub(crate) mod registered;
 pub(crate) mod taint_toleration;
 pub(crate) mod volume_binding;
 pub(crate) mod volume_restrictions;
@@ -27,6 +28,7 @@ use crate::sets::{NodeId, NodeSet, Tiers};
 use crate::sieve::Sieve;
 use crate::state::Cluster;
 use node_resources::Room;
+use registered::Registration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -56,10 +58,15 @@ pub enum Plugin {
     LoadAware,
     /// Crane-scheduler's.
     Dynamic,
+    /// One that the program has added.
+    Registered(&'static Registration),
 }
 
-/// In the order of the variants, which is kube-scheduler's: name, default weight, extension points.
-const PLUGINS: [(Plugin, &str, i32, &[ExtensionPoint]); 22] = [
+/// Name, default weight, extension points.
+type Row = (Plugin, &'static str, i32, &'static [ExtensionPoint]);
+
+/// In the order of the variants, which is kube-scheduler's.
+static PLUGINS: [Row; 22] = [
     (Plugin::SchedulingGates, "SchedulingGates", 0, &[PreEnqueue]),
     (Plugin::PrioritySort, "PrioritySort", 0, &[QueueSort]),
     (Plugin::NodeUnschedulable, "NodeUnschedulable", 0, &[Filter]),
@@ -92,13 +99,17 @@ pub(crate) enum Scored {
 }
 
 impl Plugin {
-    /// The name of every plugin that a configuration may enable.
+    /// The name of every built-in plugin.
     pub fn names() -> impl Iterator<Item = &'static str> {
         PLUGINS.iter().map(|(_, name, ..)| *name)
     }
 
     pub fn name(self) -> &'static str {
-        PLUGINS[self as usize].1
+        if let Self::Registered(it) = self { it.name } else { self.row().map_or("", |row| row.1) }
+    }
+
+    fn row(self) -> Option<&'static Row> {
+        PLUGINS.iter().find(|row| row.0 == self)
     }
 
     pub(crate) fn from_name(name: &str) -> Option<Self> {
@@ -112,11 +123,11 @@ impl Plugin {
     }
 
     pub(crate) fn usual_weight(self) -> i32 {
-        PLUGINS[self as usize].2
+        self.row().map_or(1, |row| row.2)
     }
 
     pub(crate) fn extends(self, point: ExtensionPoint) -> bool {
-        PLUGINS[self as usize].3.contains(&point)
+        if let Self::Registered(it) = self { it.extends(point) } else { self.row().is_some_and(|row| row.3.contains(&point)) }
     }
 
     /// Whether kube-scheduler's Filter or Score fails without the state that this earlier point leaves.
@@ -156,6 +167,7 @@ impl Plugin {
             Self::InterPodAffinity => inter_pod_affinity::filter(attempt, cluster, sieve),
             Self::LoadAware => load_aware::filter(attempt, cluster, sieve),
             Self::Dynamic => dynamic::filter(attempt, cluster, sieve),
+            Self::Registered(it) => registered::filter(it.name, attempt, cluster, sieve),
             _ if !attempt.class.has_volumes => {}
             Self::VolumeRestrictions => volume_restrictions::filter(attempt, cluster, sieve),
             Self::NodeVolumeLimits => node_volume_limits::filter(attempt, cluster, sieve),
@@ -174,6 +186,7 @@ impl Plugin {
             Self::InterPodAffinity => inter_pod_affinity::score(attempt, cluster, feasible),
             Self::ImageLocality => image_locality::score(attempt, cluster, feasible),
             Self::Dynamic => dynamic::score(attempt, cluster, feasible),
+            Self::Registered(it) => registered::score(it.name, attempt, cluster, feasible),
             _ => Scored::Skipped,
         }
     }

@@ -13,6 +13,7 @@ use plimsoll_model::{
 
 use crate::Plugin;
 use crate::plugins::node_resources::ResourceScoring;
+use crate::plugins::registered::{Instances, Registry};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("profile {profile}: {problem}")]
@@ -33,6 +34,7 @@ pub(crate) struct Profile {
     /// For CPU and memory: that of the LoadPolicies, or else that of `args`.
     pub(crate) hard_limit: [Option<u8>; 2],
     pub(crate) resources: ResourceScoring,
+    pub(crate) registered: Instances,
     pub(crate) extenders: Vec<Extender>,
     /// It stands for the kubelet, which checks a pod that names its node and minds `NoExecute` taints only.
     pub(crate) is_kubelet: bool,
@@ -53,7 +55,7 @@ impl Default for Profiles {
             let enabled = PluginSet { enabled, disabled: Vec::new() };
             let plugins = vec![(ExtensionPoint::MultiPoint, enabled)];
             let config = ProfileConfiguration { scheduler_name: name.into(), plugins, ..Default::default() };
-            Profile::new(&config, &[]).expect("the built-in profiles are valid")
+            Profile::new(&config, &[], &Registry::new()).expect("the built-in profiles are valid")
         };
         let kubelet = Profile {
             pre_filters: Vec::new(),
@@ -75,10 +77,15 @@ impl Profiles {
 
     /// The profiles of `config`, and the built-in ones whose names it leaves free.
     pub fn new(config: &SchedulerConfiguration) -> Result<Self, ProfileError> {
+        Self::with_registry(config, &Registry::new())
+    }
+
+    /// The same, where `config` may enable these plugins too.
+    pub fn with_registry(config: &SchedulerConfiguration, registry: &Registry) -> Result<Self, ProfileError> {
         let mut profiles = Self::default();
         let unnamed = [ProfileConfiguration::default()];
         for profile in if config.profiles.is_empty() { &unnamed[..] } else { &config.profiles } {
-            let profile = Profile::new(profile, &config.extenders)?;
+            let profile = Profile::new(profile, &config.extenders, registry)?;
             match profiles.find(&profile.name) {
                 Some(i) => profiles.all[i] = profile,
                 None => profiles.all.push(profile),
@@ -137,15 +144,15 @@ impl Profile {
         self.filters.contains(&plugin) || self.scores.iter().any(|(other, _)| *other == plugin)
     }
 
-    fn new(config: &ProfileConfiguration, extenders: &[Extender]) -> Result<Self, ProfileError> {
-        Self::resolve(config, extenders)
+    fn new(config: &ProfileConfiguration, extenders: &[Extender], registry: &Registry) -> Result<Self, ProfileError> {
+        Self::resolve(config, extenders, registry)
             .map_err(|problem| ProfileError { profile: config.scheduler_name.clone(), problem })
     }
 
-    fn resolve(config: &ProfileConfiguration, extenders: &[Extender]) -> Result<Self, String> {
+    fn resolve(config: &ProfileConfiguration, extenders: &[Extender], registry: &Registry) -> Result<Self, String> {
         use ExtensionPoint::{Bind, Filter, PostFilter, PreEnqueue, PreFilter, PreScore, QueueSort, Score};
-        let multi_point = multi_point(config)?;
-        let at = |point| plugins_at(point, config, &multi_point);
+        let multi_point = multi_point(config, registry)?;
+        let at = |point| plugins_at(point, config, &multi_point, registry);
         let names_at =
             |point| at(point).map(|plugins| plugins.into_iter().map(|(plugin, _)| plugin).collect::<Vec<_>>());
         for (point, _) in config.plugins.iter().filter(|(point, _)| *point != ExtensionPoint::MultiPoint) {
@@ -167,10 +174,12 @@ impl Profile {
         }
         let scores: Vec<_> =
             at(Score)?.into_iter().map(|(plugin, weight)| (plugin, i64::from(weight.max(1)))).collect();
+        let filters = names_at(Filter)?;
         Ok(Self {
             name: config.scheduler_name.clone(),
             pre_filters: names_at(PreFilter)?,
-            filters: names_at(Filter)?,
+            registered: registry.instantiate(&filters, &scores, &config.args)?,
+            filters,
             obeys_gates: names_at(PreEnqueue)?.contains(&Plugin::SchedulingGates),
             preempts: names_at(PostFilter)?.contains(&Plugin::DefaultPreemption),
             resources: ResourceScoring::new(&config.args, &scores),
@@ -186,11 +195,11 @@ impl Profile {
 type Weighted = Vec<(Plugin, i32)>;
 
 /// What the configuration enables at one point, and whether it disables a plugin there.
-fn set_at(point: ExtensionPoint, config: &ProfileConfiguration) -> Result<(Weighted, impl Fn(Plugin) -> bool), String> {
+fn set_at<'a>(point: ExtensionPoint, config: &'a ProfileConfiguration, registry: &Registry) -> Result<(Weighted, impl Fn(Plugin) -> bool + use<'a>), String> {
     let set = config.plugins.iter().find(|(other, _)| *other == point).map(|(_, set)| set);
     let mut enabled = Weighted::new();
     for (name, weight) in set.iter().flat_map(|set| &set.enabled) {
-        let plugin = Plugin::from_name(name).ok_or_else(|| format!("unknown plugin {name}"))?;
+        let plugin = registry.find(name).ok_or_else(|| format!("unknown plugin {name}"))?;
         if enabled.iter().any(|(other, _)| *other == plugin) {
             return Err(format!("{plugin} is enabled twice at {}; remove one", point.as_str()));
         }
@@ -206,8 +215,8 @@ fn set_at(point: ExtensionPoint, config: &ProfileConfiguration) -> Result<(Weigh
     Ok((enabled, disables))
 }
 
-fn multi_point(config: &ProfileConfiguration) -> Result<Weighted, String> {
-    let (enabled, disables) = set_at(ExtensionPoint::MultiPoint, config)?;
+fn multi_point(config: &ProfileConfiguration, registry: &Registry) -> Result<Weighted, String> {
+    let (enabled, disables) = set_at(ExtensionPoint::MultiPoint, config, registry)?;
     let mut plugins: Weighted =
         Plugin::defaults(&config.scheduler_name).filter(|(plugin, _)| !disables(*plugin)).collect();
     for (plugin, weight) in enabled {
@@ -223,8 +232,9 @@ fn plugins_at(
     point: ExtensionPoint,
     config: &ProfileConfiguration,
     multi_point: &Weighted,
+    registry: &Registry,
 ) -> Result<Weighted, String> {
-    let (enabled, disables) = set_at(point, config)?;
+    let (enabled, disables) = set_at(point, config, registry)?;
     if let Some((plugin, _)) = enabled.iter().find(|(plugin, _)| !plugin.extends(point)) {
         return Err(format!("{plugin} is not a {} plugin; enable it under multiPoint instead", point.as_str()));
     }
@@ -252,7 +262,7 @@ mod tests {
             let enabled = enabled.iter().map(|(name, weight)| ((*name).into(), *weight)).collect();
             (*point, PluginSet { enabled, disabled: disabled.iter().map(|name| (*name).into()).collect() })
         });
-        Profile::resolve(&ProfileConfiguration { plugins: plugins.collect(), ..Default::default() }, &[])
+        Profile::resolve(&ProfileConfiguration { plugins: plugins.collect(), ..Default::default() }, &[], &Registry::new())
     }
 
     #[test]

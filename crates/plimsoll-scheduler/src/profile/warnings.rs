@@ -15,6 +15,9 @@ impl Profiles {
             if !profile.uses(Dynamic) && args.policy_config_path.is_some() {
                 warn("Dynamic is not enabled, so its args have no effect", enable);
             }
+            for name in &profile.registered.idle {
+                warn(&format!("{name} is not enabled, so its args have no effect"), enable);
+            }
             if !profile.uses(LoadAware) {
                 if args.load != LoadAwareArgs::default() {
                     warn("LoadAware is not enabled, so its args have no effect", enable);

@@ -13,7 +13,7 @@ use plimsoll_manifest::{Diagnostic, Input, Options};
 use plimsoll_model::{
     CRANE_SCHEDULER, ClientConnection, DEFAULT_SCHEDULER, LeaderElection, OWN_SCHEDULER, SchedulerConfiguration, Str,
 };
-use plimsoll_scheduler::{Plugin, Profiles};
+use plimsoll_scheduler::Profiles;
 
 use self::parts::{AutoscalerArgs, MetricsArgs, Part};
 use crate::args::duration;
@@ -132,7 +132,7 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 pub(crate) fn run(args: &RunArgs) -> Result<(), Stop> {
     let mut input = Input::default();
     if let Some(path) = &args.config {
-        let options = Options { known_plugins: Plugin::names().collect(), ..Options::default() };
+        let options = Options { known_plugins: crate::app::plugins().names().collect(), ..Options::default() };
         input.read_config(path, &options);
         input.read_policies(&options);
         render::diagnostics(&input.diagnostics);
@@ -182,7 +182,7 @@ fn settings(args: &RunArgs, config: Option<SchedulerConfiguration>) -> anyhow::R
         parts: parts::chosen(args)?,
         scraping: args.metrics.scraping(listen(args, &source).is_some()),
         autoscaling: args.autoscaler.autoscaling(),
-        profiles: Profiles::new(&config)?,
+        profiles: Profiles::with_registry(&config, &crate::app::plugins())?,
         shadow: args.shadow,
         percentage_of_nodes_to_score: config.percentage_of_nodes_to_score,
         patience: config.patience,

@@ -1,0 +1,55 @@
+//! `plimsoll new`, held to the examples.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+fn new_plugin(directory: &Path, flags: &[&str]) -> Output {
+    Command::new(env!("CARGO_BIN_EXE_plimsoll")).args(["new", "plugin"]).arg(directory).args(flags).output().unwrap()
+}
+
+fn files(root: &Path) -> BTreeMap<PathBuf, String> {
+    let (mut files, mut directories) = (BTreeMap::new(), vec![root.to_owned()]);
+    while let Some(directory) = directories.pop() {
+        for path in fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() {
+                directories.push(path);
+            } else {
+                files.insert(path.strip_prefix(root).unwrap().to_owned(), fs::read_to_string(&path).unwrap());
+            }
+        }
+    }
+    files
+}
+
+#[test]
+fn the_plugin_example_is_the_output_but_for_its_dependency() {
+    let directory = tempfile::tempdir().unwrap();
+    assert!(new_plugin(directory.path(), &["--plimsoll", "https://example.com/plimsoll.git"]).status.success());
+    let mut example = files(Path::new("../../examples/plugin"));
+    let manifest = example.get_mut(Path::new("Cargo.toml")).unwrap();
+    *manifest = manifest.replace(r#"path = "../../crates/plimsoll""#, r#"git = "https://example.com/plimsoll.git""#);
+    assert_eq!(files(directory.path()), example);
+}
+
+#[test]
+fn by_default_the_project_depends_on_this_checkout() {
+    let directory = tempfile::tempdir().unwrap();
+    assert!(new_plugin(directory.path(), &[]).status.success());
+    let manifest = fs::read_to_string(directory.path().join("Cargo.toml")).unwrap();
+    let path = manifest.split("plimsoll = { path = ").nth(1).unwrap().split(" }").next().unwrap();
+    let path: String = serde_json::from_str(path).unwrap();
+    assert!(Path::new(&path).is_absolute() && Path::new(&path).join("Cargo.toml").exists(), "{path}");
+}
+
+#[test]
+fn nothing_is_written_beside_a_file_that_is_in_the_way_or_for_a_wrong_source() {
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("sample.yaml"), "mine").unwrap();
+    for (flags, words) in [(&[][..], "has sample.yaml already"), (&["--plimsoll", "src"], "src has no crates/plimsoll")] {
+        let output = new_plugin(directory.path(), flags);
+        assert!(output.status.code() == Some(2) && String::from_utf8_lossy(&output.stderr).contains(words), "{output:?}");
+        assert_eq!(files(directory.path()), BTreeMap::from([("sample.yaml".into(), "mine".into())]));
+    }
+}
