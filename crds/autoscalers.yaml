@@ -307,8 +307,10 @@ spec:
                                     description: One condition on one label.
                                     properties:
                                       key:
+                                        description: The label's key.
                                         type: string
                                       operator:
+                                        description: How the label is held against the values.
                                         enum:
                                         - In
                                         - NotIn
@@ -316,6 +318,7 @@ spec:
                                         - DoesNotExist
                                         type: string
                                       values:
+                                        description: None for Exists and DoesNotExist.
                                         items:
                                           type: string
                                         type: array
@@ -409,8 +412,10 @@ spec:
                                     description: One condition on one label.
                                     properties:
                                       key:
+                                        description: The label's key.
                                         type: string
                                       operator:
+                                        description: How the label is held against the values.
                                         enum:
                                         - In
                                         - NotIn
@@ -418,6 +423,7 @@ spec:
                                         - DoesNotExist
                                         type: string
                                       values:
+                                        description: None for Exists and DoesNotExist.
                                         items:
                                           type: string
                                         type: array
@@ -494,8 +500,10 @@ spec:
                                     description: One condition on one label.
                                     properties:
                                       key:
+                                        description: The label's key.
                                         type: string
                                       operator:
+                                        description: How the label is held against the values.
                                         enum:
                                         - In
                                         - NotIn
@@ -503,6 +511,7 @@ spec:
                                         - DoesNotExist
                                         type: string
                                       values:
+                                        description: None for Exists and DoesNotExist.
                                         items:
                                           type: string
                                         type: array
@@ -728,44 +737,55 @@ spec:
                     - type
                   properties:
                     containerResource:
+                      description: CPU or memory, of one container in each pod.
                       properties:
                         container:
+                          description: The container's name.
                           type: string
                         current:
                           description: The last value, in the terms of the target.
                           properties:
                             averageUtilization:
+                              description: Usage as a percentage of the pods' requests.
                               format: int32
                               type: integer
                             averageValue:
+                              description: The metric for each pod.
                               pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                               x-kubernetes-preserve-unknown-fields: true
                             value:
+                              description: The metric as it is.
                               pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                         name:
+                          description: cpu or memory.
                           type: string
                       required:
                       - name
                       - current
                       type: object
                     external:
+                      description: A metric from outside the cluster.
                       properties:
                         current:
                           description: The last value, in the terms of the target.
                           properties:
                             averageUtilization:
+                              description: Usage as a percentage of the pods' requests.
                               format: int32
                               type: integer
                             averageValue:
+                              description: The metric for each pod.
                               pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                               x-kubernetes-preserve-unknown-fields: true
                             value:
+                              description: The metric as it is.
                               pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                         describedObject:
+                          description: The object that the metric is about.
                           properties:
                             apiVersion:
                               description: Such as apps/v1.
@@ -798,8 +818,10 @@ spec:
                                     description: One condition on one label.
                                     properties:
                                       key:
+                                        description: The label's key.
                                         type: string
                                       operator:
+                                        description: How the label is held against the values.
                                         enum:
                                         - In
                                         - NotIn
@@ -807,6 +829,7 @@ spec:
                                         - DoesNotExist
                                         type: string
                                       values:
+                                        description: None for Exists and DoesNotExist.
                                         items:
                                           type: string
                                         type: array
@@ -829,21 +852,26 @@ spec:
                       - current
                       type: object
                     object:
+                      description: A custom metric of one object.
                       properties:
                         current:
                           description: The last value, in the terms of the target.
                           properties:
                             averageUtilization:
+                              description: Usage as a percentage of the pods' requests.
                               format: int32
                               type: integer
                             averageValue:
+                              description: The metric for each pod.
                               pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                               x-kubernetes-preserve-unknown-fields: true
                             value:
+                              description: The metric as it is.
                               pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                         describedObject:
+                          description: The object that the metric is about.
                           properties:
                             apiVersion:
                               description: Such as apps/v1.
@@ -876,8 +904,10 @@ spec:
                                     description: One condition on one label.
                                     properties:
                                       key:
+                                        description: The label's key.
                                         type: string
                                       operator:
+                                        description: How the label is held against the values.
                                         enum:
                                         - In
                                         - NotIn
@@ -885,6 +915,7 @@ spec:
                                         - DoesNotExist
                                         type: string
                                       values:
+                                        description: None for Exists and DoesNotExist.
                                         items:
                                           type: string
                                         type: array
@@ -907,21 +938,26 @@ spec:
                       - current
                       type: object
                     pods:
+                      description: A custom metric of each pod.
                       properties:
                         current:
                           description: The last value, in the terms of the target.
                           properties:
                             averageUtilization:
+                              description: Usage as a percentage of the pods' requests.
                               format: int32
                               type: integer
                             averageValue:
+                              description: The metric for each pod.
                               pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                               x-kubernetes-preserve-unknown-fields: true
                             value:
+                              description: The metric as it is.
                               pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                         describedObject:
+                          description: The object that the metric is about.
                           properties:
                             apiVersion:
                               description: Such as apps/v1.
@@ -954,8 +990,10 @@ spec:
                                     description: One condition on one label.
                                     properties:
                                       key:
+                                        description: The label's key.
                                         type: string
                                       operator:
+                                        description: How the label is held against the values.
                                         enum:
                                         - In
                                         - NotIn
@@ -963,6 +1001,7 @@ spec:
                                         - DoesNotExist
                                         type: string
                                       values:
+                                        description: None for Exists and DoesNotExist.
                                         items:
                                           type: string
                                         type: array
@@ -985,23 +1024,29 @@ spec:
                       - current
                       type: object
                     resource:
+                      description: CPU or memory, over all of a pod's containers.
                       properties:
                         container:
+                          description: The container's name.
                           type: string
                         current:
                           description: The last value, in the terms of the target.
                           properties:
                             averageUtilization:
+                              description: Usage as a percentage of the pods' requests.
                               format: int32
                               type: integer
                             averageValue:
+                              description: The metric for each pod.
                               pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                               x-kubernetes-preserve-unknown-fields: true
                             value:
+                              description: The metric as it is.
                               pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                         name:
+                          description: cpu or memory.
                           type: string
                       required:
                       - name

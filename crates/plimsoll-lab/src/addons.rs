@@ -19,6 +19,7 @@ const SERVICE: &str = "plimsoll";
 const SYSTEM: &str = "kube-system";
 
 const CRD: &str = include_str!("../../../crds/autoscalers.yaml");
+const POLICY_CRD: &str = include_str!("../../../crds/loadpolicies.yaml");
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const API_SERVICES: &str = "/apis/apiregistration.k8s.io/v1/apiservices";
 const METRICS_API: &str = "v1beta1.metrics.k8s.io";
@@ -29,7 +30,12 @@ const AUTOSCALER_LEASE: &str = "plimsoll-autoscaler";
 pub(crate) async fn install(client: &Client, lab: &Definition) -> Result<()> {
     let crd: Value = serde_saphyr::from_str(CRD)?;
     let grants = if lab.runs_plimsoll() { grants(lab) } else { Vec::new() };
-    create(client, [vec![(CRDS.into(), crd)], roles_of_users(), grants].concat()).await?;
+    create(
+        client,
+        [vec![(CRDS.into(), serde_saphyr::from_str(POLICY_CRD)?), (CRDS.into(), crd)], roles_of_users(), grants]
+            .concat(),
+    )
+    .await?;
     let crd = format!("{CRDS}/autoscalers.plimsoll.dev");
     until("the Autoscaler resource", async || has_condition(client, &crd, "Established").await).await?;
     if lab.runs_plimsoll() {
@@ -96,6 +102,12 @@ fn grants(lab: &Definition) -> Vec<Object> {
     if !lab.stock {
         grant("ClusterRole", "system:kube-scheduler", Vec::new());
         grant("ClusterRole", "system:volume-scheduler", Vec::new());
+        let on = |resource, verbs| rule(&["plimsoll.dev"], &[resource], verbs);
+        grant(
+            "ClusterRole",
+            "plimsoll:load",
+            vec![on("loadpolicies", &["list", "watch"]), on("loadpolicies/status", &["patch"])],
+        );
         let mut on_its_own = rule(&[""], &["configmaps"], &["get", "update"]);
         on_its_own["resourceNames"] = json!([plimsoll_model::Checkpoint::NAME]);
         grant("Role", "plimsoll:history", vec![rule(&[""], &["configmaps"], &["create"]), on_its_own]);

@@ -214,7 +214,11 @@ fn the_strictest_load_policy_limits_a_plan() {
     let n_rejected = |limits: &[u8]| {
         let policies = limits.iter().map(|it| load_policy(&format!("p{it}"), &format!("hardLimit: {{cpu: {it}}}")));
         let (answer, _) = explained(None, &[of_nodes(), policies.collect()].concat());
-        answer.nodes.iter().filter(|it| matches!(it.verdict, Verdict::Rejected { plugin: Plugin::LoadAware, .. })).count()
+        answer
+            .nodes
+            .iter()
+            .filter(|it| matches!(it.verdict, Verdict::Rejected { plugin: Plugin::LoadAware, .. }))
+            .count()
     };
     assert_eq!([&[][..], &[80], &[80, 1], &[1, 80]].map(n_rejected), [0, 1, 2, 2]);
 }
@@ -222,6 +226,7 @@ fn the_strictest_load_policy_limits_a_plan() {
 #[test]
 fn a_load_policy_wins_over_the_arguments() {
     let profiles = profiles(&[("plimsoll", "", "LoadAware", "maxSampleAge: 10s")]);
-    let age = |spec| profiles.clone().with_load_policies(&input("", &[load_policy("p", spec)]).objects).max_sample_age();
+    let age =
+        |spec| profiles.clone().with_load_policies(&input("", &[load_policy("p", spec)]).objects).max_sample_age();
     assert_eq!(["maxSampleAge: 1h", ""].map(age), [3600, 180].map(Duration::from_secs));
 }

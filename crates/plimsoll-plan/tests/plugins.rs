@@ -27,17 +27,24 @@ fn profiles(profile: &str) -> Result<Profiles, String> {
     let mut registry = Registry::new();
     registry.add("Avoid", Some(avoid), None)?;
     registry.add("PreferB", None, Some(prefer_b))?;
-    let text = format!("{{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, profiles: [{{{profile}}}]}}");
-    let input = Input::parse("test", &text, &Options { known_plugins: registry.names().collect(), ..Options::default() });
+    let text = format!(
+        "{{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, profiles: [{{{profile}}}]}}"
+    );
+    let input =
+        Input::parse("test", &text, &Options { known_plugins: registry.names().collect(), ..Options::default() });
     Profiles::with_registry(&input.config.unwrap().0, &registry).map_err(|error| error.to_string())
 }
 
 fn avoiding(nodes: &str) -> String {
-    format!("plugins: {{multiPoint: {{enabled: [{{name: Avoid}}]}}}}, pluginConfig: [{{name: Avoid, args: {{nodes: [{nodes}]}}}}]")
+    format!(
+        "plugins: {{multiPoint: {{enabled: [{{name: Avoid}}]}}}}, pluginConfig: [{{name: Avoid, args: {{nodes: [{nodes}]}}}}]"
+    )
 }
 
 fn places_with(profile: &str, objects: &[String]) -> Vec<String> {
-    let node = |name, cpu| object("v1", "Node", name, &format!("status: {{allocatable: {{cpu: {cpu}, memory: 16Gi, pods: 9}}}}"));
+    let node = |name, cpu| {
+        object("v1", "Node", name, &format!("status: {{allocatable: {{cpu: {cpu}, memory: 16Gi, pods: 9}}}}"))
+    };
     let input = input("", &[&[node("a", 8), node("b", 2)], objects].concat());
     let settings = Settings { profiles: profiles(profile).unwrap(), ..Settings::default() };
     places(&plimsoll_plan::settle(&input, &settings, &mut |_, _| {}).unwrap().plan())

@@ -107,9 +107,8 @@ pub(crate) fn read(args: &InputArgs, live: Option<Snapshot>) -> Result<Loaded, S
         return Err(Stop::BadInput);
     }
     let profiles = match &input.config {
-        Some((config, origin)) => {
-            Profiles::with_registry(config, &crate::app::plugins()).map_err(|error| Box::new(Diagnostic::error(error.to_string()).at(origin.clone())))?
-        }
+        Some((config, origin)) => Profiles::with_registry(config, &crate::app::plugins())
+            .map_err(|error| Box::new(Diagnostic::error(error.to_string()).at(origin.clone())))?,
         None => Profiles::default(),
     };
     warn_of_profiles(&profiles);

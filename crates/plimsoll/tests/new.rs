@@ -47,9 +47,13 @@ fn by_default_the_project_depends_on_this_checkout() {
 fn nothing_is_written_beside_a_file_that_is_in_the_way_or_for_a_wrong_source() {
     let directory = tempfile::tempdir().unwrap();
     fs::write(directory.path().join("sample.yaml"), "mine").unwrap();
-    for (flags, words) in [(&[][..], "has sample.yaml already"), (&["--plimsoll", "src"], "src has no crates/plimsoll")] {
+    for (flags, words) in [(&[][..], "has sample.yaml already"), (&["--plimsoll", "src"], "src has no crates/plimsoll")]
+    {
         let output = new_plugin(directory.path(), flags);
-        assert!(output.status.code() == Some(2) && String::from_utf8_lossy(&output.stderr).contains(words), "{output:?}");
+        assert!(
+            output.status.code() == Some(2) && String::from_utf8_lossy(&output.stderr).contains(words),
+            "{output:?}"
+        );
         assert_eq!(files(directory.path()), BTreeMap::from([("sample.yaml".into(), "mine".into())]));
     }
 }

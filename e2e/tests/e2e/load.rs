@@ -70,7 +70,8 @@ fn a_load_policy_changes_the_next_placement(lab: &Lab, hot: &str) {
     let observes = |generation: u64| {
         until("the policy to be observed", || lab.get("loadpolicy a")["status"]["observedGeneration"] == generation);
     };
-    let spec = json!({"schedulerName": "plimsoll", "nodeSelector": {"kubernetes.io/hostname": hot}, "resources": cpu(1)});
+    let spec =
+        json!({"schedulerName": "plimsoll", "nodeSelector": {"kubernetes.io/hostname": hot}, "resources": cpu(1)});
     let on_hot = |name| pod(name, spec.clone());
     let mut unlimited = policy("a", 0);
     unlimited["spec"] = json!({});

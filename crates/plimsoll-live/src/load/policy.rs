@@ -44,20 +44,28 @@ pub(crate) async fn keep_statuses(cache: &Cache, writer: &Arc<Writer>) -> Infall
 
 /// For the policies whose status is not what it should be.
 fn patches(state: &State) -> HashMap<Str, Value> {
-    let policies =
-        || state.objects(Kind::LoadPolicy).filter_map(|it| if let Object::LoadPolicy(it) = it { Some(it) } else { None });
+    let policies = || {
+        state.objects(Kind::LoadPolicy).filter_map(|it| if let Object::LoadPolicy(it) = it { Some(it) } else { None })
+    };
     let in_force = LoadPolicySpec::strictest(policies().map(|it| it.spec)).unwrap_or_default();
     let now = Time(crate::crane::now().as_secs() as i64);
     let patches = policies().filter_map(|policy| {
         let key = policy.meta.key();
         let status = policy.due_status(&in_force, state.problem(Kind::LoadPolicy, &key), now);
-        let patch = || json!({"metadata": {"resourceVersion": state.version(Kind::LoadPolicy, &key)}, "status": status});
+        let patch =
+            || json!({"metadata": {"resourceVersion": state.version(Kind::LoadPolicy, &key)}, "status": status});
         (status != policy.status).then(|| (key.name.clone(), patch()))
     });
     patches.collect()
 }
 
-async fn write(writer: Arc<Writer>, turns: Arc<Semaphore>, name: Str, patch: Value, mut backoff: Backoff) -> (Str, Backoff) {
+async fn write(
+    writer: Arc<Writer>,
+    turns: Arc<Semaphore>,
+    name: Str,
+    patch: Value,
+    mut backoff: Backoff,
+) -> (Str, Backoff) {
     let (path, turn) = (format!("{LOAD_POLICIES}/{}/status", escaped(&name)), turns.acquire().await);
     writer.limiter.acquire().await;
     let mut wait = REST;

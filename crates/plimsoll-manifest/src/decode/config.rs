@@ -163,7 +163,8 @@ fn read_args(plugin: &str, value: Value<'_>, args: &mut PluginArgs) {
             args.ignore_preferred_terms_of_existing_pods = value.get("ignorePreferredTermsOfExistingPods").flag();
         }
         "LoadAware" => {
-            args.load = load_policy::settings(value.only(&Fields::new(&["apiVersion", "kind", "maxSampleAge", "hardLimit"])));
+            args.load =
+                load_policy::settings(value.only(&Fields::new(&["apiVersion", "kind", "maxSampleAge", "hardLimit"])));
         }
         "Dynamic" => {
             let path = value.only(&Fields::new(&["apiVersion", "kind", "policyConfigPath"])).get("policyConfigPath");

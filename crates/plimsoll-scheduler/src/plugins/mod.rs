@@ -127,7 +127,11 @@ impl Plugin {
     }
 
     pub(crate) fn extends(self, point: ExtensionPoint) -> bool {
-        if let Self::Registered(it) = self { it.extends(point) } else { self.row().is_some_and(|row| row.3.contains(&point)) }
+        if let Self::Registered(it) = self {
+            it.extends(point)
+        } else {
+            self.row().is_some_and(|row| row.3.contains(&point))
+        }
     }
 
     /// Whether kube-scheduler's Filter or Score fails without the state that this earlier point leaves.

@@ -72,7 +72,8 @@ impl Registry {
         }
         let (filter, score) = (filter.or(old.0), score.or(old.1));
         // Plugins are registered once, and this keeps `Plugin` a small value that can be copied.
-        let registration = Box::leak(Box::new(Registration { name, filters: filter.is_some(), scores: score.is_some() }));
+        let registration =
+            Box::leak(Box::new(Registration { name, filters: filter.is_some(), scores: score.is_some() }));
         self.0.retain(|it| it.registration.name != name);
         self.0.push(Entry { registration, filter, score });
         Ok(())

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use plimsoll_model::{
-    CRANE_SCHEDULER, DEFAULT_SCHEDULER, DynamicPolicy, Extender, ExtensionPoint, LoadPolicySpec, MAX_PLUGIN_WEIGHT, OWN_SCHEDULER,
-    PluginArgs, PluginSet, ProfileConfiguration, SchedulerConfiguration, Str,
+    CRANE_SCHEDULER, DEFAULT_SCHEDULER, DynamicPolicy, Extender, ExtensionPoint, LoadPolicySpec, MAX_PLUGIN_WEIGHT,
+    OWN_SCHEDULER, PluginArgs, PluginSet, ProfileConfiguration, SchedulerConfiguration, Str,
 };
 
 use crate::Plugin;
@@ -195,7 +195,11 @@ impl Profile {
 type Weighted = Vec<(Plugin, i32)>;
 
 /// What the configuration enables at one point, and whether it disables a plugin there.
-fn set_at<'a>(point: ExtensionPoint, config: &'a ProfileConfiguration, registry: &Registry) -> Result<(Weighted, impl Fn(Plugin) -> bool + use<'a>), String> {
+fn set_at<'a>(
+    point: ExtensionPoint,
+    config: &'a ProfileConfiguration,
+    registry: &Registry,
+) -> Result<(Weighted, impl Fn(Plugin) -> bool + use<'a>), String> {
     let set = config.plugins.iter().find(|(other, _)| *other == point).map(|(_, set)| set);
     let mut enabled = Weighted::new();
     for (name, weight) in set.iter().flat_map(|set| &set.enabled) {
@@ -262,7 +266,11 @@ mod tests {
             let enabled = enabled.iter().map(|(name, weight)| ((*name).into(), *weight)).collect();
             (*point, PluginSet { enabled, disabled: disabled.iter().map(|name| (*name).into()).collect() })
         });
-        Profile::resolve(&ProfileConfiguration { plugins: plugins.collect(), ..Default::default() }, &[], &Registry::new())
+        Profile::resolve(
+            &ProfileConfiguration { plugins: plugins.collect(), ..Default::default() },
+            &[],
+            &Registry::new(),
+        )
     }
 
     #[test]

@@ -51,7 +51,8 @@ fn source(given: Option<&str>) -> Result<String, Stop> {
             Box::new(error.help("give the top of a checkout of Plimsoll, or a URL such as https://HOST/plimsoll.git"))
         })?,
         None => nearby_checkout().unwrap_or_else(|| {
-            let warning = Diagnostic::warning(format!("found no checkout of Plimsoll, so the project expects {BESIDE}"));
+            let warning =
+                Diagnostic::warning(format!("found no checkout of Plimsoll, so the project expects {BESIDE}"));
             render::diagnostics(&[warning.help("clone it there, or edit Cargo.toml; --plimsoll gives the place")]);
             BESIDE.into()
         }),
