@@ -1,6 +1,6 @@
 //! Installs what the end-to-end tests need, and runs them. The lab fetches Kubernetes itself.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -34,15 +34,18 @@ pub(crate) struct Options {
 pub(crate) fn run(options: &Options) -> Result<()> {
     let is_root = Command::new("id").arg("-u").output()?.stdout == b"0\n";
     install(is_root)?;
+    // In this order, since the static program takes the place of the ordinary one.
+    let image = crate::image::build(&crate::image::Options::for_tests())?;
     let binary = crate::build("dev")?;
     // This also leaves the example's program beside ours, for the walk through its README.
     let example = crate::cargo().args(["test", "--locked", "--package=my-scheduler"]).status()?;
     ensure!(example.success(), "the tests of examples/plugin failed");
     let home = binary.ancestors().nth(2).context("the binary is outside the target directory")?.join("e2e");
     unpack_prometheus(&home.join("prometheus"), is_root)?;
+    let helm = find_or_fetch_helm(&home.join("helm"))?;
     let mut tests = crate::cargo();
     tests.args(["test", "--locked", "--package=plimsoll-e2e"]).env("PLIMSOLL", &binary).env("PLIMSOLL_HOME", home);
-    tests.env("PLIMSOLL_E2E_UP", &options.up);
+    tests.env("PLIMSOLL_E2E_UP", &options.up).env("PLIMSOLL_IMAGE", image).env("HELM", helm);
     // The tests spend much of their time waiting for samples and windows.
     if std::env::var_os("RUST_TEST_THREADS").is_none() {
         tests.env("RUST_TEST_THREADS", std::thread::available_parallelism()?.get().clamp(3, 6).to_string());
@@ -80,6 +83,29 @@ fn unpack_prometheus(directory: &Path, is_root: bool) -> Result<()> {
     ensure!(succeeds(Command::new("dpkg-deb").arg("--extract").args([&package, &work])), "cannot unpack prometheus");
     std::fs::remove_file(package)?;
     Ok(std::fs::rename(work, directory)?)
+}
+
+/// In `$KUBE_BIN`, on PATH, or else from conda-forge into `directory`.
+fn find_or_fetch_helm(directory: &Path) -> Result<PathBuf> {
+    let fetched = directory.join("bin/helm");
+    if let Some(found) = locate("helm").or_else(|| fetched.exists().then(|| fetched.clone())) {
+        return Ok(found);
+    }
+    let conda = ["micromamba", "mamba", "conda"].into_iter().find_map(locate);
+    let mut create = Command::new(conda.context("the tests need Helm; put helm or micromamba on PATH")?);
+    let work = directory.with_extension("partial");
+    _ = std::fs::remove_dir_all(&work);
+    create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
+    ensure!(succeeds(create.arg(&work).arg("kubernetes-helm")), "cannot fetch Helm from conda-forge; put helm on PATH");
+    _ = std::fs::remove_dir_all(directory);
+    std::fs::rename(work, directory)?;
+    Ok(fetched)
+}
+
+fn locate(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let directories = std::env::var_os("KUBE_BIN").map(PathBuf::from).into_iter().chain(std::env::split_paths(&path));
+    directories.flat_map(|directory| std::path::absolute(directory.join(name))).find(|program| program.is_file())
 }
 
 fn apt_get(is_root: bool) -> Command {

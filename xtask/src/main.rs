@@ -4,6 +4,7 @@
 
 mod bench;
 mod e2e;
+mod image;
 mod lab;
 mod lab_bench;
 mod metrics_bench;
@@ -18,6 +19,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use serde_json::Value;
+
+const JSON_MESSAGES: &str = "--message-format=json-render-diagnostics";
 
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
@@ -34,6 +37,8 @@ enum Task {
     BenchMetrics(metrics_bench::Options),
     /// Run the end-to-end tests, after installing what they need
     E2e(e2e::Options),
+    /// Build the container image, as an OCI archive, with no Docker
+    Image(image::Options),
 }
 
 fn main() -> Result<()> {
@@ -44,6 +49,7 @@ fn main() -> Result<()> {
         Task::BenchReaction(options) => reaction_bench::run(&options),
         Task::BenchMetrics(options) => metrics_bench::run(&options),
         Task::E2e(options) => e2e::run(&options),
+        Task::Image(options) => image::build(&options).map(drop),
     }
 }
 
@@ -59,8 +65,12 @@ fn cargo() -> Command {
 
 /// Builds the program with one of Cargo's profiles, and says where it is.
 fn build(profile: &str) -> Result<PathBuf> {
-    let arguments = ["build", "--profile", profile, "--message-format=json-render-diagnostics"];
-    let output = cargo().args(arguments).stderr(Stdio::inherit()).output()?;
+    executable_from(cargo().args(["build", "--profile", profile, JSON_MESSAGES]))
+}
+
+/// Runs a build that has [`JSON_MESSAGES`].
+fn executable_from(build: &mut Command) -> Result<PathBuf> {
+    let output = build.stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "the build failed");
     let mut messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
     messages.find_map(|message| message["executable"].as_str().map(PathBuf::from)).context("cargo named no executable")

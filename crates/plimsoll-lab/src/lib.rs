@@ -14,7 +14,6 @@ mod exec;
 mod extra_args;
 mod files;
 mod folder;
-mod image;
 mod kubeconfig;
 mod lab;
 mod nodes;

@@ -19,6 +19,7 @@ mod load_backfill;
 mod metrics;
 mod metrics_access;
 mod metrics_stub;
+mod monitoring;
 mod page;
 mod placement;
 mod plugin;

@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 
 use cache::Cache;
 use environment::{Environment, is_program};
-pub(crate) use release::hex;
 use version::Version;
 
 const DEFAULT_KUBERNETES: &str = "1.34.3";

@@ -156,6 +156,6 @@ fn interrupted(url: &str, error: impl std::fmt::Display) -> anyhow::Error {
     anyhow!("cannot download {url}: {error}; check the network and try again")
 }
 
-pub(crate) fn hex(digest: digest::Digest) -> String {
+pub(super) fn hex(digest: digest::Digest) -> String {
     digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }

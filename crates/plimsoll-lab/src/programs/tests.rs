@@ -11,7 +11,7 @@ use std::time::Duration;
 use ring::digest::{SHA256, digest};
 use tempfile::TempDir;
 
-use super::release::ETCD_VERSION;
+use super::release::{ETCD_VERSION, hex};
 use super::*;
 
 const NAMES: [&str; 3] = [ETCD, API_SERVER, "kube-scheduler"];

@@ -7,7 +7,7 @@ use super::machine::Machine;
 use super::{GATEWAY, dns, host};
 use crate::definition::Definition;
 use crate::folder::Folder;
-use crate::{control_plane, image, kubeconfig};
+use crate::{control_plane, kubeconfig};
 
 pub(super) const BIN: &str = "/opt/lab/bin";
 pub(super) const CNI_BIN: &str = "/opt/cni/bin";
@@ -122,6 +122,6 @@ disable_hugetlb_controller = true
 containerd.snapshotter = "{snapshotter}"
 cni.bin_dir = "{CNI_BIN}"
 "#,
-        pause = image::PAUSE
+        pause = plimsoll_image::PAUSE
     )
 }

@@ -7,7 +7,6 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::folder::Folder;
-use crate::image;
 
 /// Makes the directory, with the image of every pod's sandbox in it.
 pub(super) fn prepare(folder: &Folder) -> Result<()> {
@@ -15,14 +14,14 @@ pub(super) fn prepare(folder: &Folder) -> Result<()> {
     fs::create_dir(&directory)?;
     // The nodes' users must read these. The lab's folder keeps everyone else out.
     fs::set_permissions(&directory, Permissions::from_mode(0o755))?;
-    add(folder, image::pause).map(drop)
+    add(folder, |out| Ok(fs::write(out, plimsoll_image::pause()?.archive)?)).map(drop)
 }
 
 /// Returns the new archive's name.
 pub(crate) fn store(folder: &Folder, file: &Path, tag: Option<&str>) -> Result<String> {
     add(folder, |out| match tag {
-        Some(tag) => image::wrap(file, tag, out),
-        None => image::unpack(file, out),
+        Some(tag) => Ok(fs::write(out, plimsoll_image::wrap(file, tag)?.archive)?),
+        None => plimsoll_image::unpack(file, out),
     })
 }
 

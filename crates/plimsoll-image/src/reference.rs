@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 const DOCKER_HUB: &str = "docker.io";
 
 /// The full name that a kubelet asks its runtime for: `web` is `docker.io/library/web:latest`.
-pub(super) fn normalise(reference: &str) -> Result<String> {
+pub fn normalise(reference: &str) -> Result<String> {
     let (name, tag) = reference.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((reference, "latest"));
     let (domain, path) = match name.split_once('/') {
         Some(("index.docker.io", path)) => (DOCKER_HUB, path),

@@ -1,5 +1,6 @@
 //! Container images that are made with no registry and no build tool, as archives that `ctr images import` reads.
 
+mod archive;
 mod elf;
 mod reference;
 #[cfg(test)]
@@ -11,21 +12,23 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
-use ring::digest::{SHA256, digest};
 use serde_json::json;
 use tar::EntryType;
 use tempfile::NamedTempFile;
 
-use crate::files::write_private;
-use crate::programs::hex;
+pub use archive::Image;
+use archive::header;
 use elf::Machine;
+pub use reference::normalise;
 
 /// The sandbox image.
-pub(crate) const PAUSE: &str = "localhost/plimsoll/pause:1";
+pub const PAUSE: &str = "localhost/plimsoll/pause:1";
 
 /// A binary is wrapped in memory.
 const MAX_BINARY_BYTES: u64 = 1 << 30;
 const MAX_ARCHIVE_BYTES: u64 = 32 << 30;
+/// The `nonroot` of distroless images. It is a number, so that the kubelet can check `runAsNonRoot`.
+const NON_ROOT: &str = "65532:65532";
 const BUSYBOX: &str = "busybox";
 /// A fixed list, since asking the binary would mean running it on the host.
 const APPLETS: &str = "ash awk base64 basename cat chmod chown cp cut date dd df dirname du echo env expr false find \
@@ -33,9 +36,31 @@ const APPLETS: &str = "ash awk base64 basename cat chmod chown cp cut date dd df
     printf ps pwd readlink rm rmdir sed seq sh sha256sum sleep sort stat sync tail tar tee test timeout top touch tr \
     true uname uniq uptime vi watch wc wget which whoami xargs yes";
 
-/// Writes an image of one layer, which runs the binary as `/bin/NAME`. The same binary and tag give the same bytes.
-pub(crate) fn wrap(binary: &Path, tag: &str, out: &Path) -> Result<()> {
-    let (tag, machine) = (reference::normalise(tag)?, Machine::current()?);
+/// An image that runs the binary as `/bin/NAME`, as root and with a `/tmp`.
+pub fn wrap(binary: &Path, tag: &str) -> Result<Image> {
+    let (tag, machine) = (normalise(tag)?, Machine::current()?);
+    let (name, program) = read_static(binary, machine)?;
+    in_bin(name, &program, &tag, machine)
+}
+
+/// An image whose only file is the binary, as `/NAME`, run by a user who can write nothing.
+pub fn unprivileged(binary: &Path, tag: &str) -> Result<Image> {
+    let (tag, machine) = (normalise(tag)?, Machine::current()?);
+    let (name, program) = read_static(binary, machine)?;
+    let mut layer = tar::Builder::new(Vec::new());
+    layer.append_data(&mut header(EntryType::Regular, 0o755, program.len()), name, &program[..])?;
+    let execution = json!({ "Env": ["PATH=/"], "Entrypoint": [format!("/{name}")], "User": NON_ROOT });
+    Ok(Image::new(layer.into_inner()?, execution, &tag, machine)?)
+}
+
+/// The image [`PAUSE`].
+pub fn pause() -> Result<Image> {
+    let machine = Machine::current()?;
+    in_bin("pause", &machine.pause(), PAUSE, machine)
+}
+
+/// The binary's name and content.
+fn read_static(binary: &Path, machine: Machine) -> Result<(&str, Vec<u8>)> {
     let read = || {
         let name = binary.file_name().and_then(|name| name.to_str()).context("its name is not UTF-8; rename it")?;
         let metadata = fs::metadata(binary)?;
@@ -45,18 +70,11 @@ pub(crate) fn wrap(binary: &Path, tag: &str, out: &Path) -> Result<()> {
         machine.check_static(&program)?;
         Ok((name, program))
     };
-    let (name, program) = read().with_context(|| format!("cannot make an image of {}", binary.display()))?;
-    write_private(out, archive(name, &program, &tag, machine)?)
-}
-
-/// Writes the image [`PAUSE`].
-pub(crate) fn pause(out: &Path) -> Result<()> {
-    let machine = Machine::current()?;
-    write_private(out, archive("pause", &machine.pause(), PAUSE, machine)?)
+    read().with_context(|| format!("cannot make an image of {}", binary.display()))
 }
 
 /// Writes the plain tar of an image archive, which may be gzipped.
-pub(crate) fn unpack(archive: &Path, out: &Path) -> Result<()> {
+pub fn unpack(archive: &Path, out: &Path) -> Result<()> {
     let unwritable = || format!("cannot write {}", out.display());
     let mut plain = NamedTempFile::new_in(out.parent().unwrap_or(Path::new("."))).with_context(unwritable)?;
     copy_plain(archive, plain.as_file_mut()).with_context(|| format!("cannot load {}", archive.display()))?;
@@ -95,25 +113,10 @@ fn first_block(mut reader: Box<dyn Read>) -> io::Result<(Vec<u8>, Box<dyn Read>)
     Ok((start, reader))
 }
 
-/// In the layout of `docker save`.
-fn archive(name: &str, program: &[u8], tag: &str, machine: Machine) -> Result<Vec<u8>> {
-    let layer = layer(name, program)?;
-    let layer_digest = hex(digest(&SHA256, &layer));
+fn in_bin(name: &str, program: &[u8], tag: &str, machine: Machine) -> Result<Image> {
     // As in the busybox image, so that a pod's `args` may name an applet.
     let (start, command) = if name == BUSYBOX { ("Cmd", "sh".into()) } else { ("Entrypoint", format!("/bin/{name}")) };
-    let config = serde_json::to_vec(&json!({
-        "architecture": machine.name(),
-        "os": "linux",
-        "config": { "Env": ["PATH=/bin"], start: [command] },
-        "rootfs": { "type": "layers", "diff_ids": [format!("sha256:{layer_digest}")] },
-    }))?;
-    let (config_name, layer_name) = (format!("{}.json", hex(digest(&SHA256, &config))), format!("{layer_digest}.tar"));
-    let manifest = serde_json::to_vec(&json!([{ "Config": config_name, "RepoTags": [tag], "Layers": [layer_name] }]))?;
-    let mut tar = tar::Builder::new(Vec::new());
-    for (path, content) in [(layer_name.as_str(), layer), (&config_name, config), ("manifest.json", manifest)] {
-        tar.append_data(&mut header(EntryType::Regular, 0o644, content.len()), path, &content[..])?;
-    }
-    Ok(tar.into_inner()?)
+    Ok(Image::new(layer(name, program)?, json!({ "Env": ["PATH=/bin"], start: [command] }), tag, machine)?)
 }
 
 fn layer(name: &str, program: &[u8]) -> io::Result<Vec<u8>> {
@@ -125,15 +128,4 @@ fn layer(name: &str, program: &[u8]) -> io::Result<Vec<u8>> {
     }
     tar.append_data(&mut header(EntryType::Directory, 0o1777, 0), "tmp/", io::empty())?;
     tar.into_inner()
-}
-
-fn header(kind: EntryType, mode: u32, len: usize) -> tar::Header {
-    let mut header = tar::Header::new_gnu();
-    header.set_entry_type(kind);
-    header.set_mode(mode);
-    header.set_size(len as u64);
-    header.set_uid(0);
-    header.set_gid(0);
-    header.set_mtime(0);
-    header
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::*;
+use crate::archive::sha256;
 
 type Files = BTreeMap<String, (tar::Header, Vec<u8>)>;
 
@@ -20,12 +21,21 @@ fn files(archive: &[u8]) -> Files {
 /// The tag, the config and the layer's files, once the digests are seen to match.
 fn opened(archive: &[u8]) -> (Value, Value, Files) {
     let outer = files(archive);
-    let manifest: Value = serde_json::from_slice(&outer["manifest.json"].1).unwrap();
-    let [config, layer] = [&manifest[0]["Config"], &manifest[0]["Layers"][0]].map(|it| &outer[it.as_str().unwrap()].1);
-    assert_eq!(manifest[0]["Config"], format!("{}.json", hex(digest(&SHA256, config))));
-    let config: Value = serde_json::from_slice(config).unwrap();
-    assert_eq!(config["rootfs"]["diff_ids"], json!([format!("sha256:{}", hex(digest(&SHA256, layer)))]));
-    (manifest[0]["RepoTags"][0].clone(), config["config"].clone(), files(layer))
+    let parsed = |path: &str| serde_json::from_slice::<Value>(&outer[path].1).unwrap();
+    let path_of = |descriptor: &Value| {
+        let path = format!("blobs/{}", descriptor["digest"].as_str().unwrap().replace(':', "/"));
+        assert_eq!(path, format!("blobs/sha256/{}", sha256(&outer[&path].1)));
+        assert_eq!(descriptor["size"], outer[&path].1.len());
+        path
+    };
+    assert_eq!(parsed("oci-layout")["imageLayoutVersion"], "1.0.0");
+    let entry = &parsed("index.json")["manifests"][0];
+    let (tag, manifest) = (&entry["annotations"]["io.containerd.image.name"], parsed(&path_of(entry)));
+    let [config, layer] = [&manifest["config"], &manifest["layers"][0]].map(path_of);
+    assert_eq!(parsed("manifest.json"), json!([{ "Config": config, "RepoTags": [tag], "Layers": [layer] }]));
+    let config = parsed(&config);
+    assert_eq!(config["rootfs"]["diff_ids"], json!([manifest["layers"][0]["digest"]]));
+    (tag.clone(), config["config"].clone(), files(&outer[&layer].1))
 }
 
 /// What `convert` writes, given a file of this name and content.
@@ -39,7 +49,7 @@ fn converted(name: &str, content: &[u8], convert: impl Fn(&Path, &Path) -> Resul
 }
 
 fn wrapped(name: &str, program: &[u8]) -> Result<Vec<u8>, String> {
-    converted(name, program, |from, to| wrap(from, "web", to))
+    converted(name, program, |from, to| Ok(fs::write(to, wrap(from, "web")?.archive)?))
 }
 
 fn program() -> Vec<u8> {
@@ -56,6 +66,33 @@ fn a_binary_becomes_the_same_image_each_time() {
     let modes: Vec<_> = layer.iter().map(|(path, (header, _))| (path.as_str(), header.mode().unwrap())).collect();
     assert_eq!(modes, [("bin/", 0o755), ("bin/server", 0o755), ("tmp/", 0o1777)]);
     assert_eq!(layer["bin/server"].1, program());
+}
+
+#[test]
+fn an_unprivileged_image_depends_on_the_content_of_its_binary_alone() {
+    let image = |program: &[u8], tag, modified| {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("server");
+        fs::write(&path, program).unwrap();
+        let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(modified);
+        File::options().append(true).open(&path).unwrap().set_modified(time).unwrap();
+        unprivileged(&path, tag)
+    };
+    let first = image(&program(), "web:1", 1_000_000_000).unwrap();
+    assert_eq!(first.archive, image(&program(), "web:1", 1_500_000_000).unwrap().archive);
+    assert_eq!(first.digest, image(&program(), "web:2", 0).unwrap().digest);
+    assert_ne!(first.digest, image(&[program(), vec![0]].concat(), "web:1", 0).unwrap().digest);
+    let index: Value = serde_json::from_slice(&files(&first.archive)["index.json"].1).unwrap();
+    assert_eq!(index["manifests"][0]["digest"], first.digest);
+
+    let (_, config, layer) = opened(&first.archive);
+    assert_eq!(config, json!({ "Env": ["PATH=/"], "Entrypoint": ["/server"], "User": "65532:65532" }));
+    let (header, content) = &layer["server"];
+    assert_eq!((layer.len(), header.mode().unwrap(), header.mtime().unwrap(), content), (1, 0o755, 0, &program()));
+
+    let mut dynamic = program();
+    dynamic[64] = 3;
+    assert!(format!("{:#}", image(&dynamic, "web:1", 0).err().unwrap()).contains("dynamically linked"));
 }
 
 #[test]
@@ -123,8 +160,10 @@ fn only_a_whole_image_archive_is_unpacked() {
 fn pause_ignores_its_children_and_sleeps_until_it_is_killed() {
     use std::os::unix::fs::PermissionsExt;
     use std::os::unix::process::ExitStatusExt;
+    const SIGKILL: i32 = 9;
+    const SIGCHLD: i32 = 17;
 
-    let (tag, _, layer) = opened(&converted("unused", b"", |_, to| pause(to)).unwrap());
+    let (tag, _, layer) = opened(&pause().unwrap().archive);
     assert_eq!(tag, PAUSE);
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("pause");
@@ -136,8 +175,8 @@ fn pause_ignores_its_children_and_sleeps_until_it_is_killed() {
     let settled = attempts().any(|_| {
         let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
         let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:\t")).unwrap();
-        status.contains("State:\tS") && u64::from_str_radix(ignored, 16).unwrap() & 1 << (nix::libc::SIGCHLD - 1) != 0
+        status.contains("State:\tS") && u64::from_str_radix(ignored, 16).unwrap() & 1 << (SIGCHLD - 1) != 0
     });
     child.kill().unwrap();
-    assert_eq!((settled, child.wait().unwrap().signal()), (true, Some(nix::libc::SIGKILL)));
+    assert_eq!((settled, child.wait().unwrap().signal()), (true, Some(SIGKILL)));
 }

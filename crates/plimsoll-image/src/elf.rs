@@ -56,7 +56,7 @@ impl Machine {
         match std::env::consts::ARCH {
             "x86_64" => Ok(Self::X86_64),
             "aarch64" => Ok(Self::Aarch64),
-            other => bail!("a lab makes images for x86-64 and aarch64 only, not {other}; use virtual nodes"),
+            other => bail!("images are made for x86-64 and aarch64 only, not {other}; in a lab, use virtual nodes"),
         }
     }
 
