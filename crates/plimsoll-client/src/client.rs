@@ -20,6 +20,8 @@ pub enum Patch {
     Merge,
     /// Merges lists by their keys, such as conditions by type.
     Strategic,
+    /// Server-side apply, which needs a `fieldManager` in the query.
+    Apply,
 }
 
 /// A connection pool to one API server. Clones share it.
@@ -68,6 +70,7 @@ impl Client {
         let media = match patch {
             Patch::Merge => "application/merge-patch+json",
             Patch::Strategic => "application/strategic-merge-patch+json",
+            Patch::Apply => "application/apply-patch+yaml",
         };
         self.call(Method::PATCH, path, media, serde_json::to_vec(body)?).await
     }

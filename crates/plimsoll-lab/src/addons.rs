@@ -1,10 +1,13 @@
-//! What a cluster needs for `plimsoll run`: the CRD, the rights of each part, and the metrics API's registration.
+//! What a cluster needs for `plimsoll run`: the CRDs, the rights of each part, and the metrics API's registration.
 
 use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result};
 use base64::Engine;
 use plimsoll_client::Client;
+use plimsoll_install::collection_of;
+use plimsoll_install::objects::rbac::{self, Grant};
+use plimsoll_install::objects::{self, AUTOSCALER_LEASE, Parts};
 use serde_json::{Value, json};
 
 use crate::definition::Definition;
@@ -18,26 +21,20 @@ pub(crate) const METRICS_HOST: &str = "plimsoll.kube-system.svc";
 const SERVICE: &str = "plimsoll";
 const SYSTEM: &str = "kube-system";
 
-const CRD: &str = include_str!("../../../crds/autoscalers.yaml");
-const POLICY_CRD: &str = include_str!("../../../crds/loadpolicies.yaml");
-const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const API_SERVICES: &str = "/apis/apiregistration.k8s.io/v1/apiservices";
 const METRICS_API: &str = "v1beta1.metrics.k8s.io";
-const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
-const AUTOSCALER_LEASE: &str = "plimsoll-autoscaler";
+/// Of the roles' names, so that `plimsoll install` and `uninstall` in a lab leave them alone.
+const PREFIX: &str = "plimsoll-lab";
 
 /// Returns once `plimsoll run` would meet no refusal.
 pub(crate) async fn install(client: &Client, lab: &Definition) -> Result<()> {
-    let crd: Value = serde_saphyr::from_str(CRD)?;
-    let grants = if lab.runs_plimsoll() { grants(lab) } else { Vec::new() };
-    create(
-        client,
-        [vec![(CRDS.into(), serde_saphyr::from_str(POLICY_CRD)?), (CRDS.into(), crd)], roles_of_users(), grants]
-            .concat(),
-    )
-    .await?;
-    let crd = format!("{CRDS}/autoscalers.plimsoll.dev");
-    until("the Autoscaler resource", async || has_condition(client, &crd, "Established").await).await?;
+    let (crds, grants) = (objects::crds(), if lab.runs_plimsoll() { grants(lab) } else { Vec::new() });
+    let all = [crds.clone(), rbac::of_users(PREFIX, true), grants].concat();
+    create(client, all.into_iter().map(|object| (collection_of(&object), object)).collect()).await?;
+    for crd in &crds {
+        let path = format!("{}/{}", collection_of(crd), crd["metadata"]["name"].as_str().unwrap_or_default());
+        until("Plimsoll's resources", async || has_condition(client, &path, "Established").await).await?;
+    }
     if lab.runs_plimsoll() {
         // The authoriser learns of each kind in order, and these two rest on the last object of every kind.
         for right in [
@@ -61,80 +58,15 @@ async fn create(client: &Client, objects: Vec<Object>) -> Result<()> {
     Ok(())
 }
 
-fn rule(groups: &[&str], resources: &[&str], verbs: &[&str]) -> Value {
-    json!({"apiGroups": groups, "resources": resources, "verbs": verbs})
-}
-
-/// They join the built-in roles, which then cover metrics, and Autoscalers as they do HPAs.
-fn roles_of_users() -> Vec<Object> {
-    let role = |name: &str, into: &[&str], rule: Value| {
-        let label = |role| (format!("rbac.authorization.k8s.io/aggregate-to-{role}"), "true");
-        let metadata = json!({"name": name, "labels": Value::from_iter(into.iter().map(label))});
-        (format!("{RBAC}/clusterroles"), json!({"metadata": metadata, "rules": [rule]}))
-    };
-    let (all, read) = (["view", "edit", "admin"], ["get", "list", "watch"]);
-    let write = ["create", "delete", "deletecollection", "patch", "update"];
-    vec![
-        role("plimsoll:view-metrics", &all, rule(&["metrics.k8s.io"], &["pods", "nodes"], &read)),
-        role("plimsoll:view-autoscalers", &all, rule(&["plimsoll.dev"], &["autoscalers", "autoscalers/status"], &read)),
-        role("plimsoll:edit-autoscalers", &all[1..], rule(&["plimsoll.dev"], &["autoscalers"], &write)),
-    ]
-}
-
-fn grants(lab: &Definition) -> Vec<Object> {
-    let mut objects = Vec::new();
-    // A role without rules is one of Kubernetes' own.
-    let mut grant = |kind: &str, name: &str, rules: Vec<Value>| {
-        let roles = match kind {
-            "Role" => format!("{RBAC}/namespaces/{SYSTEM}/role"),
-            _ => format!("{RBAC}/clusterrole"),
-        };
-        if !rules.is_empty() {
-            objects.push((format!("{roles}s"), json!({"metadata": {"name": name}, "rules": rules})));
-        }
-        let binding = json!({
-            "metadata": {"name": format!("plimsoll:{}", name.trim_start_matches("plimsoll:"))},
-            "roleRef": {"kind": kind, "name": name},
-            "subjects": [{"kind": "User", "name": USER}],
-        });
-        objects.push((format!("{roles}bindings"), binding));
-    };
+/// An installation's, and what it takes to stand in for kube-scheduler and to make the checkpoint.
+fn grants(lab: &Definition) -> Vec<Value> {
+    let mut grants = Vec::new();
     if !lab.stock {
-        grant("ClusterRole", "system:kube-scheduler", Vec::new());
-        grant("ClusterRole", "system:volume-scheduler", Vec::new());
-        let on = |resource, verbs| rule(&["plimsoll.dev"], &[resource], verbs);
-        grant(
-            "ClusterRole",
-            "plimsoll:load",
-            vec![on("loadpolicies", &["list", "watch"]), on("loadpolicies/status", &["patch"])],
-        );
-        let mut on_its_own = rule(&[""], &["configmaps"], &["get", "update"]);
-        on_its_own["resourceNames"] = json!([plimsoll_model::Checkpoint::NAME]);
-        grant("Role", "plimsoll:history", vec![rule(&[""], &["configmaps"], &["create"]), on_its_own]);
+        grants.push(Grant::new(None, "system:kube-scheduler", Vec::new()));
+        grants.push(Grant::new(Some(SYSTEM), "history", vec![rbac::rule("", &["configmaps"], &["create"])]));
     }
-    if lab.metrics {
-        let rules =
-            vec![rule(&[""], &["nodes/metrics"], &["get"]), rule(&[""], &["pods", "nodes"], &["list", "watch"])];
-        grant("ClusterRole", "plimsoll:metrics", rules);
-        grant("ClusterRole", "system:auth-delegator", Vec::new());
-        grant("Role", "extension-apiserver-authentication-reader", Vec::new());
-    }
-    let mut rules = vec![
-        rule(&[""], &["pods"], &["list", "watch"]),
-        rule(&[""], &["events"], &["create", "patch"]),
-        rule(&["autoscaling"], &["horizontalpodautoscalers"], &["list", "watch"]),
-        rule(&["plimsoll.dev"], &["autoscalers"], &["list", "watch"]),
-        rule(&["plimsoll.dev"], &["autoscalers/status"], &["patch"]),
-        rule(&["*"], &["*/scale"], &["get", "update"]),
-        rule(&["metrics.k8s.io", "custom.metrics.k8s.io", "external.metrics.k8s.io"], &["*"], &["get", "list"]),
-    ];
-    rules.extend((!lab.stock).then(|| rule(&["autoscaling"], &["horizontalpodautoscalers/status"], &["patch"])));
-    grant("ClusterRole", "plimsoll:autoscaler", rules);
-    let on_leases = |verbs: &[&str]| rule(&["coordination.k8s.io"], &["leases"], verbs);
-    let mut on_its_own = on_leases(&["get", "update"]);
-    on_its_own["resourceNames"] = json!([AUTOSCALER_LEASE]);
-    grant("Role", "plimsoll:autoscaler", vec![on_leases(&["create"]), on_its_own]);
-    objects
+    grants.extend(rbac::of_parts(Parts { scheduler: !lab.stock, metrics: lab.metrics, autoscaler: true }, !lab.stock));
+    grants.iter().flat_map(|grant| grant.objects(PREFIX, &json!({"kind": "User", "name": USER}))).collect()
 }
 
 async fn is_allowed(client: &Client, right: &Value) -> bool {

@@ -112,6 +112,8 @@ pub struct Listen {
     pub address: SocketAddr,
     /// The files of a certificate and its key. Without them it makes its own.
     pub identity: Option<(PathBuf, PathBuf)>,
+    /// Serve, rotate and publish the certificate of an installation.
+    pub manages_certificate: bool,
     /// Through which cluster callers are checked.
     pub reviewer: Source,
     /// Callers of `/metrics` are checked too, and not only those of the metrics API.

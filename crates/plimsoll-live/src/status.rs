@@ -43,6 +43,9 @@ pub(crate) async fn open(
     if let Some((certificate, key)) = listen.identity.clone() {
         tokio::spawn(tls.clone().follow_files(certificate, key));
     }
+    if listen.manages_certificate {
+        tokio::spawn(plimsoll_install::keep_certificate(&reviewer, &tls).await);
+    }
     let listener = TcpListener::bind(listen.address).await;
     let listener =
         listener.with_context(|| format!("cannot listen on {}; pick another with --listen", listen.address))?;

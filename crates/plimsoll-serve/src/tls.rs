@@ -37,7 +37,7 @@ impl Tls {
         Ok(Self { acceptor: Arc::new(config).into(), identity, authorities })
     }
 
-    pub(crate) fn set_identity(&self, certificate: &str, key: &str) -> Result<()> {
+    pub fn set_identity(&self, certificate: &str, key: &str) -> Result<()> {
         identity(certificate, key).map(|identity| self.identity.set(identity))
     }
 

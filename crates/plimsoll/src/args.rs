@@ -65,6 +65,14 @@ Exit status: 0 if every pod runs at the end, 1 if one is Pending or refused then
   plimsoll run
   plimsoll run --replace-kube-scheduler --kubeconfig /etc/kubernetes/scheduler.conf")]
     Run(Box<crate::run::RunArgs>),
+    /// Run Plimsoll in a cluster, or upgrade it there; existing workloads are not affected
+    #[command(after_help = "Examples:
+  plimsoll install --image example.com/plimsoll:1.0
+  plimsoll install --only scheduler --dry-run
+  plimsoll install --crds-only")]
+    Install(crate::install::InstallArgs),
+    /// Remove what `install` put in a cluster
+    Uninstall(crate::install::UninstallArgs),
     /// Save what planning needs from a cluster, without Secrets, environment values or commands
     #[command(after_help = "Examples:
   plimsoll snapshot -o cluster.json

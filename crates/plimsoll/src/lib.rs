@@ -11,6 +11,7 @@ mod autoscaler;
 mod capacity;
 mod check;
 mod commands;
+mod install;
 #[cfg(unix)]
 mod lab;
 mod log;
@@ -66,6 +67,8 @@ fn run_command() -> ExitCode {
         Command::Capacity(args) => capacity::run(&args),
         Command::Simulate(args) => simulate::run(&args),
         Command::Run(args) => run::run(&args).map(|()| true),
+        Command::Install(args) => install::install(&args).map(|()| true),
+        Command::Uninstall(args) => install::uninstall(&args).map(|()| true),
         Command::Snapshot(args) => snapshot::run(&args).map(|()| true),
         #[cfg(unix)]
         Command::Lab(command) => lab::run(command).map(|()| true),

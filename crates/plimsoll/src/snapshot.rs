@@ -22,7 +22,7 @@ pub(crate) struct SnapshotArgs {
 
 #[derive(Args)]
 pub(crate) struct SourceArgs {
-    /// The kubeconfig of the cluster to read [default: $KUBECONFIG, or ~/.kube/config]
+    /// The kubeconfig of the cluster [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context to use [default: its current one]

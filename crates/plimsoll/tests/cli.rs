@@ -318,3 +318,15 @@ fn explain_and_capacity_have_no_page() {
         assert!(run.code == 2 && run.stderr.contains("invalid value 'html'"), "{}", run.stderr);
     }
 }
+
+#[test]
+fn a_dry_run_of_install_needs_no_cluster_and_obeys_its_flags() {
+    let dry_run = |flags: &str| run(&format!("install --dry-run --kubeconfig /absent {flags}"), "");
+    let Run { code, stdout, .. } = dry_run("-n own --only scheduler --image a/b:1");
+    assert_eq!(code, 0);
+    assert!(["namespace: own", "--only=scheduler", "a/b:1"].iter().all(|it| stdout.contains(it)), "{stdout}");
+    assert!(!stdout.contains("APIService") && !dry_run("--crds-only").stdout.contains("kind: Deployment\n"));
+    for flags in ["-n Own", "-n a/b", "--only metrics --manage-hpa", "--crds-only --only metrics"] {
+        assert_eq!(dry_run(flags).code, 2, "{flags}");
+    }
+}

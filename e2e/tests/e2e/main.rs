@@ -13,6 +13,7 @@ mod crane;
 mod example;
 mod faults;
 mod harness;
+mod install;
 mod lifecycle;
 mod load;
 mod load_backfill;

@@ -50,9 +50,8 @@ fn the_alerts_fire_when_they_should_and_the_dashboards_queries_parse() {
 #[test]
 fn every_series_that_the_alerts_and_the_dashboard_select_is_served() {
     let lab = Lab::up("monitoring", "--stock --no-metrics");
-    let start = |flags| {
-        Scheduler::start(&format!("--kubeconfig {} --listen 127.0.0.1:0 {flags}", lab.kubeconfig.display()))
-    };
+    let start =
+        |flags| Scheduler::start(&format!("--kubeconfig {} --listen 127.0.0.1:0 {flags}", lab.kubeconfig.display()));
     let processes = [start("--kubelet-insecure-tls"), start("--shadow")];
     lab.apply([pod("web", json!({"schedulerName": "plimsoll"}))]);
 

@@ -94,6 +94,10 @@ impl Learner<'_> {
             Err(error) if error.is_not_found() => return Ok(Some(Value::Null)),
             stored => stored?,
         };
+        // An installation makes it empty.
+        if stored["data"].is_null() {
+            return Ok(Some(stored).filter(Value::is_object));
+        }
         let text = |key| stored["data"][key].as_str().unwrap_or_default();
         match Model::from_checkpoint(&Checkpoint { format: text("format").into(), history: text("history").into() }) {
             Ok(saved) => {

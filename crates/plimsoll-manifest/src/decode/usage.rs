@@ -36,7 +36,9 @@ fn timestamp(object: Value<'_>) -> Duration {
 /// Whether it is damaged is for its reader to say.
 pub(super) fn checkpoint(config_map: Value<'_>) -> Option<Item> {
     let text = |key| config_map.peek("data").peek(key).text();
-    (config_map.peek("metadata").peek("name").text() == Checkpoint::NAME).then(|| {
+    // An installation makes it empty.
+    let is_written = !(text("format").is_empty() && text("history").is_empty());
+    (config_map.peek("metadata").peek("name").text() == Checkpoint::NAME && is_written).then(|| {
         Item::Checkpoint(Box::new(Checkpoint { format: text("format").into(), history: text("history").into() }))
     })
 }

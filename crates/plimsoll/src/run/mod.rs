@@ -15,7 +15,8 @@ use plimsoll_model::{
 };
 use plimsoll_scheduler::Profiles;
 
-use self::parts::{AutoscalerArgs, MetricsArgs, Part};
+pub(crate) use self::parts::Part;
+use self::parts::{AutoscalerArgs, MetricsArgs};
 use crate::args::duration;
 use crate::{Stop, render};
 
@@ -41,6 +42,9 @@ pub(crate) struct RunArgs {
     /// Serve health, /metrics and the metrics API over TLS here, such as 127.0.0.1:10259; port 0 picks one
     #[arg(long, value_name = "ADDRESS", value_parser = address, conflicts_with_all = ["bind_address", "secure_port"])]
     listen: Option<SocketAddr>,
+    /// Serve and rotate the certificate in the Secret plimsoll-tls, and keep it in the APIService, as `install` sets up
+    #[arg(long, requires = "listen", conflicts_with_all = ["tls_cert_file", "shadow"])]
+    manage_certificate: bool,
     /// [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     kubeconfig: Option<PathBuf>,
@@ -207,6 +211,7 @@ fn listen(args: &RunArgs, source: &Source) -> Option<Listen> {
     Some(Listen {
         address: args.listen.or(address)?,
         identity: theirs.tls_cert_file.clone().zip(theirs.tls_private_key_file.clone()),
+        manages_certificate: args.manage_certificate,
         reviewer: delegate
             .map_or_else(|| source.clone(), |path| Source { kubeconfig: Some(path.clone()), context: None }),
         guards_metrics: is_guarded && !theirs.authorization_always_allow_paths.iter().any(opens),

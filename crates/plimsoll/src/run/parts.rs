@@ -16,7 +16,7 @@ use crate::args::duration;
 const ADDRESS_TYPES: [&str; 5] = ["InternalIP", "ExternalIP", "Hostname", "InternalDNS", "ExternalDNS"];
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(super) enum Part {
+pub(crate) enum Part {
     Scheduler,
     Metrics,
     Autoscaler,

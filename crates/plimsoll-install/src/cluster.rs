@@ -1,0 +1,179 @@
+//! Applying, removing and waiting for objects, with a word on each.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use plimsoll_client::{Backoff, Client, Error, Patch, Source, escaped};
+use serde_json::{Value, json};
+
+use crate::objects::{LABEL, NAME, rbac};
+
+const POLL: Duration = Duration::from_millis(250);
+const MAX_TRIES: usize = 5;
+
+pub enum Progress<'a> {
+    /// Such as `deployment/plimsoll applied`.
+    Done(&'a str),
+    Note(&'a str),
+    Warning(&'a str),
+}
+
+/// The cluster to work on.
+pub struct Target<'a> {
+    pub source: Source,
+    /// For all the waiting together.
+    pub timeout: Duration,
+    pub report: &'a dyn Fn(Progress<'_>),
+}
+
+impl Target<'_> {
+    pub(crate) fn run(&self, work: impl AsyncFnOnce(&Cluster<'_>) -> Result<()>) -> Result<()> {
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            let client = Client::connect(&self.source).await;
+            let client = client.map_err(|error| anyhow!("{error}; pass --kubeconfig, or set KUBECONFIG"))?;
+            work(&Cluster { client, target: self, started: Instant::now() }).await
+        })
+    }
+}
+
+pub(crate) struct Cluster<'a> {
+    pub(crate) client: Client,
+    target: &'a Target<'a>,
+    started: Instant,
+}
+
+impl Cluster<'_> {
+    pub(crate) fn report(&self, progress: Progress<'_>) {
+        (self.target.report)(progress);
+    }
+
+    pub(crate) async fn get(&self, path: &str) -> Result<Option<Value>> {
+        match patiently(async || self.client.read(path).await).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            found => found.map(Some).with_context(|| format!("cannot read {path} at {}", self.client.server())),
+        }
+    }
+
+    /// The cluster's object of this kind and name.
+    pub(crate) async fn find(&self, object: &Value) -> Result<Option<Value>> {
+        self.get(&path_of(object)).await
+    }
+
+    /// Hands over each item, a page at a time. `query` is empty, or ends in `&`.
+    pub(crate) async fn list(&self, collection: &str, query: &str, mut each: impl FnMut(&Value)) -> Result<()> {
+        let mut token = String::new();
+        loop {
+            let page = self.get(&format!("{collection}?{query}limit=500&continue={token}")).await?.unwrap_or_default();
+            items(&page["items"]).for_each(&mut each);
+            token = escaped(text(&page["metadata"]["continue"]));
+            if token.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    pub(crate) async fn apply(&self, object: &Value) -> Result<()> {
+        let path = format!("{}?fieldManager={NAME}&force=true&fieldValidation=Strict", path_of(object));
+        let applied = patiently(async || self.client.patch(&path, Patch::Apply, object).await).await;
+        applied.with_context(|| format!("cannot apply {}", title(object)))?;
+        self.report(Progress::Done(&format!("{} applied", title(object))));
+        Ok(())
+    }
+
+    /// Deletes the cluster's object of this kind and name, if there is one and it passes the test.
+    pub(crate) async fn remove_if(&self, object: &Value, test: impl Fn(&Value) -> bool) -> Result<()> {
+        let Some(found) = self.find(object).await?.filter(test) else { return Ok(()) };
+        let options = json!({"preconditions": {"uid": found["metadata"]["uid"]}});
+        match patiently(async || self.client.delete(&path_of(object), &options).await).await {
+            Err(error) if !error.is_not_found() => bail!("cannot delete {}: {error}", title(object)),
+            _ => self.report(Progress::Done(&format!("{} deleted", title(object)))),
+        }
+        Ok(())
+    }
+
+    /// `obstacle` says what is still in the way, if anything.
+    pub(crate) async fn wait(&self, what: &str, obstacle: impl AsyncFn() -> Result<Option<String>>) -> Result<()> {
+        let (mut said, mut due) = (String::new(), Instant::now() + Duration::from_secs(2));
+        while let Some(why) = obstacle().await.unwrap_or_else(|error| Some(format!("{error:#}"))) {
+            let why = why.replace(char::is_control, " ");
+            if self.started.elapsed() > self.target.timeout {
+                bail!("gave up waiting for {what}: {why}. It is safe to run this again, or with a longer --timeout");
+            }
+            if why != said && Instant::now() > due {
+                self.report(Progress::Note(&format!("waiting for {what}: {why}")));
+                (said, due) = (why, Instant::now() + Duration::from_secs(5));
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    /// The namespace of the installation, if there is one. Only an administrator can write what this reads.
+    pub(crate) async fn installed_in(&self) -> Result<Option<String>> {
+        let (path, mut bindings) = (format!("/apis/{}/clusterrolebindings", rbac::API_VERSION), Vec::new());
+        let query = format!("labelSelector={}&", escaped(&format!("{LABEL}={NAME}")));
+        self.list(&path, &query, |binding| bindings.push(binding.clone())).await?;
+        let Some(binding) = bindings.iter().find(|it| it["subjects"][0]["kind"] == "ServiceAccount") else {
+            return Ok(None);
+        };
+        let namespace = text(&binding["subjects"][0]["namespace"]);
+        if let Some(release) = binding["metadata"]["annotations"]["meta.helm.sh/release-name"].as_str() {
+            bail!("Plimsoll is the Helm release {release:?} in {namespace}; use `helm upgrade` or `helm uninstall`");
+        }
+        Ok(Some(namespace.into()))
+    }
+
+    pub(crate) async fn replicas(&self, namespace: &str) -> Result<Vec<Value>> {
+        let (path, mut pods) = (format!("/api/v1/namespaces/{}/pods", escaped(namespace)), Vec::new());
+        let query = format!("labelSelector={}&", escaped(&crate::objects::pod_selector()));
+        self.list(&path, &query, |pod| pods.push(pod.clone())).await?;
+        Ok(pods)
+    }
+}
+
+/// Every request here is safe to repeat.
+async fn patiently<T>(request: impl AsyncFn() -> Result<T, Error>) -> Result<T, Error> {
+    let mut backoff = Backoff::default();
+    for _ in 1..MAX_TRIES {
+        match request().await {
+            Err(error) if error.is_transient() => tokio::time::sleep(backoff.after(&error)).await,
+            outcome => return outcome,
+        }
+    }
+    request().await
+}
+
+pub(crate) fn api_root(api_version: &str) -> String {
+    format!("/{}/{api_version}", if api_version == "v1" { "api" } else { "apis" })
+}
+
+/// For the kinds of an installation, whose plurals are all regular.
+pub fn collection_of(object: &Value) -> String {
+    let namespace = object["metadata"]["namespace"].as_str();
+    let namespace = namespace.map(|it| format!("/namespaces/{}", escaped(it))).unwrap_or_default();
+    format!("{}{namespace}/{}s", api_root(text(&object["apiVersion"])), text(&object["kind"]).to_lowercase())
+}
+
+pub(crate) fn path_of(object: &Value) -> String {
+    format!("{}/{}", collection_of(object), escaped(text(&object["metadata"]["name"])))
+}
+
+pub(crate) fn title(object: &Value) -> String {
+    format!("{}/{}", text(&object["kind"]).to_lowercase(), text(&object["metadata"]["name"]))
+}
+
+pub(crate) fn is_ours(object: &Value) -> bool {
+    object["metadata"]["labels"][LABEL] == NAME
+}
+
+pub(crate) fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+    items(&object["status"]["conditions"]).find(|it| it["type"] == kind).unwrap_or(&Value::Null)
+}
+
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(crate) fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}

@@ -1,0 +1,130 @@
+//! `plimsoll install` and `plimsoll uninstall`.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::ensure;
+use clap::Args;
+use plimsoll_install::objects::{self, DEFAULT_IMAGE, DEFAULT_NAMESPACE, Installation, Parts};
+use plimsoll_install::{Progress, Target};
+use plimsoll_manifest::Diagnostic;
+
+use crate::args::duration;
+use crate::run::Part;
+use crate::snapshot::SourceArgs;
+use crate::{Stop, commands, render};
+
+#[derive(Args)]
+pub(crate) struct InstallArgs {
+    /// Print the objects as YAML, and contact no cluster
+    #[arg(long)]
+    dry_run: bool,
+    /// Install only the CRDs, for `plimsoll run` from outside the cluster
+    #[arg(long, conflicts_with_all = ["namespace", "image", "only", "manage_hpa", "kubelet_insecure_tls"])]
+    crds_only: bool,
+    /// Where the replicas run; it is created if it is missing
+    #[arg(short, long, value_parser = namespace, default_value = DEFAULT_NAMESPACE)]
+    namespace: String,
+    /// The image to run, which `cargo xtask image` builds
+    #[arg(long, value_parser = image, default_value = DEFAULT_IMAGE)]
+    image: String,
+    /// The parts to run [default: all; metrics only where no other server has that API]
+    #[arg(long, value_enum, value_delimiter = ',', value_name = "PARTS")]
+    only: Vec<Part>,
+    /// Run HorizontalPodAutoscalers too; switch Kubernetes' own controller off first
+    #[arg(long)]
+    manage_hpa: bool,
+    /// Do not verify kubelets' certificates
+    #[arg(long)]
+    kubelet_insecure_tls: bool,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct UninstallArgs {
+    /// Also delete the CRDs, and with them every Autoscaler and LoadPolicy
+    #[arg(long)]
+    purge: bool,
+    /// [default: the one that Plimsoll is installed in]
+    #[arg(short, long, value_parser = namespace)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+#[derive(Args)]
+struct TargetArgs {
+    /// How long to wait for the cluster in all
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "5m")]
+    timeout: Duration,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+impl TargetArgs {
+    fn target(&self) -> Target<'static> {
+        Target { source: self.source.source(), timeout: self.timeout, report: &report }
+    }
+}
+
+fn report(progress: Progress<'_>) {
+    match progress {
+        // A closed pipe must not stop the work halfway.
+        Progress::Done(line) => _ = writeln!(io::stdout(), "{line}"),
+        Progress::Note(words) => render::diagnostics(&[Diagnostic::note(words)]),
+        Progress::Warning(words) => render::diagnostics(&[Diagnostic::warning(words)]),
+    }
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let is_plain = text.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    let is_label = is_plain && (1..=63).contains(&text.len()) && text.trim_matches('-') == text;
+    is_label.then(|| text.into()).ok_or("write up to 63 lower-case letters, digits and inner dashes")
+}
+
+fn image(text: &str) -> Result<String, &'static str> {
+    let is_plain = !text.is_empty() && text.bytes().all(|it| it.is_ascii_graphic());
+    is_plain.then(|| text.into()).ok_or("write a reference such as example.com/plimsoll:1.0")
+}
+
+fn installation(args: &InstallArgs) -> anyhow::Result<Installation> {
+    let has = |part| args.only.is_empty() || args.only.contains(&part);
+    let parts =
+        Parts { scheduler: has(Part::Scheduler), metrics: has(Part::Metrics), autoscaler: has(Part::Autoscaler) };
+    ensure!(parts.autoscaler || !args.manage_hpa, "--manage-hpa needs the autoscaler; name it in --only");
+    ensure!(parts.metrics || !args.kubelet_insecure_tls, "--kubelet-insecure-tls needs `metrics` in --only");
+    Ok(Installation {
+        namespace: args.namespace.clone(),
+        image: args.image.clone(),
+        parts,
+        manage_hpa: args.manage_hpa,
+        kubelet_insecure_tls: args.kubelet_insecure_tls,
+        service_monitor: false,
+    })
+}
+
+pub(crate) fn install(args: &InstallArgs) -> Result<(), Stop> {
+    let installation = installation(args)?;
+    match (args.dry_run, args.crds_only) {
+        (false, false) => Ok(plimsoll_install::install(&args.target.target(), installation)?),
+        (false, true) => Ok(plimsoll_install::install_crds(&args.target.target())?),
+        (true, true) => print(&objects::crds()),
+        (true, false) => {
+            if installation.parts.metrics {
+                let words = "applying this replaces any metrics-server; to keep one, pass --only scheduler,autoscaler";
+                report(Progress::Note(words));
+            }
+            print(&[objects::crds(), vec![objects::namespace(&args.namespace)], installation.objects()].concat())
+        }
+    }
+}
+
+fn print(all: &[serde_json::Value]) -> Result<(), Stop> {
+    let yaml = objects::to_yaml(all)?;
+    commands::print(|out| out.write_all(yaml.as_bytes()))
+}
+
+pub(crate) fn uninstall(args: &UninstallArgs) -> Result<(), Stop> {
+    Ok(plimsoll_install::uninstall(&args.target.target(), args.namespace.as_deref(), args.purge)?)
+}

@@ -1,0 +1,228 @@
+//! Plimsoll as pods under its own service account, put in and taken out by its own commands and by Helm.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const OWN: &str = "plimsoll-system";
+const ACCOUNT: &str = "system:serviceaccount:plimsoll-system:plimsoll";
+const API_SERVICE: &str = "apiservice v1beta1.metrics.k8s.io";
+const CRDS: [&str; 2] =
+    ["CustomResourceDefinition /autoscalers.plimsoll.dev", "CustomResourceDefinition /loadpolicies.plimsoll.dev"];
+
+fn on(lab: &Lab, arguments: &str) -> Command {
+    let mut command = plimsoll(arguments);
+    command.env("KUBECONFIG", &lab.kubeconfig);
+    command
+}
+
+/// Its warnings.
+#[track_caller]
+fn succeeds(command: &mut Command) -> String {
+    let output = output(command);
+    let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert!(output.status.success(), "{command:?}: {stderr}");
+    stderr
+}
+
+#[test]
+fn it_runs_as_pods_and_leaves_nothing_behind() {
+    let folder = tempfile::tempdir().unwrap();
+    let (lab, audit) = (audited_lab(folder.path()), folder.path().join("audit.log"));
+    lab.lab(&format!("load-image {}", std::env::var("PLIMSOLL_IMAGE").expect("run this with `cargo xtask e2e`")));
+    lab.lab("load-image /bin/busybox --tag busybox:test");
+    // A lab comes with the CRDs.
+    run(&mut on(&lab, "uninstall --purge"));
+
+    let install = || {
+        run(&mut on(&lab, "install --timeout 200s"));
+        // It returns only once the metrics API answers, and a second run restarts nothing.
+        lab.kubectl("get --raw /apis/metrics.k8s.io/v1beta1/nodes");
+        let before = lab.get(&format!("secret plimsoll-tls -n {OWN}"));
+        run(&mut on(&lab, "install"));
+        assert_eq!(lab.get(&format!("deployment plimsoll -n {OWN}"))["metadata"]["generation"], 1);
+        assert_eq!(lab.get(&format!("secret plimsoll-tls -n {OWN}"))["data"], before["data"]);
+    };
+    let uninstall = || {
+        assert_contains(&succeeds(&mut on(&lab, "uninstall")), "deployment/first in default");
+        assert_nothing_was_refused(&audit);
+    };
+    walk(&lab, &audit, "first", install, uninstall, &[]);
+
+    let helm = |arguments: &str| {
+        let mut helm = Command::new(std::env::var_os("HELM").expect("run this with `cargo xtask e2e`"));
+        helm.env("KUBECONFIG", &lab.kubeconfig).env("HOME", folder.path());
+        run(helm.args(arguments.split(' ')).args(["--namespace", OWN]));
+    };
+    let install = || helm("install plimsoll ../charts/plimsoll --create-namespace");
+    let uninstall = || {
+        assert_contains(&attempt(&mut on(&lab, "uninstall")).unwrap_err(), "helm uninstall");
+        helm("uninstall plimsoll");
+    };
+    let left = ["Lease kube-system/plimsoll", "Lease kube-system/plimsoll-autoscaler", "Namespace /plimsoll-system"];
+    walk(&lab, &audit, "second", install, uninstall, &left);
+}
+
+/// `name` is for its workload, and `left` is what `uninstall` leaves besides the CRDs.
+fn walk(lab: &Lab, audit: &Path, name: &str, install: impl Fn(), uninstall: impl Fn(), left: &[&str]) {
+    // It starts at once, so that its samples and the replicas' first rates are waited for together.
+    let busy = json!({
+        "schedulerName": "plimsoll",
+        "command": ["sh", "-c", "while :; do :; done"],
+        "resources": {"limits": {"cpu": "30m"}},
+    });
+    lab.apply([workload("Deployment", name, 1, busy)]);
+    lab.kubectl(&format!("create namespace {name}"));
+    install();
+    let secret = || lab.get(&format!("secret plimsoll-tls -n {OWN}"))["data"].take();
+    let first_keys = eventually("a certificate", || Some(secret()).filter(Value::is_object));
+    lab.kubectl(&format!("annotate secret plimsoll-tls -n {OWN} plimsoll.dev/rotated-at-"));
+    lab.apply([autoscaler(name, 2)]);
+    lab.all_run(name, 2);
+    let top_works = || lab.table("top pods").iter().any(|row| row.starts_with(name));
+    until("`top pods`", top_works);
+    until("a rotation", || secret()["tls.crt"] == first_keys["next.crt"]);
+    assert_roles_are_narrow(lab);
+
+    // Were it deleted before its peer is ready, there would be a gap in the metrics API.
+    until("both replicas", || lab.items(&format!("pods -n {OWN}")).iter().filter(|it| is_ready(it)).count() == 2);
+    let holder = lab.get("lease plimsoll -n kube-system")["spec"]["holderIdentity"].take();
+    lab.kubectl(&format!("delete pod -n {OWN} {}", text(&holder).split('_').next().unwrap()));
+    assert!(lab.get("configmap plimsoll-history -n kube-system")["data"]["history"].is_string());
+    lab.apply([autoscaler(name, 3)]);
+    lab.all_run(name, 3);
+    until("`top pods` again", top_works);
+    assert_nothing_was_refused(audit);
+
+    uninstall();
+    lab.kubectl(&format!("delete namespace {name} --wait=false"));
+    let expected = BTreeSet::from_iter(CRDS.iter().chain(left).map(|it| it.to_string()));
+    until(&format!("only {expected:?} to be left"), || inventory(lab) == Some(expected.clone()));
+    assert_eq!(lab.get(&format!("autoscaler {name}"))["spec"]["maxReplicas"], 3);
+    lab.kubectl(&format!("delete deployment/{name} namespace/{OWN} --ignore-not-found --wait=false"));
+    run(&mut on(lab, "uninstall --purge"));
+    until("a namespace to be deleted", || lab.get(&format!("namespace {name}")).is_null());
+    until("nothing to be left", || inventory(lab).is_some_and(|it| it.is_empty()));
+}
+
+fn audited_lab(folder: &Path) -> Lab {
+    // A request with a bad token has no user, and falls to the last rule.
+    let rules = json!([
+        {"level": "Metadata", "users": [ACCOUNT]},
+        {"level": "None", "userGroups": ["system:authenticated"]},
+        {"level": "Metadata"},
+    ]);
+    let [policy, log, config] = ["policy.json", "audit.log", "kind.json"].map(|name| folder.join(name));
+    std::fs::write(&policy, json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules}).to_string())
+        .unwrap();
+    let flags = json!({"audit-policy-file": policy, "audit-log-path": log});
+    let patch = json!({"kind": "ClusterConfiguration", "apiServer": {"extraArgs": flags}}).to_string();
+    let cluster = json!({"apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster", "kubeadmConfigPatches": [patch]});
+    std::fs::write(&config, cluster.to_string()).unwrap();
+    Lab::up("install", &format!("--real --stock --no-metrics --config {}", config.display()))
+}
+
+/// Any use of CPU takes it to `most`.
+fn autoscaler(name: &str, most: usize) -> Value {
+    let target = json!({"type": "AverageValue", "averageValue": "1m"});
+    let spec = json!({
+        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name},
+        "maxReplicas": most,
+        "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": target}}],
+    });
+    json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "Autoscaler", "metadata": {"name": name}, "spec": spec})
+}
+
+fn assert_nothing_was_refused(audit: &Path) {
+    let log = std::fs::read_to_string(audit).unwrap();
+    let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let ours = Vec::from_iter(events.filter(|event| text(&event["userAgent"]).starts_with("plimsoll/")));
+    let is_bind =
+        |event: &Value| event["objectRef"]["subresource"] == "binding" && event["user"]["username"] == ACCOUNT;
+    assert!(ours.iter().any(is_bind), "no bind is in the audit log");
+    let refused =
+        Vec::from_iter(ours.iter().filter(|it| matches!(it["responseStatus"]["code"].as_u64(), Some(401 | 403))));
+    assert!(refused.is_empty(), "{refused:#?}");
+}
+
+/// Of the roles that are bound to the service account.
+fn assert_roles_are_narrow(lab: &Lab) {
+    let (roles, mut bindings) = (lab.items("clusterroles,roles -A"), lab.items("clusterrolebindings,rolebindings -A"));
+    bindings.retain(|it| it["subjects"][0]["namespace"] == OWN);
+    assert!(!bindings.is_empty());
+    for binding in bindings {
+        let (namespace, to) = (&binding["metadata"]["namespace"], &binding["roleRef"]);
+        let role =
+            roles.iter().find(|it| it["metadata"]["name"] == to["name"] && it["metadata"]["namespace"] == *namespace);
+        for rule in role.unwrap()["rules"].as_array().unwrap() {
+            let is_metrics =
+                rule["apiGroups"].as_array().unwrap().iter().all(|it| text(it).ends_with("metrics.k8s.io"));
+            let may_be_wild =
+                (is_metrics || rule["resources"] == json!(["*/scale"])) && !rule["verbs"].to_string().contains('*');
+            assert!(may_be_wild || !rule.to_string().contains('*'), "{rule}");
+            assert!(namespace == OWN || !rule["resources"].to_string().contains("secrets"), "{rule}");
+        }
+    }
+}
+
+/// The objects of every kind that have Plimsoll's name, label or namespace. `None` while a kind is coming or going.
+fn inventory(lab: &Lab) -> Option<BTreeSet<String>> {
+    let kinds = attempt(&mut lab.kubectl_command("api-resources --verbs=list -o name")).ok()?;
+    let kinds = Vec::from_iter(kinds.lines().filter(|it| !it.starts_with("events") && *it != "componentstatuses"));
+    let list = attempt(&mut lab.kubectl_command(&format!("get {} -A -o json", kinds.join(",")))).ok()?;
+    let list: Value = serde_json::from_str(&list).unwrap();
+    let entry = |object: &Value| {
+        let (metadata, name) = (&object["metadata"], name_of(object));
+        let entry = format!("{} {}/{name}", text(&object["kind"]), text(&metadata["namespace"]));
+        let is_ours = entry.contains("plimsoll") || metadata["labels"]["app.kubernetes.io/name"] == "plimsoll";
+        // Kubernetes makes these in each namespace, and the APIService for a CRD's group.
+        let is_derived = ["default", "kube-root-ca.crt", "v1alpha1.plimsoll.dev"].contains(&name.as_str());
+        (is_ours && !is_derived && !name.starts_with("plimsoll-lab:")).then_some(entry)
+    };
+    Some(list["items"].as_array()?.iter().filter_map(entry).collect())
+}
+
+/// Virtual pods are ready at once, and this lab has a metrics API of its own.
+#[test]
+fn it_fits_itself_to_the_cluster_and_spares_what_is_not_its_own() {
+    let lab = Lab::up("install-beside", "");
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let spec = json!({
+        "group": "monitoring.coreos.com",
+        "scope": "Namespaced",
+        "names": {"kind": "ServiceMonitor", "plural": "servicemonitors"},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+    });
+    let metadata = json!({"name": "servicemonitors.monitoring.coreos.com"});
+    lab.apply([json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec})]);
+    until("the kind", || attempt(&mut lab.kubectl_command("get servicemonitors")).is_ok());
+    let theirs = lab.get(API_SERVICE)["spec"].take();
+
+    run(&mut on(&lab, "install --crds-only"));
+    assert_contains(
+        &attempt(&mut on(&lab, "install -n own --only metrics")).unwrap_err(),
+        "serves metrics.k8s.io already",
+    );
+    assert!(lab.get("namespace own").is_null());
+    assert_contains(&succeeds(&mut on(&lab, "install -n own")), "the metrics part is left out");
+    assert!(lab.get("servicemonitor plimsoll -n own").is_object() && lab.get("secret plimsoll-tls -n own").is_null());
+    assert_contains(&attempt(&mut on(&lab, "install")).unwrap_err(), "--namespace own");
+
+    assert!(lab.get("clusterrole plimsoll:autoscaler").is_object());
+    run(&mut on(&lab, "install -n own --only scheduler --image other:1"));
+    assert!(lab.get("clusterrole plimsoll:autoscaler").is_null());
+    let mut ready = lab.items("pods -n own").into_iter().filter(is_ready);
+    assert!(ready.clone().count() == 2 && ready.all(|pod| pod["spec"]["containers"][0]["image"] == "other:1"));
+
+    lab.kubectl("create configmap notes -n own");
+    assert_contains(&succeeds(&mut on(&lab, "uninstall")), "it holds configmaps/notes");
+    assert!(
+        lab.get("configmap notes -n own").is_object() && lab.items("deployments,servicemonitors -n own").is_empty()
+    );
+    assert_eq!(lab.get(API_SERVICE)["spec"], theirs);
+    lab.assert_plimsoll_met_no_refusal();
+}
