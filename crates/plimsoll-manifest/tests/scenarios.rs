@@ -32,7 +32,7 @@ fn a_faulty_scenario_is_told_why() {
         ("duration: 1h, warmup: 1h", "whole run"),
         ("duration: 1h, warmUp: 1m", "unknown field"),
         ("duration: 1h, events: [{at: 1m, drain: 'a,b'}]", "this names no node"),
-        ("duration: 1h, events: [{at: 1m, fail: node-1}]", "`fail` events are not supported yet"),
+        ("duration: 1h, events: [{at: 1m, fail: ''}]", "this names no node"),
         ("duration: 1h, events: [{restart: deploy/a}]", "a time and one change"),
         ("duration: 1h, events: [{at: 1m, restart: deploy/a, delete: pod/b}]", "a time and one change"),
         ("duration: 1h, events: [{at: 1m, restart: web}]", "names no object"),
