@@ -21,6 +21,9 @@ const PACKAGES: [(&str, &str); 11] = [
     ("openssl", "/usr/bin/openssl"),
 ];
 
+/// For the operator's project, which is in no workspace.
+const OPERATOR_BUILD: [(&str, &str); 2] = [("CARGO_PROFILE_DEV_DEBUG", "false"), ("CARGO_TARGET_DIR", "target")];
+
 #[derive(Args)]
 pub(crate) struct Options {
     /// More flags for every `lab up`, such as "--stock --kubernetes 1.29"
@@ -41,6 +44,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let example = crate::cargo().args(["test", "--locked", "--package=my-scheduler"]).status()?;
     ensure!(example.success(), "the tests of examples/plugin failed");
     let home = binary.ancestors().nth(2).context("the binary is outside the target directory")?.join("e2e");
+    build_operator(&binary, &home.join("operator"))?;
     unpack_prometheus(&home.join("prometheus"), is_root)?;
     let helm = find_or_fetch_helm(&home.join("helm"))?;
     let mut tests = crate::cargo();
@@ -55,6 +59,22 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         tests.args(["--config", r#"target."cfg(unix)".runner = ["sudo", "--preserve-env"]"#]);
     }
     ensure!(tests.arg("--").args(&options.filters).status()?.success(), "the end-to-end tests failed");
+    Ok(())
+}
+
+/// Writes a project and builds it, so that the walk through its README does not compile beside the other tests.
+fn build_operator(plimsoll: &Path, project: &Path) -> Result<()> {
+    for entry in std::fs::read_dir(project).into_iter().flatten().flatten().filter(|it| it.file_name() != "target") {
+        std::fs::remove_dir_all(entry.path()).or_else(|_| std::fs::remove_file(entry.path()))?;
+    }
+    let mut new = Command::new(plimsoll);
+    new.args(["new", "operator", "--domain=acme.test", "--group=shop", "--kind=Policy"]).arg(project);
+    ensure!(succeeds(&mut new), "cannot write the operator");
+    // Cargo keeps the versions that are locked for the example.
+    std::fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/../Cargo.lock"), project.join("Cargo.lock"))?;
+    let mut build = crate::cargo();
+    build.args(["build", "--all-targets"]).envs(OPERATOR_BUILD).current_dir(project);
+    ensure!(succeeds(&mut build), "the new operator does not build");
     Ok(())
 }
 

@@ -190,3 +190,8 @@ pub(crate) struct InputArgs {
 pub(crate) fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
     plimsoll_manifest::go_duration(text).ok_or("write a duration of under a day, such as 500ms, 10s or 1m30s")
 }
+
+pub(crate) fn is_dns_label(text: &str) -> bool {
+    let is_plain = text.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    is_plain && (1..=63).contains(&text.len()) && text.trim_matches('-') == text
+}

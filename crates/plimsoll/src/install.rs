@@ -9,7 +9,7 @@ use plimsoll_install::objects::{self, DEFAULT_IMAGE, DEFAULT_NAMESPACE, Installa
 use plimsoll_install::{Progress, Target};
 use plimsoll_manifest::Diagnostic;
 
-use crate::args::duration;
+use crate::args::{duration, is_dns_label};
 use crate::run::Part;
 use crate::snapshot::SourceArgs;
 use crate::{Stop, commands, render};
@@ -78,9 +78,7 @@ fn report(progress: Progress<'_>) {
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {
-    let is_plain = text.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-    let is_label = is_plain && (1..=63).contains(&text.len()) && text.trim_matches('-') == text;
-    is_label.then(|| text.into()).ok_or("write up to 63 lower-case letters, digits and inner dashes")
+    is_dns_label(text).then(|| text.into()).ok_or("write up to 63 lower-case letters, digits and inner dashes")
 }
 
 fn image(text: &str) -> Result<String, &'static str> {

@@ -24,6 +24,7 @@ mod simulate;
 mod snapshot;
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -59,8 +60,16 @@ impl From<anyhow::Error> for Stop {
     }
 }
 
+/// kubectl runs a program named `kubectl-plimsoll` for `kubectl plimsoll`, and the help should say the latter.
+fn parse_arguments() -> Cli {
+    let mut arguments = std::env::args_os();
+    let program = arguments.next().unwrap_or_default();
+    let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-plimsoll");
+    Cli::parse_from([if is_plugin { "kubectl plimsoll".into() } else { program }].into_iter().chain(arguments))
+}
+
 fn run_command() -> ExitCode {
-    let all_is_well = match Cli::parse().command {
+    let all_is_well = match parse_arguments().command {
         Command::Plan(args) => commands::plan(&args),
         Command::Explain(args) => commands::explain(&args),
         Command::Check(args) => check::run(&args),

@@ -9,10 +9,10 @@ use crate::harness::*;
 
 const README: &str = include_str!("../../../examples/autoscaling/README.md");
 
-/// A README's one line that starts so, as a learner's shell would run it.
+/// A README's one line that starts so, where a line break may end the start, as a learner's shell would run it.
 #[track_caller]
 pub(crate) fn readme_line(readme: &str, lab: &Lab, start: &str) -> Command {
-    let [line] = readme.lines().filter(|line| line.starts_with(start)).collect::<Vec<_>>()[..] else {
+    let [line] = readme.split_inclusive('\n').filter(|line| line.starts_with(start)).collect::<Vec<_>>()[..] else {
         panic!("the README must have one line that starts with `{start}`")
     };
     let (kubectl, plimsoll) = (lab.kubectl_command(""), plimsoll(""));

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::chart::helm;
 use crate::harness::*;
 
 const OWN: &str = "plimsoll-system";
@@ -54,9 +55,7 @@ fn it_runs_as_pods_and_leaves_nothing_behind() {
     walk(&lab, &audit, "first", install, uninstall, &[]);
 
     let helm = |arguments: &str| {
-        let mut helm = Command::new(std::env::var_os("HELM").expect("run this with `cargo xtask e2e`"));
-        helm.env("KUBECONFIG", &lab.kubeconfig).env("HOME", folder.path());
-        run(helm.args(arguments.split(' ')).args(["--namespace", OWN]));
+        run(helm(arguments).env("KUBECONFIG", &lab.kubeconfig).args(["--namespace", OWN]));
     };
     let install = || helm("install plimsoll ../charts/plimsoll --create-namespace");
     let uninstall = || {
@@ -211,6 +210,19 @@ fn it_fits_itself_to_the_cluster_and_spares_what_is_not_its_own() {
     assert_contains(&succeeds(&mut on(&lab, "install -n own")), "the metrics part is left out");
     assert!(lab.get("servicemonitor plimsoll -n own").is_object() && lab.get("secret plimsoll-tls -n own").is_null());
     assert_contains(&attempt(&mut on(&lab, "install")).unwrap_err(), "--namespace own");
+    let mut template = helm("template plimsoll ../charts/plimsoll -n other --dry-run=server --take-ownership");
+    let chart = run(template.env("KUBECONFIG", &lab.kubeconfig));
+    assert_contains(&chart, "--only=scheduler,autoscaler\n");
+    let monitor = run(&mut helm("template ../charts/plimsoll -a monitoring.coreos.com/v1/ServiceMonitor"));
+    let monitor: Vec<Value> = serde_saphyr::from_multiple(&monitor).unwrap();
+    let monitor = monitor.iter().find(|it| it["kind"] == "ServiceMonitor").unwrap();
+    assert_eq!(monitor["spec"], lab.get("servicemonitor plimsoll -n own")["spec"]);
+
+    let plugins = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink(plimsoll("").get_program(), plugins.path().join("kubectl-plimsoll")).unwrap();
+    let kubectl = |arguments: &str| run(lab.kubectl_command(arguments).env("PATH", plugins.path()));
+    assert_contains(&kubectl("plimsoll plan --help"), "Usage: kubectl plimsoll plan");
+    assert_contains(&kubectl("plimsoll capacity deployment/plimsoll -n own --live -o json"), "more");
 
     assert!(lab.get("clusterrole plimsoll:autoscaler").is_object());
     run(&mut on(&lab, "install -n own --only scheduler --image other:1"));

@@ -1,5 +1,13 @@
 //! `plimsoll new`: projects to start from.
 
+/// The paths and the text of an example's files.
+macro_rules! example {
+    ($example:literal: $($name:literal),*) => {
+        [$(($name, include_str!(concat!("../../../../examples/", $example, "/", $name)))),*]
+    };
+}
+
+mod operator;
 mod plugin;
 
 use std::fs::{self, File};
@@ -14,6 +22,8 @@ use crate::{Stop, commands, render};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// An operator on kube-rs, with a resource, a reconcile function, and all that it takes to deploy them
+    Operator(operator::OperatorArgs),
     /// A scheduler with a filter and a score plugin of its own
     Plugin(plugin::PluginArgs),
 }
@@ -23,6 +33,7 @@ type Files = Vec<(&'static str, String)>;
 
 pub(crate) fn run(command: &Command) -> Result<(), Stop> {
     let (directory, files) = match command {
+        Command::Operator(args) => (&args.directory, operator::files(args)?),
         Command::Plugin(args) => (&args.directory, plugin::files(args)?),
     };
     write(directory, &files)?;

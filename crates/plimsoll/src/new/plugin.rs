@@ -9,15 +9,10 @@ use serde_json::json;
 use super::Files;
 use crate::{Stop, render};
 
-macro_rules! example {
-    ($($name:literal),*) => {
-        [$(($name, include_str!(concat!("../../../../examples/plugin/", $name)))),*]
-    };
-}
-
 #[rustfmt::skip]
-const FILES: [(&str, &str); 8] = example!(
-    ".gitignore", "Cargo.toml", "README.md", "config.yaml", "nodes.yaml", "sample.yaml", "src/main.rs", "tests/plan.rs"
+const FILES: [(&str, &str); 9] = example!(
+    "plugin": ".gitignore", "Cargo.toml", "README.md", "config.yaml", "nodes.yaml", "rustfmt.toml", "sample.yaml",
+    "src/main.rs", "tests/plan.rs"
 );
 const CRATE: &str = "crates/plimsoll";
 /// Where the project looks if no checkout is known.

@@ -1,0 +1,54 @@
+//! `charts/plimsoll`, held to `plimsoll install --dry-run`.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::harness::*;
+
+pub(crate) fn helm(arguments: &str) -> Command {
+    let mut helm = Command::new(std::env::var_os("HELM").expect("run this with `cargo xtask e2e`"));
+    helm.env("HOME", home().join("helm-home")).args(arguments.split_whitespace());
+    helm
+}
+
+/// By kind, namespace and name.
+fn objects(command: &mut Command) -> BTreeMap<String, Value> {
+    let all: Vec<Value> = serde_saphyr::from_multiple(&run(command)).unwrap();
+    let key = |it: &Value| format!("{} {}/{}", text(&it["kind"]), text(&it["metadata"]["namespace"]), name_of(it));
+    all.into_iter().map(|it| (key(&it), it)).collect()
+}
+
+#[test]
+fn the_chart_gives_the_objects_of_install() {
+    let mut cases = vec![
+        (String::new(), String::new()),
+        ("--image example.com/a:1".into(), "--set image=example.com/a:1".into()),
+        ("--manage-hpa --kubelet-insecure-tls".into(), "--set manageHpa=true,kubeletInsecureTls=true".into()),
+    ];
+    let parts = ["scheduler", "metrics", "autoscaler"];
+    for only in parts.iter().zip(parts.iter().cycle().skip(1)).flat_map(|(a, b)| [a.to_string(), format!("{a},{b}")]) {
+        cases.push((format!("--only {only}"), format!("--set only={{{only}}}")));
+    }
+    for (flags, values) in cases {
+        let mut ours = objects(&mut plimsoll(&format!("install --dry-run -n own {flags}")));
+        let charts =
+            objects(&mut helm(&format!("template plimsoll ../charts/plimsoll -n own --include-crds {values}")));
+        // Helm makes it apart from the chart.
+        ours.remove("Namespace /own").unwrap();
+        assert_eq!(Vec::from_iter(charts.keys()), Vec::from_iter(ours.keys()), "{flags}");
+        for (key, object) in ours {
+            assert_eq!(charts[&key], object, "{key}, with {flags}");
+        }
+    }
+}
+
+#[test]
+fn the_chart_refuses_what_install_refuses() {
+    run(&mut helm("lint --strict ../charts/plimsoll"));
+    for (values, words) in [("only={scheduler},manageHpa=true", "needs `autoscaler`"), ("replicas=3", "replicas")] {
+        let refusal = attempt(&mut helm(&format!("template ../charts/plimsoll --set {values}")));
+        assert_contains(&refusal.unwrap_err(), words);
+    }
+}
