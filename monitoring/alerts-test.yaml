@@ -2,6 +2,7 @@
 rule_files: [alerts.yaml]
 tests:
 - name: a leader and a standby with passing faults, beside a kube-scheduler in trouble
+  interval: 1m
   input_series:
   - {series: 'up{job="plimsoll",instance="a"}', values: 1x60}
   - {series: 'up{job="plimsoll",instance="b"}', values: 0x60}
@@ -27,6 +28,7 @@ tests:
   - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: []}
 
 - name: no replica answers
+  interval: 1m
   input_series:
   - {series: 'up{job="plimsoll",instance="a"}', values: 0x10}
   - {series: 'up{job="kube-scheduler"}', values: 1x10}
@@ -37,6 +39,7 @@ tests:
     - {labels: '{alertname="PlimsollDown"}', value: 1}
 
 - name: everything else goes wrong, and lasts
+  interval: 1m
   input_series:
   - {series: 'up{job="plimsoll",instance="a"}', values: 1x40}
   - {series: 'leader_election_master_status{job="plimsoll",name="plimsoll"}', values: 0x40}

@@ -23,7 +23,7 @@ fn under_plimsoll_on_1_29() {
     assert_eq!(lab.table("top nodes").len(), 3);
     assert_contains(&lab.kubectl("get --raw /version"), r#""minor": "29"#);
     course(&lab);
-    assert_contains(&lab.lab("logs plimsoll"), "doing without VolumeAttachment");
+    lab.assert_plimsoll_met_no_refusal();
 }
 
 #[test]

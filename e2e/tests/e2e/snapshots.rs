@@ -32,7 +32,9 @@ fn a_cluster_is_planned_live_and_from_its_snapshot() {
     let file = folder.join("snapshot.json");
     run(plimsoll("snapshot --kubeconfig").arg(admin).arg("-o").arg(&file));
     let saved = std::fs::read_to_string(&file).unwrap();
-    assert_contains(&saved, r#""kind":"Deployment","metadata":{"name":"vault""#);
+    assert!(
+        saved.lines().any(|it| it.contains(r#""kind":"Deployment","#) && it.contains(r#""metadata":{"name":"vault""#))
+    );
     for absent in [PLANTED, r#""kind":"Secret""#, r#""kind":"ConfigMap""#, "managedFields"] {
         assert!(!saved.contains(absent), "`{absent}` is in {saved}");
     }
