@@ -10,6 +10,7 @@ use crate::{Shared, Str};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub const OS_LABEL: &str = "kubernetes.io/os";
+pub const WINDOWS_BUILD_LABEL: &str = "node.kubernetes.io/windows-build";
 pub const ARCH_LABEL: &str = "kubernetes.io/arch";
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 pub const REGION_LABEL: &str = "topology.kubernetes.io/region";

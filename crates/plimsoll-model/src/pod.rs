@@ -74,6 +74,8 @@ pub struct PodSpec {
     pub has_empty_dir: bool,
     pub host_network: bool,
     pub os: Option<Str>,
+    /// Its containers are Windows HostProcess containers, as either all or none must be.
+    pub host_process: bool,
     /// `None` for the default scheduler.
     pub scheduler_name: Option<Str>,
     pub scheduling_gates: Vec<Str>,

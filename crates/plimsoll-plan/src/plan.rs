@@ -185,6 +185,7 @@ pub fn settle<'a>(
 ) -> Result<Settled<'a>, Box<Diagnostic>> {
     let mut world = World::new(input, settings)?;
     world.settle(progress)?;
+    world.check_platforms();
     let updated = Vec::from_iter((0..world.workloads.len()).filter(|i| world.workloads[*i].is_updated()));
     let rollouts = updated.into_iter().map(|i| rollout(&mut world, i)).collect();
     Ok(Settled { world, rollouts, evacuations: Vec::new() })

@@ -197,18 +197,6 @@ fn what_cannot_be_scheduled_faithfully_is_not_placed() {
 }
 
 #[test]
-fn only_the_plimsoll_profile_honours_the_pods_operating_system() {
-    let place = |scheduler| {
-        places(&plan(
-            "1:cpu=64 1:os=windows",
-            &[pod("p", &format!("os: {{name: windows}}, schedulerName: {scheduler}, {}", cpu("3")))],
-        ))
-        .remove(0)
-    };
-    assert_eq!([place("default-scheduler"), place("plimsoll")], ["node-1", "node-2"]);
-}
-
-#[test]
 fn too_many_pods_in_all_are_refused_before_any_is_made() {
     let input = input("1", &["a", "b"].map(|name| workload("Deployment", name, "replicas: 600000", &cpu("1"))));
     let error = plimsoll_plan::settle(&input, &Default::default(), &mut |_, _| {}).err().unwrap();

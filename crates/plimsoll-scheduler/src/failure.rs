@@ -15,6 +15,7 @@ pub enum Reason {
     Unschedulable,
     NodeName,
     NodeOs,
+    WindowsBuild,
     Taint,
     /// The pod's affinity names other nodes, so this one was not filtered at all.
     NotNamed,
@@ -80,6 +81,7 @@ impl fmt::Display for Reason {
             Self::Unschedulable => "node(s) were unschedulable",
             Self::NodeName => "node(s) didn't match the requested node name",
             Self::NodeOs => "node(s) didn't match the pod's operating system",
+            Self::WindowsBuild => "node(s) didn't match the Windows build of the pod's images",
             Self::Taint => "node(s) had untolerated taint(s)",
             Self::NotNamed => "node(s) didn't satisfy plugin(s) [NodeAffinity]",
             Self::EnforcedAffinity => "node(s) didn't match scheduler-enforced node affinity",

@@ -29,7 +29,7 @@ pub use plugins::Plugin;
 pub use plugins::pod_topology_spread::Skew;
 pub use plugins::registered::{Factory, FilterFn, Registration, Registry, ScoreFn};
 pub use plugins::volume_binding::ClaimBinding;
-pub use probe::{Exclusion, Hosts};
+pub use probe::{Exclusion, Hosts, OsHazard};
 pub use profile::{ProfileError, Profiles};
 pub use queue::Queue;
 pub use scheduler::{Decision, Scheduler, Usage};

@@ -1,13 +1,14 @@
 //! The filters alone, for a driver that chooses nodes by its own lights. Nothing here scores or preempts.
 
-use plimsoll_model::{PODS, Pod, PodAffinityTerm, Port, Str};
+use plimsoll_model::{LINUX, PODS, Pod, PodAffinityTerm, Port, Str, WINDOWS};
 
 use crate::attempt::Attempt;
+use crate::plugins::node_os;
 use crate::plugins::node_resources::{Room, Shape};
 use crate::sets::NodeSet;
 use crate::sieve::Sieve;
 use crate::state::{Cluster, PodMatcher};
-use crate::{NodeId, Plugin, Profiles, Scheduler};
+use crate::{NodeId, Plugin, Profiles, Reason, Scheduler};
 
 /// Some nodes, until one is added or removed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -29,6 +30,15 @@ pub enum Exclusion {
     Port(Port),
     /// With the pod's namespace. It says nothing of nodes that lack the topology key.
     AntiAffinity(Str, PodAffinityTerm),
+}
+
+/// How a pod could come to be on a node that cannot run it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OsHazard {
+    /// Its profile allows this node, which NodeOS would not.
+    Misfit(NodeId, Reason),
+    /// It names no system, and nodes of both are allowed.
+    Unstated,
 }
 
 /// Whether the filter is about being let on to a node, which a pod that runs there is past.
@@ -60,6 +70,18 @@ impl Scheduler {
             };
             Hosts(sift_by(attempt, cluster, cluster.nodes.all.clone(), Room::Unlimited, is_fixed))
         })
+    }
+
+    pub fn os_hazard(&mut self, pod: &Pod) -> Option<OsHazard> {
+        let mut sieve = Sieve::new(self.possible_hosts(pod)?.0, true);
+        if pod.spec.platform().os.is_none() {
+            let has_both =
+                [LINUX, WINDOWS].iter().all(|os| node_os::running(os, &self.cluster).intersects(&sieve.alive));
+            return has_both.then_some(OsHazard::Unstated);
+        }
+        node_os::sift(&pod.spec, &self.cluster, &mut sieve);
+        let fallen = sieve.fallen.into_iter().next()?;
+        fallen.nodes.iter().next().map(|node| OsHazard::Misfit(node, fallen.reason))
     }
 
     /// The nodes that pass every filter but NodeResourcesFit.

@@ -148,13 +148,17 @@ const POD_SPEC: Keep = fields!(
     "initContainers": CONTAINER,
     "resources": RESOURCES,
     "resourceClaims": fields!("name"),
+    "securityContext": SECURITY_CONTEXT,
     "volumes": POD_VOLUME,
 );
 
 const RESOURCES: Keep = fields!("requests", "limits");
 
+const SECURITY_CONTEXT: Keep = fields!("windowsOptions": fields!("hostProcess"));
+
 const CONTAINER: Keep = fields!(
     "name", "image", "restartPolicy",
+    "securityContext": SECURITY_CONTEXT,
     "resources": RESOURCES,
     "ports": fields!("containerPort", "hostPort", "hostIP", "protocol"),
 );

@@ -2,15 +2,13 @@
 
 use std::net::Ipv4Addr;
 
-use plimsoll_model::{ARCH_LABEL, Node, ResourceList, Str, Taint};
+use plimsoll_model::{ARCH_LABEL, Node, ResourceList, Str, Taint, WINDOWS_BUILD_LABEL};
 use serde_json::{Value, json};
 
 use super::admission::os_of;
 use super::observed::ObservedNode;
 use super::pod_status::{guarded, quantities};
 use super::{Millis, STAND_IN_ADDRESS, VIRTUAL_ANNOTATION, rfc3339};
-
-const WINDOWS_BUILD_LABEL: &str = "node.kubernetes.io/windows-build";
 
 /// The type, status, reason and message of each condition of a healthy node.
 const HEALTHY: [[&str; 4]; 4] = [

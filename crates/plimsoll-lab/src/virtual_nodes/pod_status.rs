@@ -11,6 +11,8 @@ use super::lifecycle::{Life, Stage};
 use super::observed::{ObservedPod, POD_CONDITIONS, RESIZE_PENDING};
 use super::{Millis, rfc3339};
 
+pub(super) const NO_IMAGE: &str = "no match for platform in manifest: not found";
+
 /// All that the status follows from. It is written again when this changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Report {
@@ -20,6 +22,7 @@ pub(super) struct Report {
     pub(super) spec: Shared<PodSpec>,
     pub(super) resize: Option<Arc<Refusal>>,
     pub(super) address: Option<Ipv4Addr>,
+    pub(super) lacks_images: bool,
     pub(super) has_ready_containers: bool,
     pub(super) unmet_gates: Option<Str>,
 }
@@ -131,6 +134,7 @@ impl Report {
                     "reason": "ContainerStatusUnknown",
                     "message": "The container could not be located when the pod was terminated",
                 }}),
+                _ if self.lacks_images => json!({ "waiting": { "reason": "ErrImagePull", "message": NO_IMAGE } }),
                 _ => json!({ "waiting": { "reason": reason } }),
             };
             return status;

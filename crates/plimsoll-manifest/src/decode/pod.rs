@@ -62,6 +62,7 @@ fn spec(value: Value<'_>) -> PodSpec {
         has_empty_dir: value.get("volumes").items().any(storage::is_empty_dir),
         host_network: value.get("hostNetwork").flag(),
         os: value.get("os").get("name").optional_name(),
+        host_process: [value].into_iter().chain(containers.items()).any(is_host_process),
         scheduler_name: value.get("schedulerName").optional_name().filter(|name| name != DEFAULT_SCHEDULER),
         scheduling_gates: names("schedulingGates"),
         priority: value.get("priority").int(i32::MIN..=i32::MAX),
@@ -71,6 +72,10 @@ fn spec(value: Value<'_>) -> PodSpec {
         resource_claims: names("resourceClaims"),
         has_deadline: !value.get("activeDeadlineSeconds").is_null(),
     }
+}
+
+fn is_host_process(pod_or_container: Value<'_>) -> bool {
+    pod_or_container.peek("securityContext").peek("windowsOptions").peek("hostProcess").text() == "true"
 }
 
 fn container(value: Value<'_>, is_init: bool) -> Container {

@@ -64,7 +64,11 @@ fn group(cluster: Value<'_>, value: Value<'_>, managed: bool, fallback: &NodeSiz
     let mut labels =
         vec![("alpha.eksctl.io/cluster-name", cluster_name.clone()), ("alpha.eksctl.io/nodegroup-name", name.clone())];
     labels.extend((!region.is_empty()).then(|| (REGION_LABEL, region.clone())));
-    labels.extend(value.get("amiFamily").str().starts_with("Windows").then(|| (OS_LABEL, "windows".into())));
+    if let Some(release) = value.get("amiFamily").str().strip_prefix("Windows") {
+        let server = WindowsServer::ALL.into_iter().find(|it| release.contains(it.year()));
+        labels.push((OS_LABEL, WINDOWS.into()));
+        labels.extend(server.map(|it| (WINDOWS_BUILD_LABEL, it.build().into())));
+    }
     if managed {
         let capacity = if value.get("spot").flag() { "SPOT" } else { "ON_DEMAND" };
         labels.extend([

@@ -86,7 +86,7 @@ fn lacks_room(pod: &Pod, failure: &Failure) -> bool {
     for (reason, count) in &rejections.counts {
         match reason {
             Reason::Insufficient(_) | Reason::TooManyPods => n_full = n_full.max(*count),
-            Reason::Unschedulable | Reason::Taint | Reason::NodeAffinity | Reason::NodeOs => {}
+            Reason::Unschedulable | Reason::Taint | Reason::NodeAffinity | Reason::NodeOs | Reason::WindowsBuild => {}
             _ => n_other += count,
         }
     }

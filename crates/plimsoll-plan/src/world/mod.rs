@@ -6,6 +6,7 @@ mod edits;
 mod journal;
 mod load;
 mod owners;
+mod platforms;
 mod pods;
 mod remarks;
 mod start;

@@ -6,6 +6,7 @@ pub(crate) mod inter_pod_affinity;
 pub(crate) mod load_aware;
 pub(crate) mod node_affinity;
 mod node_identity;
+pub(crate) mod node_os;
 mod node_ports;
 pub(crate) mod node_resources;
 mod node_volume_limits;
@@ -52,7 +53,7 @@ pub enum Plugin {
     NodeResourcesBalancedAllocation,
     ImageLocality,
     DefaultBinder,
-    /// Plimsoll's own: honours `spec.os`.
+    /// Plimsoll's own: honours `spec.os`, and the build of Windows that an image names.
     NodeOs,
     /// Plimsoll's own: scores by measured and expected usage.
     LoadAware,
@@ -162,7 +163,7 @@ impl Plugin {
         match self {
             Self::NodeUnschedulable => node_identity::filter_unschedulable(attempt, cluster, sieve),
             Self::NodeName => node_identity::filter_name(attempt, cluster, sieve),
-            Self::NodeOs => node_identity::filter_os(attempt, cluster, sieve),
+            Self::NodeOs => node_os::filter(attempt, cluster, sieve),
             Self::TaintToleration => taint_toleration::filter(attempt, cluster, sieve),
             Self::NodeAffinity => node_affinity::filter(attempt, cluster, sieve),
             Self::NodePorts => node_ports::filter(attempt, cluster, sieve),

@@ -46,6 +46,7 @@
     tolerations: &tolerations [{key: k, operator: Equal, value: v, effect: NoSchedule}]
     hostNetwork: true
     os: {name: windows}
+    securityContext: {windowsOptions: {hostProcess: true, gmsaCredentialSpec: SECRET}}
     schedulerName: other
     schedulingGates: [{name: g}]
     priority: 5

@@ -8,7 +8,7 @@ use std::os::unix::process::ExitStatusExt;
 use anyhow::Context;
 use plimsoll_lab::{DEFAULT_NAME, Lab, Load, NewNodes, Options, Pace, Progress};
 use plimsoll_manifest::{Diagnostic, KindCluster};
-use plimsoll_model::OS_LABEL;
+use plimsoll_model::{OS_LABEL, WINDOWS, WINDOWS_BUILD_LABEL, WindowsServer};
 
 pub(crate) use args::Command;
 
@@ -113,7 +113,7 @@ fn up(args: Up) -> Result<(), Stop> {
 fn new_nodes(args: AddNode) -> anyhow::Result<NewNodes> {
     let size = [format!("cpu={}", args.cpu), format!("memory={}", args.memory)].into_iter().chain(args.resource);
     let size = size.collect::<Vec<_>>().join(",").parse().map_err(anyhow::Error::msg)?;
-    let windows = [(OS_LABEL, "windows"), ("node.kubernetes.io/windows-build", "10.0.20348")];
+    let windows = [(OS_LABEL, WINDOWS), (WINDOWS_BUILD_LABEL, WindowsServer::V2022.build())];
     let system = windows.into_iter().filter(|_| args.os == Os::Windows).map(|(key, value)| (key.into(), value.into()));
     Ok(NewNodes { count: args.count as usize, size, labels: system.chain(args.label).collect(), taints: args.taint })
 }

@@ -71,7 +71,8 @@ pub(super) fn reason(reason: &Reason) -> String {
     match reason {
         Reason::Unschedulable => "is cordoned".into(),
         Reason::NodeName | Reason::NotNamed => "is not the node that the pod names".into(),
-        Reason::NodeOs => "runs another operating system than the pod's spec.os".into(),
+        Reason::NodeOs => "runs another operating system than the pod's spec.os or images need".into(),
+        Reason::WindowsBuild => "runs a build of Windows that cannot run the pod's images".into(),
         other => other.to_string(),
     }
 }

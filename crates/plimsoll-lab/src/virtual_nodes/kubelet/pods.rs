@@ -9,11 +9,11 @@ use plimsoll_scheduler::PodId;
 
 use super::Kubelet;
 use super::requests::Correspondence;
-use crate::virtual_nodes::admission::Refusal;
+use crate::virtual_nodes::admission::{Refusal, lacks_images_for};
 use crate::virtual_nodes::event::Notice;
 use crate::virtual_nodes::lifecycle::{Life, Stage};
 use crate::virtual_nodes::observed::ObservedPod;
-use crate::virtual_nodes::pod_status::Report;
+use crate::virtual_nodes::pod_status::{NO_IMAGE, Report};
 use crate::virtual_nodes::{Millis, STAND_IN_ADDRESS};
 
 const MAX_NOTICES: usize = 10_000;
@@ -34,6 +34,7 @@ pub(super) struct Resident {
     room: Option<PodId>,
     resize: Option<Arc<Refusal>>,
     address: Option<Ipv4Addr>,
+    lacks_images: bool,
     alarm: Option<Millis>,
     /// Its node has been read afresh since it arrived.
     has_fresh_node: bool,
@@ -49,6 +50,7 @@ impl Resident {
             spec: self.granted.clone(),
             resize: self.resize.clone(),
             address: self.address,
+            lacks_images: self.lacks_images,
             has_ready_containers: self.life.has_ready_containers(&self.observed),
             unmet_gates: self.observed.unmet_gates.clone(),
         }
@@ -171,7 +173,7 @@ impl Kubelet {
         }
         let (mut alarm, mut has_made_room) = (None, false);
         if let Some(node) = node.as_ref().filter(|_| !self.is_listing) {
-            alarm = self.advance(uid, now);
+            alarm = self.advance(uid, node, now);
             has_made_room = self.resize(uid, node);
         }
 
@@ -199,7 +201,7 @@ impl Kubelet {
     }
 
     /// Says when the pod next needs attention.
-    fn advance(&mut self, uid: &Str, now: Millis) -> Option<Millis> {
+    fn advance(&mut self, uid: &Str, node: &Node, now: Millis) -> Option<Millis> {
         let resident = &mut **self.pods.get_mut(uid)?;
         let mut missing = None;
         if !resident.life.stage.is_final() {
@@ -207,6 +209,10 @@ impl Kubelet {
                 resident.warn(&mut self.notices, "InvalidAnnotation", problem);
             }
             missing = resident.claims().find(|claim| !self.bound_claims.contains(claim));
+        }
+        resident.lacks_images = resident.life.stage == Stage::Starting && lacks_images_for(&resident.pod.spec, node);
+        if resident.lacks_images {
+            resident.warn(&mut self.notices, "Failed", format!("Failed to pull image: {NO_IMAGE}"));
         }
         let mut lacks_address = false;
         let can_start = || {
@@ -216,7 +222,7 @@ impl Kubelet {
                 resident.address = resident.address.or_else(|| self.addresses.take());
                 lacks_address = resident.address.is_none();
             }
-            missing.is_none() && !lacks_address
+            missing.is_none() && !lacks_address && !resident.lacks_images
         };
         let alarm = resident.life.advance(&resident.observed, self.startup_delay, can_start, now);
         let mut retry = None;

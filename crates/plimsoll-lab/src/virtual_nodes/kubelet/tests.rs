@@ -158,6 +158,16 @@ fn each_refusal_has_the_kubelets_reason() {
 }
 
 #[test]
+fn a_pod_does_not_start_on_a_node_that_its_image_is_not_for() {
+    let with_image = |image: &str| json!({ "spec": { "containers": [{ "name": "c", "image": image }] } });
+    let mut world = World::new();
+    world.pod("a", with_image("app:ltsc2019"));
+    world.pod("b", with_image("app:1809"));
+    assert_eq!(world.after(0), "a Pending, b Running Ready, a warned Failed");
+    assert_eq!(world.pods["a"]["status"]["containerStatuses"][0]["state"]["waiting"]["reason"], "ErrImagePull");
+}
+
+#[test]
 fn a_pod_that_is_ahead_of_its_node_is_not_refused() {
     let mut world = World::new();
     world.kubelet.remove_node(&"n".into(), 0);
