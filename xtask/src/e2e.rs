@@ -46,10 +46,11 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let home = binary.ancestors().nth(2).context("the binary is outside the target directory")?.join("e2e");
     build_operator(&binary, &home.join("operator"))?;
     unpack_prometheus(&home.join("prometheus"), is_root)?;
-    let helm = find_or_fetch_helm(&home.join("helm"))?;
+    let helm = find_or_fetch("helm", "kubernetes-helm", &home)?;
+    let pwsh = find_or_fetch("pwsh", "powershell", &home)?;
     let mut tests = crate::cargo();
     tests.args(["test", "--locked", "--package=plimsoll-e2e"]).env("PLIMSOLL", &binary).env("PLIMSOLL_HOME", home);
-    tests.env("PLIMSOLL_E2E_UP", &options.up).env("PLIMSOLL_IMAGE", image).env("HELM", helm);
+    tests.env("PLIMSOLL_E2E_UP", &options.up).env("PLIMSOLL_IMAGE", image).env("HELM", helm).env("PWSH", pwsh);
     // The tests spend much of their time waiting for samples and windows.
     if std::env::var_os("RUST_TEST_THREADS").is_none() {
         tests.env("RUST_TEST_THREADS", std::thread::available_parallelism()?.get().clamp(3, 6).to_string());
@@ -105,20 +106,24 @@ fn unpack_prometheus(directory: &Path, is_root: bool) -> Result<()> {
     Ok(std::fs::rename(work, directory)?)
 }
 
-/// In `$KUBE_BIN`, on PATH, or else from conda-forge into `directory`.
-fn find_or_fetch_helm(directory: &Path) -> Result<PathBuf> {
-    let fetched = directory.join("bin/helm");
-    if let Some(found) = locate("helm").or_else(|| fetched.exists().then(|| fetched.clone())) {
+/// In `$KUBE_BIN`, on PATH, or else from this package of conda-forge, in a folder under `home`.
+fn find_or_fetch(name: &str, package: &str, home: &Path) -> Result<PathBuf> {
+    let directory = home.join(name);
+    // An environment cannot be moved into place, as its programs hold its path.
+    let (fetched, mark) = (directory.join("bin").join(name), directory.join("complete"));
+    if let Some(found) = locate(name).or_else(|| mark.exists().then(|| fetched.clone())) {
         return Ok(found);
     }
     let conda = ["micromamba", "mamba", "conda"].into_iter().find_map(locate);
-    let mut create = Command::new(conda.context("the tests need Helm; put helm or micromamba on PATH")?);
-    let work = directory.with_extension("partial");
-    _ = std::fs::remove_dir_all(&work);
+    let mut create =
+        Command::new(conda.with_context(|| format!("the tests need {name}; put it or micromamba on PATH"))?);
+    _ = std::fs::remove_dir_all(&directory);
     create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
-    ensure!(succeeds(create.arg(&work).arg("kubernetes-helm")), "cannot fetch Helm from conda-forge; put helm on PATH");
-    _ = std::fs::remove_dir_all(directory);
-    std::fs::rename(work, directory)?;
+    ensure!(
+        succeeds(create.arg(&directory).arg(package)),
+        "cannot fetch {package} from conda-forge; put {name} on PATH"
+    );
+    std::fs::write(mark, "")?;
     Ok(fetched)
 }
 

@@ -64,6 +64,21 @@ impl Error {
         matches!(self, Self::Transport(_) | Self::Decode(_) | Self::Status { code: 408 | 429 | 500.., .. })
     }
 
+    /// What a user can do about a read that has failed.
+    pub fn cure(&self) -> &'static str {
+        match self {
+            Self::Config(_) => {
+                "name a kubeconfig with --kubeconfig or $KUBECONFIG; `kubectl config get-contexts` lists what --context takes"
+            }
+            Self::Transport(_) => {
+                "check that the cluster is up and in reach with `kubectl cluster-info`, or pick another with --context"
+            }
+            Self::Status { code: 401, .. } => "the credentials are wrong or have expired; log in to the cluster again",
+            Self::Status { code: 408 | 410 | 429 | 500.., .. } => "the API server is busy or unwell; try again",
+            _ => "check that the kubeconfig's `server` is a Kubernetes API server",
+        }
+    }
+
     /// How long the server asked to be left alone.
     pub fn retry_after(&self) -> Option<Duration> {
         if let Self::Status { retry_after, .. } = self { *retry_after } else { None }

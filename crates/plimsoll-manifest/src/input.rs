@@ -70,7 +70,7 @@ pub(crate) struct FileContent {
     pub(crate) items: Vec<(Item, Origin)>,
     pub(crate) diagnostics: Vec<Diagnostic>,
     /// Nothing in it looks like a Kubernetes object.
-    foreign: bool,
+    pub(crate) foreign: bool,
 }
 
 impl FileContent {
@@ -290,7 +290,7 @@ impl Merger {
                 Item::Remark { severity, topic, subject } => {
                     _ = self.remarks.entry((severity, topic)).or_default().insert(subject)
                 }
-                Item::Lab(_) | Item::EmbeddedPolicy { .. } | Item::Irrelevant => {}
+                Item::Lab(_) | Item::Written { .. } | Item::EmbeddedPolicy { .. } | Item::Irrelevant => {}
             }
         }
     }

@@ -2,6 +2,8 @@
 
 /// Offsets into a file are 32 bits wide.
 pub const MAX_FILE_BYTES: u64 = u32::MAX as u64;
+/// A kubelet's log is rotated at about 10 MiB.
+pub(crate) const MAX_LOG_BYTES: u64 = 256 << 20;
 /// The deepest schemas of real CRDs nest about 50 levels.
 pub const MAX_DEPTH: usize = 200;
 /// Aliases may add this many values to a document, plus [`ALIAS_RATIO`] for each value that is written out.

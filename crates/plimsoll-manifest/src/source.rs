@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::limits::MAX_FILE_BYTES;
+use crate::limits::{MAX_FILE_BYTES, MAX_LOG_BYTES};
 use crate::{Diagnostic, Origin};
 
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -92,6 +92,26 @@ impl Source {
     }
 
     pub(crate) fn text(&self) -> Result<String, Box<Diagnostic>> {
+        self.read(encoding, MAX_FILE_BYTES, TOO_LARGE)
+    }
+
+    /// Windows' tools append UTF-16 to UTF-8, and leave marks out, so a log is read in whatever way gives its ASCII.
+    pub(crate) fn log(&self) -> Result<String, Box<Diagnostic>> {
+        let encoding = |start: &[u8]| match start {
+            _ if start.starts_with(b"ElfFile") => Err(("is an event log", "save it as text in Event Viewer")),
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0x1f, 0x8b, ..] | [b'P', b'K', 3, 4, ..] => encoding(start),
+            _ => Ok(Encoding::Utf8),
+        };
+        let too_large = ("is larger than the limit of 256 MiB for a log", "keep its end, as with `tail`");
+        Ok(self.read(encoding, MAX_LOG_BYTES, too_large)?.replace('\0', ""))
+    }
+
+    fn read(
+        &self,
+        encoding: fn(&[u8]) -> Result<Encoding, Refusal>,
+        limit: u64,
+        too_large: Refusal,
+    ) -> Result<String, Box<Diagnostic>> {
         let unreadable = |error| Box::new(unreadable(&self.name, &error));
         let (mut reader, size): (Box<dyn Read>, u64) = if self.path == Path::new("-") {
             (Box::new(io::stdin().lock()), 0)
@@ -103,16 +123,19 @@ impl Source {
         let refuse = |(problem, help): Refusal| {
             Box::new(Diagnostic::error(format!("{} {problem}", self.name)).help(help).at(self.origin()))
         };
-        if size > MAX_FILE_BYTES {
-            return Err(refuse(TOO_LARGE));
+        if size > limit {
+            return Err(refuse(too_large));
         }
         // The start alone tells the encoding, so an endless stream of the wrong thing is refused at once.
         let mut bytes = Vec::with_capacity(size as usize + 1);
         reader.by_ref().take(256).read_to_end(&mut bytes).map_err(unreadable)?;
         let encoding = encoding(&bytes).map_err(refuse)?;
-        reader.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
+        reader.take(limit).read_to_end(&mut bytes).map_err(unreadable)?;
+        if bytes.len() as u64 > limit {
+            return Err(refuse(too_large));
+        }
         let text = decode(bytes, encoding);
-        if text.len() as u64 > MAX_FILE_BYTES { Err(refuse(TOO_LARGE)) } else { Ok(text) }
+        if text.len() as u64 > limit { Err(refuse(too_large)) } else { Ok(text) }
     }
 }
 

@@ -139,16 +139,5 @@ fn require_essentials(lacking: Vec<(&Kind, &Error)>, server: &str) -> Result<(),
 }
 
 fn failure(message: String, error: &Error) -> Box<Diagnostic> {
-    let help = match error {
-        Error::Config(_) => {
-            "name a kubeconfig with --kubeconfig or $KUBECONFIG; `kubectl config get-contexts` lists what --context takes"
-        }
-        Error::Transport(_) => {
-            "check that the cluster is up and in reach with `kubectl cluster-info`, or pick another with --context"
-        }
-        Error::Status { code: 401, .. } => "the credentials are wrong or have expired; log in to the cluster again",
-        Error::Status { code: 408 | 410 | 429 | 500.., .. } => "the API server is busy or unwell; try again",
-        _ => "check that the kubeconfig's `server` is a Kubernetes API server",
-    };
-    Box::new(Diagnostic::error(message).help(help))
+    Box::new(Diagnostic::error(message).help(error.cure()))
 }

@@ -82,6 +82,9 @@ Exit status: 0 if every pod runs at the end, 1 if one is Pending or refused then
     #[cfg(unix)]
     #[command(subcommand)]
     Lab(crate::lab::Command),
+    /// Join a Windows Server to a cluster, or find out why its pods fail
+    #[command(subcommand)]
+    Windows(crate::windows::Command),
     /// Write a project to start from
     #[command(subcommand)]
     New(crate::new::Command),

@@ -22,6 +22,7 @@ mod render;
 mod run;
 mod simulate;
 mod snapshot;
+mod windows;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -81,6 +82,7 @@ fn run_command() -> ExitCode {
         Command::Snapshot(args) => snapshot::run(&args).map(|()| true),
         #[cfg(unix)]
         Command::Lab(command) => lab::run(command).map(|()| true),
+        Command::Windows(command) => windows::run(&command),
         Command::New(command) => new::run(&command).map(|()| true),
         Command::Completion { shell } => {
             let mut script = Vec::new();

@@ -1,48 +1,15 @@
 //! Runs the real binary.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
+mod common;
 
+use std::io::Write;
+
+use common::*;
 use serde_json::{Value, json};
 
 const THIRD_REPLICA: &str = "0/3 nodes are available: 1 node(s) had untolerated taint(s), 2 node(s) didn't match pod anti-affinity rules. \
     preemption: 0/3 nodes are available: 1 Preemption is not helpful for scheduling, 2 No preemption victims found for incoming pod.";
 const POD: &str = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, resources: {requests: {cpu: 1}}}]}}";
-
-struct Run {
-    code: i32,
-    stdout: String,
-    stderr: String,
-}
-
-impl Run {
-    fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {}", self.stderr))
-    }
-}
-
-fn command(arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_plimsoll"));
-    command
-        .args(arguments.split(' '))
-        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
-        .env_remove("CLICOLOR_FORCE");
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    command
-}
-
-fn run(arguments: &str, stdin: impl AsRef<[u8]>) -> Run {
-    finish(&mut command(arguments), stdin)
-}
-
-fn finish(command: &mut Command, stdin: impl AsRef<[u8]>) -> Run {
-    let mut child = command.spawn().unwrap();
-    // A usage error ends the program before it reads.
-    _ = child.stdin.take().unwrap().write_all(stdin.as_ref());
-    let output = child.wait_with_output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Run { code: output.status.code().unwrap(), stdout, stderr }
-}
 
 #[test]
 fn cranes_annotations_count_until_they_expire_in_the_zone_of_tz() {

@@ -135,6 +135,11 @@ impl Lab {
         format!("{}-{role}", self.name)
     }
 
+    /// Another of Kubernetes' programs, which come together.
+    pub(crate) fn program(&self, name: &str) -> PathBuf {
+        self.kubectl.canonicalize().unwrap().with_file_name(name)
+    }
+
     pub(crate) fn kubectl_command(&self, arguments: &str) -> Command {
         let mut command = Command::new(&self.kubectl);
         command

@@ -32,3 +32,5 @@ mod scheduler;
 mod snapshots;
 mod virtual_nodes;
 mod watched;
+mod windows;
+mod windows_script;

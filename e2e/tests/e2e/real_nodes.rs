@@ -19,7 +19,9 @@ fn containers_run_and_reach_each_other() {
     lab.lab("load-image /bin/busybox --tag busybox:test");
     let busy = json!({"command": ["sh", "-c", "while :; do :; done"], "resources": {"limits": {"cpu": "200m"}}});
     lab.apply([pod("busy", busy)]);
+    lab.apply([pod("flannel", json!({"command": ["sh", "-c", "echo pod cidr not assigned; exit 1"]}))]);
     a_service_spans_two_nodes(&lab);
+    the_doctor_reads_the_log_of_a_crashing_pod(&lab);
     a_volume_keeps_its_files(&lab);
     let cores = || rate(&lab, &lab.runs("busy"), &["container_cpu_usage_seconds_total", r#"pod="busy""#]);
     until("a busy pod to be held to its limit", || (0.02..0.25).contains(&cores()));
@@ -29,6 +31,14 @@ fn containers_run_and_reach_each_other() {
     assert_eq!(host_settings(), before);
     drop(lab);
     assert_eq!(traces_of("real"), [""; 0]);
+}
+
+fn the_doctor_reads_the_log_of_a_crashing_pod(lab: &Lab) {
+    until("the doctor to quote the log", || {
+        let answer = output(plimsoll("windows doctor --live --kubeconfig").arg(&lab.kubeconfig)).stdout;
+        String::from_utf8_lossy(&answer).contains("the log of default/flannel, line 1: pod cidr not assigned")
+    });
+    lab.kubectl("delete pod flannel --wait=false");
 }
 
 fn a_service_spans_two_nodes(lab: &Lab) {

@@ -52,6 +52,11 @@ pub(crate) enum Item {
     Cluster(Box<ClusterConfig>),
     /// A kind config that is read for [`Purpose::Lab`].
     Lab(Box<KindCluster>),
+    /// An object that is read for [`Purpose::Dump`].
+    Written {
+        kind: Str,
+        json: Box<str>,
+    },
     Config(Box<SchedulerConfiguration>),
     EmbeddedConfig {
         key: Str,
@@ -121,6 +126,10 @@ pub(crate) enum Purpose<'a> {
     /// A kind config is read in full, and its cluster may be given another name.
     Lab {
         name: Option<&'a str>,
+    },
+    /// Objects of these kinds are kept as they are, and none is decoded.
+    Dump {
+        kinds: &'a [&'a str],
     },
 }
 
@@ -242,13 +251,17 @@ impl<'t> Decoder<'t> {
             ["uid", "resourceVersion", "creationTimestamp"].iter().any(|key| !metadata.peek(key).text().is_empty());
         value.tree.strict.set(!stored);
         let (api_version, kind) = self.type_of(value, list)?;
+        if let Purpose::Dump { kinds } = self.reading.purpose {
+            let written = || Item::Written { kind: kind.into(), json: crate::dump::to_json(value).to_string().into() };
+            return Some(kinds.contains(&kind).then(written).unwrap_or(Item::Irrelevant));
+        }
         let object = match catalog::recognise(value, api_version, kind)? {
             Recognised::BuiltIn => self.built_in(value, kind)?,
             Recognised::KindCluster => {
                 let size = &self.reading.options.node_size;
                 return Some(match self.reading.purpose {
-                    Purpose::Plan => Item::Cluster(Box::new(nodes::kind::cluster(value, size))),
                     Purpose::Lab { name } => Item::Lab(Box::new(KindCluster::decode(value, name, size))),
+                    _ => Item::Cluster(Box::new(nodes::kind::cluster(value, size))),
                 });
             }
             Recognised::EksctlCluster => {

@@ -5,6 +5,7 @@ pub(crate) mod capacity;
 mod changes;
 pub(crate) mod check;
 mod diagnostic;
+pub(crate) mod doctor;
 pub(crate) mod explain;
 pub(crate) mod html;
 pub(crate) mod json;

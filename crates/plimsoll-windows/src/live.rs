@@ -1,0 +1,169 @@
+//! Reads a cluster. It only gets and lists, and reads no Secret.
+
+use std::time::Duration;
+
+use base64::Engine;
+use futures_util::future::join_all;
+use plimsoll_client::{Client, Error, Source, Watch, escaped};
+use plimsoll_manifest::{Diagnostic, Log};
+use serde_json::Value;
+
+use crate::cluster::ca_cert_hashes;
+use crate::facts::{PodFacts, Role, text, yaml_field};
+use crate::{Cluster, Facts, Network, Version};
+
+type Outcome<T> = Result<T, Box<Diagnostic>>;
+
+/// For the first answer, and for a log, which comes from a kubelet that may be unwell.
+const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_LOGS: usize = 30;
+const DAEMON_SETS: (&str, &str) = ("DaemonSet", "/apis/apps/v1/daemonsets");
+const KUBEADM: (&str, &str) =
+    ("ConfigMap", "/api/v1/namespaces/kube-system/configmaps?fieldSelector=metadata.name%3Dkubeadm-config");
+/// A diagnosis can do without these.
+const EXTRAS: [(&str, &str); 6] = [
+    DAEMON_SETS,
+    ("ConfigMap", "/api/v1/configmaps?fieldSelector=metadata.name%3Dkube-flannel-cfg"),
+    ("Event", "/api/v1/events?fieldSelector=type%3DWarning"),
+    ("Installation", "/apis/operator.tigera.io/v1/installations"),
+    ("IPPool", "/apis/crd.projectcalico.org/v1/ippools"),
+    ("IPAMConfig", "/apis/crd.projectcalico.org/v1/ipamconfigs"),
+];
+
+/// With the logs of the pods that fail on Windows nodes.
+pub fn facts(source: &Source) -> Outcome<Facts> {
+    block_on(async {
+        let mut reader = Reader::connect(source).await?;
+        for (kind, path) in [("Node", "/api/v1/nodes"), ("Pod", "/api/v1/pods")] {
+            let outcome = reader.list(kind, path).await;
+            outcome.map_err(|error| failure(format!("cannot list each {kind}: {error}"), &error))?;
+        }
+        for list in EXTRAS {
+            reader.list_or_warn(list).await;
+        }
+        reader.add_logs().await;
+        Ok(reader.facts)
+    })
+}
+
+/// What a node needs to join, the network plugin if it is one of ours, and warnings of what had to be assumed.
+pub fn cluster(source: &Source) -> Outcome<(Cluster, Option<Network>, Vec<Diagnostic>)> {
+    block_on(async {
+        let mut reader = Reader::connect(source).await?;
+        for list in [DAEMON_SETS, KUBEADM] {
+            reader.list_or_warn(list).await;
+        }
+        let Reader { client, facts } = reader;
+        let data = async |path: &str, key: &str| {
+            client.read::<Value>(path).await.map(|object| text(&object["data"][key]).to_owned()).unwrap_or_default()
+        };
+        // kubeadm publishes the address that nodes use, which the user's own may not be.
+        let published = data("/api/v1/namespaces/kube-public/configmaps/cluster-info", "kubeconfig").await;
+        let pem = yaml_field(&published, "certificate-authority-data");
+        let pem = match pem.and_then(|it| base64::engine::general_purpose::STANDARD.decode(it).ok()) {
+            Some(pem) => pem,
+            None => data("/api/v1/namespaces/kube-public/configmaps/kube-root-ca.crt", "ca.crt").await.into_bytes(),
+        };
+        let server = yaml_field(&published, "server").unwrap_or(client.server());
+        let unknown =
+            || Diagnostic::error("the cluster does not say its version").help("give --kubernetes, without --live");
+        let cluster = Cluster {
+            // The joining kubeadm must match the one that made the cluster.
+            kubernetes: facts.kubeadm_version.or(facts.server_version).ok_or_else(unknown)?,
+            network: facts.network().unwrap_or_default(),
+            api_server: server.parse().ok(),
+            ca_cert_hashes: ca_cert_hashes(&pem),
+        };
+        let mut warnings = facts.diagnostics();
+        if published.is_empty() {
+            let warning =
+                Diagnostic::warning("the cluster has no ConfigMap cluster-info, so kubeadm cannot join a node to it");
+            warnings.push(
+                warning.help("the address is taken from your kubeconfig; a cluster that kubeadm made has its own"),
+            );
+        }
+        Ok((cluster, facts.network(), warnings))
+    })
+}
+
+fn block_on<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Diagnostic::error(format!("cannot start to read the cluster: {error}")))?;
+    let outcome = runtime.block_on(work);
+    // Dropping it would wait for a name lookup that has been given up.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn failure(message: String, error: &Error) -> Box<Diagnostic> {
+    let cure = if error.code() == Some(403) {
+        "ask for the right to list nodes and pods, or give a dump with -f"
+    } else {
+        error.cure()
+    };
+    Box::new(Diagnostic::error(message).help(cure))
+}
+
+struct Reader {
+    client: Client,
+    facts: Facts,
+}
+
+impl Reader {
+    async fn connect(source: &Source) -> Outcome<Self> {
+        let client = Client::connect(source).await.map_err(|error| failure(error.to_string(), &error))?;
+        let mut facts = Facts::default();
+        match client.with_timeout(PATIENCE).read::<Value>("/version").await {
+            Ok(version) => facts.server_version = Version::leading(text(&version["gitVersion"])),
+            Err(error) if matches!(error.code(), Some(403 | 404)) => {}
+            Err(error) => {
+                return Err(failure(format!("cannot read the cluster at {}: {error}", client.server()), &error));
+            }
+        }
+        Ok(Self { client, facts })
+    }
+
+    async fn list(&mut self, kind: &str, path: &str) -> Result<(), Error> {
+        Watch::list(&self.client, path, |object| self.facts.add(kind, object)).await
+    }
+
+    async fn list_or_warn(&mut self, (kind, path): (&str, &str)) {
+        if let Some(error) = self.list(kind, path).await.err().filter(|error| !error.is_not_found()) {
+            self.facts.warnings.push(Diagnostic::warning(format!("doing without each {kind}: {error}")));
+        }
+    }
+
+    async fn add_logs(&mut self) {
+        let (facts, client) = (&self.facts, &self.client.with_timeout(PATIENCE));
+        let is_wanted = |it: &&PodFacts| facts.is_on_windows(&it.pod) || matches!(it.role(), Some(Role::Network(_)));
+        let has_crashed = |it: &&PodFacts| matches!(it.trouble.as_deref(), Some("CrashLoopBackOff" | "Error"));
+        let mut pods = Vec::from_iter(facts.pods.values().filter(has_crashed).filter(is_wanted));
+        pods.sort_by_key(|it| it.role().is_none());
+        let containers =
+            Vec::from_iter(pods.iter().flat_map(|it| it.unready.iter().map(|name| (it.pod.meta.key(), name))));
+        let read = async |(pod, container): &(plimsoll_model::Key, &String)| {
+            let [namespace, name, container] = [&*pod.namespace, &pod.name, container].map(escaped);
+            // Between two starts, this is the log of the last one.
+            let path = format!(
+                "/api/v1/namespaces/{namespace}/pods/{name}/log?container={container}&tailLines=300&limitBytes=1000000"
+            );
+            let text = client.get(&path).await.map_err(|error| format!("{pod}: {error}"))?;
+            Ok::<_, String>(Log {
+                name: format!("the log of {pod}"),
+                pod: Some(pod.clone()),
+                text: String::from_utf8_lossy(&text).into(),
+            })
+        };
+        let outcomes = join_all(containers.iter().take(MAX_LOGS).map(read)).await;
+        let n_left = containers.len().saturating_sub(MAX_LOGS);
+        let refusal = outcomes.iter().find_map(|it| it.as_ref().err());
+        let refusal = refusal.map(|why| Diagnostic::note(format!("cannot read the log of {why}")));
+        let notes = refusal
+            .into_iter()
+            .chain((n_left > 0).then(|| Diagnostic::note(format!("left {n_left} more logs unread"))));
+        self.facts
+            .warnings
+            .extend(notes.map(|note| note.help("give a log with --log; a node keeps them in C:\\var\\log\\pods")));
+        self.facts.logs.extend(outcomes.into_iter().flatten());
+    }
+}
