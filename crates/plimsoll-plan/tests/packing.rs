@@ -64,6 +64,33 @@ fn a_cordoned_node_keeps_its_pods_and_takes_no_more() {
 }
 
 #[test]
+fn a_roomy_node_is_no_use_to_pods_that_its_taint_or_its_system_keeps_off() {
+    let web = deployment("web", 4, &format!("schedulerName: plimsoll, os: {{name: linux}}, {}", cpu("1")));
+    for large in ["taint=gpu:NoSchedule", "os=windows"] {
+        let packing = pack(&format!("3:cpu=2 1:name=large,cpu=64,{large}"), std::slice::from_ref(&web));
+        assert_eq!(figures(&packing), (2, 2));
+        assert!(packing.removable.contains(&"large-1".into()), "{large}");
+    }
+}
+
+#[test]
+fn a_pod_stays_with_its_local_volume_and_follows_one_that_can_move() {
+    let kept = |provisioner| figures(&pack("3:cpu=4,zones=a", &database(3, provisioner)));
+    assert_eq!(["rancher.io/local-path", "ebs.csi.aws.com"].map(kept), [(3, 3), (1, 1)]);
+}
+
+#[test]
+fn a_mirror_pod_takes_room_and_keeps_no_node() {
+    let mirror = |node: &str| {
+        let name = format!("proxy-{node}, uid: {node}, annotations: {{kubernetes.io/config.mirror: x}}");
+        object("v1", "Pod", &name, &format!("spec: {{nodeName: {node}, {}}}, status: {{phase: Running}}", cpu("1")))
+    };
+    let mut objects = Vec::from_iter(["a", "b", "c"].into_iter().flat_map(|it| [node(it, 3, "", ""), mirror(it)]));
+    objects.push(deployment("web", 3, &cpu("1")));
+    assert_eq!(figures(&pack("", &objects)), (2, 2));
+}
+
+#[test]
 fn pending_pods_are_held_if_moving_others_makes_room_and_reported_if_not() {
     let objects = [deployment("web", 4, &cpu("1")), pod("large", &cpu("4")), pod("huge", &cpu("5"))];
     assert_eq!(counts(&plan("2:cpu=4,memory=1Gi", &objects)), (4, 2));
