@@ -76,7 +76,7 @@ fn unreadable(name: &str, error: &io::Error) -> Diagnostic {
     let help = match error.kind() {
         _ if name.starts_with("http://") || name.starts_with("https://") => "download it first, or pipe it into `-f -`",
         io::ErrorKind::PermissionDenied => "check its permissions",
-        _ => "check the path; `-f` takes a file, a directory, or `-` for standard input",
+        _ => "check the path; give a file, a directory for `-f`, or `-` for standard input",
     };
     Diagnostic::error(format!("cannot read {name}: {error}")).help(help)
 }

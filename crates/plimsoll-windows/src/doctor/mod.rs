@@ -179,24 +179,35 @@ fn merge(mut observed: Vec<Finding>) -> Vec<Finding> {
     merged
 }
 
-/// `findings` are in the order of their checks.
-fn order(mut findings: Vec<Finding>) -> Vec<Finding> {
+/// `findings` are in the order of their checks, so a cause comes before its symptoms.
+fn link(findings: &mut [Finding]) {
     // Most findings of a large cluster are about single workloads, and can only be causes for their own.
     let is_wide = |it: &Finding| it.reach != Reach::Subject || it.check < Check::NetworkDown;
-    let wide = Vec::from_iter((0..findings.len()).filter(|i| is_wide(&findings[*i])));
-    let mut by_subject = BTreeMap::<_, Vec<usize>>::new();
+    let (mut everywhere, mut by_node) = (Vec::new(), BTreeMap::<Str, Vec<usize>>::new());
+    let (mut wide, mut by_subject) = (Vec::new(), BTreeMap::<_, Vec<usize>>::new());
     for i in 0..findings.len() {
         let finding = &findings[i];
         let own = by_subject.entry((finding.namespace.clone(), finding.subject.clone())).or_default();
-        let causes = wide.iter().chain(&*own).filter_map(|j| {
+        let on_its_nodes = finding.nodes.iter().filter_map(|node| by_node.get(node)).flatten();
+        let others = if finding.nodes.is_empty() { &wide } else { &everywhere };
+        let own_here = own.iter().filter(|j| findings[**j].may_share_a_node_with(finding));
+        let causes = on_its_nodes.chain(others).chain(own_here).filter_map(|j| {
             let cause = &findings[*j];
-            let rank = finding.check.follows(cause.check, cause.reach, own.contains(j))?;
-            cause.may_share_a_node_with(finding).then_some((rank, *j))
+            Some((finding.check.follows(cause.check, cause.reach, own.contains(j))?, *j))
         });
         let cause = causes.min().map(|(_, j)| j);
         own.push(i);
+        if is_wide(finding) {
+            wide.push(i);
+            everywhere.extend(finding.nodes.is_empty().then_some(i));
+            finding.nodes.iter().for_each(|node| by_node.entry(node.clone()).or_default().push(i));
+        }
         findings[i].symptom_of = cause;
     }
+}
+
+fn order(mut findings: Vec<Finding>) -> Vec<Finding> {
+    link(&mut findings);
     let mut ordered = Vec::from_iter(findings.into_iter().enumerate());
     ordered.sort_by_key(|(_, finding)| finding.symptom_of.is_some());
     let places = BTreeMap::from_iter(ordered.iter().enumerate().map(|(new, (old, _))| (*old, new)));

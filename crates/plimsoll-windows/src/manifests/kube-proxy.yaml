@@ -24,7 +24,7 @@ spec:
       containers:
       - name: kube-proxy
         image: {{image}}
-        # The image's script waits for the HNS network, and runs kube-proxy in kernelspace mode with a source VIP.
+        # The image's script waits for the HNS network, and passes --proxy-mode=kernelspace and --source-vip.
         args: ["$env:CONTAINER_SANDBOX_MOUNT_POINT/kube-proxy/start.ps1"]
         workingDir: $env:CONTAINER_SANDBOX_MOUNT_POINT/kube-proxy/
         volumeMounts:
