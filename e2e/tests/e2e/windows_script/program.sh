@@ -1,6 +1,7 @@
 #!/bin/sh
 # Stands in for each program that the script downloads. The test fills in the versions.
 name=$(basename "$0" .exe)
+drive=${SystemDrive:?}
 
 record() {
   echo "$name $*" >>"$HOST/calls"
@@ -8,7 +9,7 @@ record() {
 
 case "$name $*" in
 "${FAIL:-none}"*)
-  [ "$name" != kubeadm ] || cp "$3" "$SystemDrive/etc/kubernetes/bootstrap-kubelet.conf"
+  [ "$name" != kubeadm ] || cp "$3" "$drive/etc/kubernetes/bootstrap-kubelet.conf"
   echo "a planted fault in $FAIL, with the token abcdef.0123456789secret" >&2
   exit 1
   ;;
@@ -21,11 +22,11 @@ case "$name $*" in
 "nssm install kubelet "*) record install && echo Stopped >"$HOST/service-kubelet" ;;
 "nssm set kubelet "*) echo "$3=$4" >>"$HOST/nssm" ;;
 "kubeadm join --config "*)
-  [ ! -e "$SystemDrive/etc/kubernetes/bootstrap-kubelet.conf" ] && grep -q Stopped "$HOST/service-kubelet" || exit 1
+  [ ! -e "$drive/etc/kubernetes/bootstrap-kubelet.conf" ] && grep -q Stopped "$HOST/service-kubelet" || exit 1
   record join
   cp "$3" "$HOST/../join.yaml"
-  echo 'KUBELET_KUBEADM_ARGS="--one=1 --two=2"' >"$SystemDrive/var/lib/kubelet/kubeadm-flags.env"
-  touch "$SystemDrive/etc/kubernetes/kubelet.conf"
+  echo 'KUBELET_KUBEADM_ARGS="--one=1 --two=2"' >"$drive/var/lib/kubelet/kubeadm-flags.env"
+  touch "$drive/etc/kubernetes/kubelet.conf"
   echo Running >"$HOST/service-kubelet"
   echo "This node has joined the cluster"
   ;;
