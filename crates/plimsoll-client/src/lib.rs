@@ -7,6 +7,7 @@ mod backoff;
 mod client;
 mod credentials;
 mod error;
+pub mod json;
 mod pool;
 mod watch;
 
@@ -16,6 +17,15 @@ pub use credentials::{Credentials, Trust};
 pub use error::Error;
 pub use pool::Source;
 pub use watch::{Event, Watch};
+
+/// Runs a command's requests to their end. It fails only if it cannot start.
+pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // Dropping it would wait for a name lookup that has been given up.
+    runtime.shutdown_background();
+    Ok(outcome)
+}
 
 /// Picks the cryptography for all TLS in this process. Call it before making any TLS configuration.
 pub fn install_crypto() -> std::sync::Arc<rustls::crypto::CryptoProvider> {

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
+use plimsoll_client::json::{items, text};
 use plimsoll_client::{Backoff, Client, Error, Patch, Source, escaped};
 use serde_json::{Value, json};
 
@@ -28,11 +29,11 @@ pub struct Target<'a> {
 
 impl Target<'_> {
     pub(crate) fn run(&self, work: impl AsyncFnOnce(&Cluster<'_>) -> Result<()>) -> Result<()> {
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        plimsoll_client::block_on(async {
             let client = Client::connect(&self.source).await;
             let client = client.map_err(|error| anyhow!("{error}; pass --kubeconfig, or set KUBECONFIG"))?;
             work(&Cluster { client, target: self, started: Instant::now() }).await
-        })
+        })?
     }
 }
 
@@ -164,16 +165,4 @@ pub(crate) fn title(object: &Value) -> String {
 
 pub(crate) fn is_ours(object: &Value) -> bool {
     object["metadata"]["labels"][LABEL] == NAME
-}
-
-pub(crate) fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    items(&object["status"]["conditions"]).find(|it| it["type"] == kind).unwrap_or(&Value::Null)
-}
-
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(crate) fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }

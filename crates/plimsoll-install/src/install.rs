@@ -1,9 +1,10 @@
 //! Brings a cluster to an installation, from none or from any other.
 
 use anyhow::{Result, bail, ensure};
+use plimsoll_client::json::{condition, items, text};
 use serde_json::Value;
 
-use crate::cluster::{Cluster, Progress, Target, condition, is_ours, items, path_of, text};
+use crate::cluster::{Cluster, Progress, Target, is_ours, path_of};
 use crate::objects::{self, Installation, METRICS_API, SERVICE_MONITORS};
 
 const NODE_METRICS: &str = "/apis/metrics.k8s.io/v1beta1/nodes";

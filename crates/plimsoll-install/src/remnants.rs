@@ -2,10 +2,12 @@
 
 use anyhow::Result;
 use plimsoll_client::escaped;
+use plimsoll_client::json::{items, text};
+use plimsoll_manifest::some_of;
 use plimsoll_model::OWN_SCHEDULER;
 use serde_json::Value;
 
-use crate::cluster::{Cluster, api_root, is_ours, items, text};
+use crate::cluster::{Cluster, api_root, is_ours};
 
 const MAX_NAMED: usize = 10;
 const TEMPLATE: &str = "/spec/template/spec/schedulerName";
@@ -44,12 +46,8 @@ pub(crate) async fn dependants(cluster: &Cluster<'_>) -> Result<Vec<String>> {
         ("these name the scheduler plimsoll, so new pods stay Pending until you remove their schedulerName", workloads),
         ("these Autoscalers no longer scale anything", autoscalers),
     ];
-    let line = |(words, names): &(&str, Vec<String>)| match names.split_at(names.len().min(MAX_NAMED)) {
-        ([], _) => None,
-        (all, []) => Some(format!("{words}: {}", all.join(", "))),
-        (some, rest) => Some(format!("{words}: {} and {} more", some.join(", "), rest.len())),
-    };
-    Ok(warnings.iter().filter_map(line).collect())
+    let warnings = warnings.iter().filter(|(_, names)| !names.is_empty());
+    Ok(warnings.map(|(words, names)| format!("{words}: {}", some_of(names, MAX_NAMED))).collect())
 }
 
 /// An object of any kind in the namespace that is neither ours nor made by Kubernetes.

@@ -1,9 +1,10 @@
 //! Takes an installation out. Only what has our label is deleted, but for the Leases and the CRDs.
 
 use anyhow::{Result, ensure};
+use plimsoll_client::json::text;
 use serde_json::{Value, json};
 
-use crate::cluster::{Cluster, Progress, Target, is_ours, text, title};
+use crate::cluster::{Cluster, Progress, Target, is_ours, title};
 use crate::objects::{self, AUTOSCALER_LEASE, DEFAULT_NAMESPACE, Installation, NAME, SCHEDULER_LEASE, SYSTEM};
 use crate::remnants;
 

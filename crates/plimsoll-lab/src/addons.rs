@@ -7,7 +7,7 @@ use base64::Engine;
 use plimsoll_client::Client;
 use plimsoll_install::collection_of;
 use plimsoll_install::objects::rbac::{self, Grant};
-use plimsoll_install::objects::{self, AUTOSCALER_LEASE, Parts};
+use plimsoll_install::objects::{self, AUTOSCALER_LEASE, METRICS_API, Parts};
 use serde_json::{Value, json};
 
 use crate::definition::Definition;
@@ -22,7 +22,6 @@ const SERVICE: &str = "plimsoll";
 const SYSTEM: &str = "kube-system";
 
 const API_SERVICES: &str = "/apis/apiregistration.k8s.io/v1/apiservices";
-const METRICS_API: &str = "v1beta1.metrics.k8s.io";
 /// Of the roles' names, so that `plimsoll install` and `uninstall` in a lab leave them alone.
 const PREFIX: &str = "plimsoll-lab";
 

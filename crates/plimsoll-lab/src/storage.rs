@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use futures_util::FutureExt;
+use plimsoll_client::json::text;
 use plimsoll_client::{Backoff, Client, Error, Event, Patch, Watch, escaped};
 use plimsoll_model::{HOSTNAME_LABEL, Key};
 use serde_json::{Value, json};
@@ -179,10 +180,6 @@ async fn delete(client: &Client, volume: Value, folder: &Folder) -> Result<(), E
 /// Takes for success the errors which mean that there is nothing left to do.
 fn done_if<T>(outcome: Result<T, Error>, is_done: fn(&Error) -> bool) -> Result<(), Error> {
     outcome.map(drop).or_else(|error| if is_done(&error) { Ok(()) } else { Err(error) })
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 fn annotation<'a>(object: &'a Value, key: &str) -> &'a str {

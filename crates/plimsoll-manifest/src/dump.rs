@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use plimsoll_model::{Key, Str};
-use serde_json::Value as Json;
 
 use crate::decode::{Item, Purpose, Reading};
 use crate::input::FileContent;
 use crate::source::{Listing, Source};
-use crate::syntax::{Kind, Value};
+use crate::syntax::Value;
 use crate::{Diagnostic, Options, Severity, some_of};
 
 #[derive(Debug, Default)]
@@ -31,7 +30,7 @@ impl Dump {
     pub fn read(paths: &[PathBuf], kinds: &[&str], options: &Options) -> Self {
         let (mut dump, mut listing) = (Self::default(), Listing::default());
         paths.iter().for_each(|path| listing.add(path, options.recursive));
-        dump.diagnostics = listing.problems;
+        dump.diagnostics.append(&mut listing.problems);
         let mut skipped = Vec::new();
         for source in &listing.sources {
             match source.text() {
@@ -40,22 +39,19 @@ impl Dump {
                 Err(problem) => dump.diagnostics.push(*problem),
             }
         }
-        for file in listing.skipped_files {
-            let path = Path::new(&file);
+        for file in &listing.skipped_files {
+            let path = Path::new(file);
             if path.is_file() && (file.ends_with(".log") || path.ends_with("logs.txt")) {
                 dump.add_log(path);
             } else {
-                skipped.push(file);
+                skipped.push(file.clone());
             }
         }
         if !skipped.is_empty() {
             let note = Diagnostic::note(format!("skipped, as neither objects nor logs: {}", some_of(&skipped, 8)));
             dump.diagnostics.push(note.help("give a log with --log"));
         }
-        if !listing.skipped_directories.is_empty() {
-            let message = format!("skipped directories: {}", some_of(&listing.skipped_directories, 8));
-            dump.diagnostics.push(Diagnostic::warning(message).help("add -R to read them"));
-        }
+        dump.diagnostics.extend(listing.directories_warning());
         dump
     }
 
@@ -121,15 +117,11 @@ fn embedded_log(block: &str) -> Option<Log> {
     })
 }
 
-pub(crate) fn to_json(value: Value<'_>) -> Json {
-    match value.kind() {
-        Kind::Null | Kind::Deferred => Json::Null,
-        Kind::Bool | Kind::Number => value.text().parse().unwrap_or_else(|_| value.text().into()),
-        Kind::String => value.text().into(),
-        Kind::List => value.items().map(to_json).collect(),
-        Kind::Map => {
-            let pairs = value.pairs().filter(|(key, _)| key.text() != "managedFields");
-            pairs.map(|(key, field)| (key.text(), to_json(field))).collect()
-        }
+/// Without `managedFields`, which is often the larger part.
+pub(crate) fn json_of(object: Value<'_>) -> Box<str> {
+    let mut json = object.to_json();
+    if let Some(metadata) = json.get_mut("metadata").and_then(|it| it.as_object_mut()) {
+        metadata.remove("managedFields");
     }
+    json.to_string().into()
 }

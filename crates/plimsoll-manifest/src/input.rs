@@ -134,7 +134,7 @@ impl Input {
         }));
         let contents: Vec<_> = listing.sources.par_iter().map(|source| FileContent::read(source, reading)).collect();
         let n_earlier = merger.n_items;
-        merger.input.diagnostics.extend(listing.problems);
+        merger.input.diagnostics.append(&mut listing.problems);
         for (i, (source, content)) in listing.sources.iter().zip(contents).enumerate() {
             if content.foreign {
                 listing.skipped_files.push(source.name.to_string())
@@ -152,10 +152,7 @@ impl Input {
         if !listing.skipped_files.is_empty() {
             notes.push(Diagnostic::note(format!("skipped, as not manifests: {}", some_of(&listing.skipped_files, 8))));
         }
-        if !listing.skipped_directories.is_empty() {
-            let message = format!("skipped directories: {}", some_of(&listing.skipped_directories, 8));
-            notes.push(Diagnostic::warning(message).help("add -R to read them"));
-        }
+        notes.extend(listing.directories_warning());
         if merger.n_items == n_earlier && !paths.is_empty() && !merger.input.has_errors() {
             let help = "if it comes through a pipe, check that the command before it worked";
             merger.input.diagnostics.push(Diagnostic::error("the input is empty: it holds no objects").help(help));

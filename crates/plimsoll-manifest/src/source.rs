@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::limits::{MAX_FILE_BYTES, MAX_LOG_BYTES};
-use crate::{Diagnostic, Origin};
+use crate::{Diagnostic, Origin, some_of};
 
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
@@ -32,6 +32,11 @@ impl Listing {
         } else {
             self.sources.push(Source::new(path, false));
         }
+    }
+
+    pub(crate) fn directories_warning(&self) -> Option<Diagnostic> {
+        let message = format!("skipped directories: {}", some_of(&self.skipped_directories, 8));
+        (!self.skipped_directories.is_empty()).then(|| Diagnostic::warning(message).help("add -R to read them"))
     }
 
     fn add_directory(&mut self, directory: &Path, recursive: bool) {

@@ -58,9 +58,14 @@ impl Platform<'_> {
         !self.rules_out[host as usize]
     }
 
-    /// Whether the labels rule a node out, in a cluster that has Windows nodes.
+    /// Oldest first.
+    pub fn hosts(&self) -> Vec<WindowsServer> {
+        WindowsServer::ALL.into_iter().filter(|host| self.runs_on(*host)).collect()
+    }
+
+    /// Whether the labels show that the node cannot run the pod. A guess at the system shows nothing.
     pub fn rules_out(&self, node: &Labels) -> bool {
-        self.os.zip(node.get(OS_LABEL)).is_some_and(|(own, nodes)| own != nodes)
+        self.os.filter(|_| !self.is_guess).zip(node.get(OS_LABEL)).is_some_and(|(own, nodes)| own != nodes)
             || WindowsServer::of_node(node).is_some_and(|host| !self.runs_on(host))
     }
 }
@@ -93,17 +98,23 @@ impl PodSpec {
     }
 }
 
+/// The repository, and the tag if there is one.
+pub fn split_image(image: &str) -> (&str, &str) {
+    let name = image.split_once('@').map_or(image, |(name, _)| name);
+    name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((name, ""))
+}
+
 /// The build that a word of the tag names, and whether the image is surely for Windows.
 pub fn windows_server_of_image(image: &str) -> Option<(WindowsServer, bool)> {
-    let name = image.split_once('@').map_or(image, |(name, _)| name);
-    let (_, tag) = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'))?;
+    let (name, tag) = split_image(image);
     let mut builds = tag.split(['-', '_']).filter_map(|word| match word {
         "ltsc2019" => Some((WindowsServer::V2019, true)),
         "ltsc2022" => Some((WindowsServer::V2022, true)),
         "ltsc2025" => Some((WindowsServer::V2025, true)),
-        "1809" => {
-            Some((WindowsServer::V2019, ["windows", "nanoserver", "servercore"].iter().any(|it| name.contains(it))))
-        }
+        "1809" => Some((
+            WindowsServer::V2019,
+            ["windows", "nanoserver", "servercore"].iter().any(|it| name.contains(it) || tag.contains(it)),
+        )),
         _ => None,
     });
     // A tag that names several is a list of variants.
@@ -123,7 +134,7 @@ mod tests {
     }
 
     fn hosts(spec: &PodSpec) -> Vec<WindowsServer> {
-        WindowsServer::ALL.into_iter().filter(|host| spec.platform().runs_on(*host)).collect()
+        spec.platform().hosts()
     }
 
     #[test]

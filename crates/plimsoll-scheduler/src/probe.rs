@@ -8,7 +8,7 @@ use crate::plugins::node_resources::{Room, Shape};
 use crate::sets::NodeSet;
 use crate::sieve::Sieve;
 use crate::state::{Cluster, PodMatcher};
-use crate::{NodeId, Plugin, Profiles, Reason, Scheduler};
+use crate::{NodeId, Plugin, Profiles, Scheduler};
 
 /// Some nodes, until one is added or removed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -36,7 +36,7 @@ pub enum Exclusion {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum OsHazard {
     /// Its profile allows this node, which NodeOS would not.
-    Misfit(NodeId, Reason),
+    Misfit(NodeId),
     /// It names no system, and nodes of both are allowed.
     Unstated,
 }
@@ -80,8 +80,7 @@ impl Scheduler {
             return has_both.then_some(OsHazard::Unstated);
         }
         node_os::sift(&pod.spec, &self.cluster, &mut sieve);
-        let fallen = sieve.fallen.into_iter().next()?;
-        fallen.nodes.iter().next().map(|node| OsHazard::Misfit(node, fallen.reason))
+        sieve.fallen.first()?.nodes.iter().next().map(OsHazard::Misfit)
     }
 
     /// The nodes that pass every filter but NodeResourcesFit.

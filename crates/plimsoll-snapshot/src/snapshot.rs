@@ -36,13 +36,8 @@ struct Missing {
 impl Snapshot {
     /// Blocks until every list has arrived. `now` is recorded as the time at which it was taken.
     pub fn take(source: &Source, now: jiff::Timestamp) -> Result<Self, Box<Diagnostic>> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime =
-            runtime.map_err(|error| Diagnostic::error(format!("cannot start to read the cluster: {error}")))?;
-        let snapshot = runtime.block_on(Self::gather(source, now));
-        // Dropping it would wait for a name lookup that has been given up.
-        runtime.shutdown_background();
-        snapshot
+        plimsoll_client::block_on(Self::gather(source, now))
+            .map_err(|error| Diagnostic::error(format!("cannot start to read the cluster: {error}")))?
     }
 
     /// How many objects of each kind it holds.

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use plimsoll_client::json::{condition, items, text};
 use plimsoll_manifest::{Diagnostic, Dump, Log, StoredDecoder, some_of};
-use plimsoll_model::{Key, Node, OS_LABEL, Object, Pod, PodSpec, Str, WINDOWS, WINDOWS_BUILD_LABEL, Workload};
+use plimsoll_model::{
+    Key, Node, OS_LABEL, Object, Pod, PodSpec, Str, WINDOWS, WINDOWS_BUILD_LABEL, Workload, split_image,
+};
 use serde_json::Value;
 
 use crate::{Network, Version};
@@ -85,12 +88,6 @@ impl Role {
     }
 }
 
-/// The repository and the tag.
-pub(crate) fn split_image(image: &str) -> (&str, &str) {
-    let name = image.split_once('@').map_or(image, |(name, _)| name);
-    name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((name, ""))
-}
-
 impl NodeFacts {
     pub(crate) fn name(&self) -> &Str {
         &self.node.meta.name
@@ -119,8 +116,8 @@ impl NodeFacts {
             kubelet: Version::leading(text(&info["kubeletVersion"])),
             runtime: text(&info["containerRuntimeVersion"]).into(),
             has_pod_cidr: (!is_snapshot).then(|| !text(&spec["podCIDR"]).is_empty() || !spec["podCIDRs"][0].is_null()),
-            is_ready: ready.map(is_true),
-            complaint: ready.map_or("", |it| text(&it["message"])).into(),
+            is_ready: status_of(ready),
+            complaint: text(&ready["message"]).into(),
         }
     }
 }
@@ -143,7 +140,7 @@ impl PodFacts {
         let failure = (status["phase"] == "Failed").then(|| status["reason"].as_str().unwrap_or("Failed").into());
         let trouble = containers().find_map(reason).or(failure);
         let is_ready =
-            condition(object, "Ready").map_or(status["phase"] == "Running" && unready().next().is_none(), is_true);
+            status_of(condition(object, "Ready")).unwrap_or(status["phase"] == "Running" && unready().next().is_none());
         let states = containers()
             .flat_map(|it| [&it["state"]["waiting"], &it["state"]["terminated"], &it["lastState"]["terminated"]]);
         let messages = states.chain([status]).filter_map(|it| it["message"].as_str());
@@ -279,25 +276,13 @@ pub(crate) fn yaml_field<'a>(yaml: &'a str, key: &str) -> Option<&'a str> {
     values.next().map(|value| value.trim().trim_matches(['"', '\'']))
 }
 
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(crate) fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
 fn key(metadata: &Value) -> Key {
     Key { namespace: metadata["namespace"].as_str().unwrap_or("default").into(), name: text(&metadata["name"]).into() }
 }
 
-fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
-    items(&object["status"]["conditions"]).find(|it| it["type"] == kind)
-}
-
 /// YAML reads a `True` without quotes as a boolean.
-fn is_true(condition: &Value) -> bool {
-    condition["status"] == "True" || condition["status"] == true
+fn status_of(condition: &Value) -> Option<bool> {
+    (!condition.is_null()).then(|| condition["status"] == "True" || condition["status"] == true)
 }
 
 fn mounts(spec: &Value) -> Vec<String> {

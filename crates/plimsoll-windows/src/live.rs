@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use base64::Engine;
 use futures_util::future::join_all;
+use plimsoll_client::json::text;
 use plimsoll_client::{Client, Error, Source, Watch, escaped};
 use plimsoll_manifest::{Diagnostic, Log};
 use serde_json::Value;
 
 use crate::cluster::ca_cert_hashes;
-use crate::facts::{PodFacts, Role, text, yaml_field};
+use crate::facts::{PodFacts, Role, yaml_field};
 use crate::{Cluster, Facts, Network, Version};
 
 type Outcome<T> = Result<T, Box<Diagnostic>>;
@@ -87,12 +88,8 @@ pub fn cluster(source: &Source) -> Outcome<(Cluster, Option<Network>, Vec<Diagno
 }
 
 fn block_on<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| Diagnostic::error(format!("cannot start to read the cluster: {error}")))?;
-    let outcome = runtime.block_on(work);
-    // Dropping it would wait for a name lookup that has been given up.
-    runtime.shutdown_background();
-    outcome
+    plimsoll_client::block_on(work)
+        .map_err(|error| Diagnostic::error(format!("cannot start to read the cluster: {error}")))?
 }
 
 fn failure(message: String, error: &Error) -> Box<Diagnostic> {

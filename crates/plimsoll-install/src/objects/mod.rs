@@ -20,7 +20,7 @@ pub const DEFAULT_IMAGE: &str = concat!("plimsoll:", env!("CARGO_PKG_VERSION"));
 pub(crate) const NAME: &str = "plimsoll";
 pub(crate) const LABEL: &str = "app.kubernetes.io/name";
 pub(crate) const SECRET: &str = "plimsoll-tls";
-pub(crate) const METRICS_API: &str = "v1beta1.metrics.k8s.io";
+pub const METRICS_API: &str = "v1beta1.metrics.k8s.io";
 pub(crate) const SERVICE_MONITORS: &str = "monitoring.coreos.com/v1";
 /// The Leases and the checkpoint stay where every `plimsoll run` looks for them. So one on a laptop or in a static pod
 /// never leads at the same time as an installed one, and they share a history, which `snapshot` finds.

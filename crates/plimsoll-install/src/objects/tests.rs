@@ -1,5 +1,7 @@
+use plimsoll_client::json::{items, text};
+
 use super::*;
-use crate::cluster::{items, path_of, text};
+use crate::cluster::path_of;
 
 fn with(scheduler: bool, metrics: bool, autoscaler: bool) -> Vec<Value> {
     let parts = Parts { scheduler, metrics, autoscaler };

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use plimsoll_model::{
-    Node, OS_LABEL, Object, PODS, Pod, PodSpec, Shared, Str, Toleration, WINDOWS, format_str, is_extended,
-};
+use plimsoll_model::{Node, OS_LABEL, Object, PODS, Pod, PodSpec, Shared, Str, Toleration, format_str, is_extended};
 use plimsoll_scheduler::{Decision, Failure, PodId, Profiles, Reason, Scheduler, Usage};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,9 +26,7 @@ pub(super) fn os_of(node: &Node) -> &str {
 
 /// A kubelet admits such a pod, and then fails to pull its images.
 pub(super) fn lacks_images_for(spec: &PodSpec, node: &Node) -> bool {
-    let platform = spec.platform();
-    (!platform.is_guess || os_of(node) == WINDOWS)
-        && platform.rules_out(&node.meta.labels.with([(OS_LABEL, os_of(node))]))
+    spec.platform().rules_out(&node.meta.labels.with([(OS_LABEL, os_of(node))]))
 }
 
 impl Admission {

@@ -168,7 +168,6 @@ fn rules(value: Value<'_>) -> ScalingRules {
     }
 }
 
-/// Without the metrics, which no decision reads.
 pub(super) fn condition(value: Value<'_>) -> Condition {
     Condition {
         r#type: value.get("type").text().into(),
@@ -179,6 +178,7 @@ pub(super) fn condition(value: Value<'_>) -> Condition {
     }
 }
 
+/// Without the metrics, which no decision reads.
 fn status(value: Value<'_>) -> AutoscalerStatus {
     AutoscalerStatus {
         observed_generation: value.get("observedGeneration").int(0..=i64::MAX),

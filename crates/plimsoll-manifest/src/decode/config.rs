@@ -7,7 +7,7 @@ use plimsoll_model::{
 
 use super::{Fields, Item, affinity, closest, load_policy, running};
 use crate::Diagnostic;
-use crate::syntax::{Kind, Value};
+use crate::syntax::Value;
 
 const CURRENT: &str = "write `apiVersion: kubescheduler.config.k8s.io/v1`";
 #[rustfmt::skip]
@@ -174,20 +174,7 @@ fn read_args(plugin: &str, value: Value<'_>, args: &mut PluginArgs) {
             value.get("shape").warn("scoring by storage capacity is not supported, so this has no effect", "remove it");
         }
         _ if value.is_null() => {}
-        _ => args.others.push((plugin.into(), json(value).to_string())),
-    }
-}
-
-fn json(value: Value<'_>) -> serde_json::Value {
-    let text = value.text();
-    match value.kind() {
-        Kind::Map => value.pairs().map(|(key, value)| (key.text(), json(value))).collect(),
-        Kind::List => value.items().map(json).collect(),
-        Kind::String => text.into(),
-        Kind::Bool | Kind::Number => {
-            text.parse().unwrap_or_else(|_| text.parse::<f64>().map_or_else(|_| text.into(), Into::into))
-        }
-        Kind::Null | Kind::Deferred => serde_json::Value::Null,
+        _ => args.others.push((plugin.into(), value.to_json().to_string())),
     }
 }
 

@@ -252,7 +252,7 @@ impl<'t> Decoder<'t> {
         value.tree.strict.set(!stored);
         let (api_version, kind) = self.type_of(value, list)?;
         if let Purpose::Dump { kinds } = self.reading.purpose {
-            let written = || Item::Written { kind: kind.into(), json: crate::dump::to_json(value).to_string().into() };
+            let written = || Item::Written { kind: kind.into(), json: crate::dump::json_of(value) };
             return Some(kinds.contains(&kind).then(written).unwrap_or(Item::Irrelevant));
         }
         let object = match catalog::recognise(value, api_version, kind)? {

@@ -73,6 +73,19 @@ impl<'a> Value<'a> {
         self.tree.children(self.inside(Kind::List), 0).map(move |i| self.at_index(i))
     }
 
+    pub(crate) fn to_json(self) -> serde_json::Value {
+        let text = self.text();
+        match self.kind() {
+            Kind::Map => self.pairs().map(|(key, value)| (key.text(), value.to_json())).collect(),
+            Kind::List => self.items().map(Self::to_json).collect(),
+            Kind::String => text.into(),
+            Kind::Bool | Kind::Number => {
+                text.parse().unwrap_or_else(|_| text.parse::<f64>().map_or_else(|_| text.into(), Into::into))
+            }
+            Kind::Null | Kind::Deferred => serde_json::Value::Null,
+        }
+    }
+
     /// The entries that this value holds, if it is of this kind.
     fn inside(self, kind: Kind) -> Range<usize> {
         if self.kind() == kind { self.index + 1..self.tree.next(self.index) } else { 0..0 }

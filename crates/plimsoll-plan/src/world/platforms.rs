@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use plimsoll_manifest::{Diagnostic, some_of};
 use plimsoll_model::{OS_LABEL, Pod, WINDOWS, WINDOWS_BUILD_LABEL, WindowsServer};
-use plimsoll_scheduler::{OsHazard, Reason};
+use plimsoll_scheduler::OsHazard;
 
 use super::World;
 use crate::WorkloadId;
@@ -29,16 +29,16 @@ impl World<'_> {
             let Some(hazard) = self.scheduler.os_hazard(&next) else { continue };
             let subject = format!("{id} in {}", id.key.namespace);
             reported.insert(id);
-            let OsHazard::Misfit(node, reason) = hazard else {
+            let OsHazard::Misfit(node) = hazard else {
                 unstated.push(subject);
                 continue;
             };
             let (node, platform) = (self.scheduler.node_name(node), pod.spec.platform());
-            let hosts = Vec::from_iter(WindowsServer::ALL.into_iter().filter(|it| platform.runs_on(*it)));
+            let hosts = platform.hosts();
             let os = platform.os.unwrap_or(WINDOWS);
             let (need, selector) = match hosts.first() {
                 None => ("its images are for builds of Windows that no one node runs".into(), None),
-                Some(host) if reason == Reason::WindowsBuild || hosts.len() < WindowsServer::ALL.len() => {
+                Some(host) if hosts.len() < WindowsServer::ALL.len() => {
                     (format!("its images need {host}"), Some(format!("{WINDOWS_BUILD_LABEL}: {}", host.build())))
                 }
                 Some(_) => (format!("it needs {os}"), Some(format!("{OS_LABEL}: {os}"))),

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use plimsoll_client::json::{items, text};
 use plimsoll_model::{ARCH_LABEL, Key, Labels, Meta, Node, OS_LABEL, Object, WINDOWS};
 use plimsoll_scheduler::{Profiles, Scheduler};
 use serde_json::Value;
 
 use super::{Check, Finding, Subject};
-use crate::facts::{Facts, is_for_windows, items, text};
+use crate::facts::{Facts, is_for_windows};
 
 pub(super) fn observe(facts: &Facts) -> Vec<Finding> {
     let flannel = facts.flannel.iter().filter_map(|(key, configuration)| flannel_backend(facts, key, configuration));

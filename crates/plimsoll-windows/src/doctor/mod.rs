@@ -149,7 +149,9 @@ const COLLECT: [&str; 5] = [
 
 pub fn diagnose(facts: &Facts) -> Diagnosis {
     let (matched, unknown_logs) = signatures::observe(facts);
-    let observed = [cluster_rules::observe(facts), node_rules::observe(facts), pod_rules::observe(facts), matched];
+    let server = node_rules::ServerVersion::of(facts);
+    let observed =
+        [cluster_rules::observe(facts), node_rules::observe(facts, server), pod_rules::observe(facts, server), matched];
     let findings = order(merge(observed.into_iter().flatten().collect()));
     let is_unexplained = |it: &Finding| it.check.lacks_cause() && it.symptom_of.is_none();
     let has_gaps = findings.iter().any(is_unexplained) || findings.is_empty() && !unknown_logs.is_empty();

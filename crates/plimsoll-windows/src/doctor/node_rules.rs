@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_model::{CONTROL_PLANE_LABEL, Str, WindowsServer, windows_server_of_image};
+use plimsoll_model::{CONTROL_PLANE_LABEL, Str, WindowsServer, split_image, windows_server_of_image};
 
 use super::signatures::{self, CNI_FOLDERS_FIX, CONTAINERD_FIX, POD_CIDR_FIX, SANDBOX_FIX};
 use super::{Check, Finding, Subject};
-use crate::facts::{Facts, NodeFacts, PodFacts, Role, is_for_windows, split_image};
+use crate::facts::{Facts, NodeFacts, PodFacts, Role, is_for_windows};
 use crate::{Network, Script, Version};
 
 /// What Microsoft's `install-containerd-runtime.ps1` installs unless it is told otherwise.
 const MICROSOFTS_CONTAINERD: Version = Version::new(1, 6, 6);
 
-pub(super) fn observe(facts: &Facts) -> Vec<Finding> {
-    let (server, mut pods) = (ServerVersion::of(facts), BTreeMap::<&Str, Vec<&PodFacts>>::new());
+pub(super) fn observe(facts: &Facts, server: Option<ServerVersion>) -> Vec<Finding> {
+    let mut pods = BTreeMap::<&Str, Vec<&PodFacts>>::new();
     for pod in facts.pods.values() {
         pod.pod.node_name.iter().for_each(|node| pods.entry(node).or_default().push(pod));
     }

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_model::{OS_LABEL, PodSpec, WINDOWS, WINDOWS_BUILD_LABEL, WindowsServer};
+use plimsoll_model::{OS_LABEL, PodSpec, WINDOWS, WINDOWS_BUILD_LABEL, WindowsServer, split_image};
 
 use super::node_rules::ServerVersion;
 use super::signatures::ONE_REVISION_FIX;
 use super::{Check, Finding, Subject};
-use crate::facts::{Facts, PodFacts, Role, is_for_windows, split_image};
+use crate::facts::{Facts, PodFacts, Role, is_for_windows};
 use crate::{Network, Version};
 
 /// SIG Windows moved flannel's mounts under `/mounts` in May 2023. These are the first releases after that.
 const FIRST_WITH_MOUNTS: [(Role, Version); 2] =
     [(Role::Network(Network::Flannel), Version::new(0, 21, 5)), (Role::KubeProxy, Version::new(1, 27, 2))];
 
-pub(super) fn observe(facts: &Facts) -> Vec<Finding> {
-    let (server, network, mut findings) = (ServerVersion::of(facts), facts.network(), Vec::new());
+pub(super) fn observe(facts: &Facts, server: Option<ServerVersion>) -> Vec<Finding> {
+    let (network, mut findings) = (facts.network(), Vec::new());
     let mut seen = BTreeSet::new();
     let mut add_on = |subject: &Subject, spec: &PodSpec, mounts: &[String], may_fail: bool| {
         let tag = spec.containers.first().map_or("", |it| split_image(&it.image).1);
@@ -73,12 +73,12 @@ fn flavour(subject: &Subject, tag: &str, network: Option<Network>) -> Option<Fin
 fn misplaced(facts: &Facts, it: &PodFacts) -> Option<Finding> {
     let (node, platform) = (facts.nodes.get(it.pod.node_name.as_ref()?)?, it.pod.spec.platform());
     let labels = &node.node.meta.labels;
-    if !platform.rules_out(labels) || platform.is_guess && !node.is_windows() {
+    if !platform.rules_out(labels) {
         return None;
     }
     let (os, host) = (platform.os?, WindowsServer::of_node(labels));
     let host = host.map_or(labels.get(OS_LABEL)?.to_string(), |it| it.to_string());
-    let (need, fix) = match Vec::from_iter(WindowsServer::ALL.into_iter().filter(|it| platform.runs_on(*it)))[..] {
+    let (need, fix) = match platform.hosts()[..] {
         [] => ("several builds of Windows".into(), "Build all its images for one".into()),
         [build] | [build, _] if os == WINDOWS => (
             build.to_string(),
