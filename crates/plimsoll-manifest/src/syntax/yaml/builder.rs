@@ -1,5 +1,7 @@
 //! Puts what the parser finds into a [`Tree`], with kubectl's rules for keys, aliases and merges.
 
+use std::ops::Range;
+
 use super::resolve::{self, Tag};
 use crate::limits::{ALIAS_ALLOWANCE, ALIAS_RATIO, BYTES_PER_VALUE, MAX_ALIASED, MAX_DEPTH};
 use crate::syntax::tree::Entry;
@@ -85,6 +87,18 @@ impl<'a, 't> Builder<'a, 't> {
         self.finish(self.tree.entries.len() - 1, anchor, text == "<<" && tag.allows_merge())
     }
 
+    /// Adds the plain scalar that stands in this part of one line, and has no anchor or tag.
+    #[inline]
+    pub(super) fn word(&mut self, span: Range<usize>) -> Result<(), SyntaxError> {
+        let text = &self.tree.text[span.clone()];
+        if !resolve::is_surely_text(text) {
+            return self.scalar(Scalar { text, is_plain: true, tag: None, at: span.start }, None);
+        }
+        self.n_written += 1 + text.len() / BYTES_PER_VALUE;
+        self.tree.push(ValueType::String, span.start, span);
+        self.finish(self.tree.entries.len() - 1, None, false)
+    }
+
     /// Begins a list or a map.
     pub(super) fn open(&mut self, kind: ValueType, at: usize, anchor: Option<AnchorId>) -> Result<(), SyntaxError> {
         if self.open.len() >= MAX_DEPTH {
@@ -126,6 +140,7 @@ impl<'a, 't> Builder<'a, 't> {
     }
 
     /// Files a complete value under its anchor and in its parent.
+    #[inline(always)]
     fn finish(&mut self, index: usize, anchor: Option<AnchorId>, is_merge_key: bool) -> Result<(), SyntaxError> {
         let at = self.tree.entries[index].at;
         if let Some(AnchorId(anchor)) = anchor {

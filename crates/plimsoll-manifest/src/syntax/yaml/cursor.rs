@@ -99,6 +99,13 @@ impl<'t> Cursor<'t> {
         }
     }
 
+    /// Moves to a column of the line that starts at this offset.
+    #[inline]
+    pub(super) fn move_to_line(&mut self, line_start: usize, column: usize) {
+        self.line_start = line_start;
+        self.at = line_start + column;
+    }
+
     #[inline]
     pub(super) fn column(&self) -> Column {
         Column((self.at - self.line_start) as isize)

@@ -12,6 +12,7 @@ mod cursor;
 mod flow_scalar;
 mod parser;
 mod resolve;
+mod usual_line;
 
 use std::ops::Range;
 

@@ -12,6 +12,7 @@ use super::builder::{ALIAS_HELP, AnchorId, Builder, Scalar};
 use super::cursor::{Column, Cursor, starts_with_separation};
 use super::flow_scalar::{self, Context};
 use super::resolve::Tag;
+use super::usual_line::UsualLine;
 use crate::syntax::{SyntaxError, ValueType};
 
 type Parsed<T = ()> = Result<T, SyntaxError>;
@@ -108,12 +109,17 @@ impl<'a, 't> Parser<'a, 't> {
                 return self.add_leaf(Leaf::empty(empty_at), outer);
             }
             let start = self.cursor;
+            let can_nest = starts_line || after != After::Key;
+            if can_nest && let Some(line) = self.usual_line() {
+                self.builder.open(ValueType::Map, start.at, outer.anchor)?;
+                self.usual_entries(line)?;
+                return self.rest_of_block_map(start.column());
+            }
             let inner = self.properties()?;
             if self.cursor.is_at_line_end() {
                 outer = self.join(outer, inner)?;
                 continue;
             }
-            let can_nest = starts_line || after != After::Key;
             let has_properties = self.cursor.at > start.at;
             if can_nest && !has_properties && self.cursor.is_at_word("-") {
                 return self.block_list(outer, start.column() == parent);
@@ -195,6 +201,10 @@ impl<'a, 't> Parser<'a, 't> {
     /// Reads the entries of the map at `column` that follow its first, and closes it.
     fn rest_of_block_map(&mut self, column: Column) -> Parsed {
         while self.has_next_entry(column)? {
+            if let Some(line) = self.usual_line() {
+                self.usual_entries(line)?;
+                continue;
+            }
             if self.cursor.is_at_word("?") {
                 self.explicit_entry(column)?;
                 continue;
@@ -214,6 +224,28 @@ impl<'a, 't> Parser<'a, 't> {
             self.implicit_entry(key, properties, column)?;
         }
         self.builder.close(self.cursor.at)
+    }
+
+    fn usual_line(&self) -> Option<UsualLine> {
+        UsualLine::at_start_of(self.cursor.rest(), self.cursor.column().0 as usize)
+    }
+
+    /// Reads the entry that starts with this line, and those like it that follow at once.
+    fn usual_entries(&mut self, mut line: UsualLine) -> Parsed {
+        let column = self.cursor.column();
+        loop {
+            let colon = self.cursor.at + line.key_len;
+            self.builder.word(self.cursor.at..colon)?;
+            self.cursor.at = colon + 1;
+            let Some(value) = line.value else { return self.block_value(column, After::Key) };
+            let start = colon + ": ".len();
+            self.builder.word(start..start + value.len)?;
+            self.cursor.move_to_line(start + value.len + 1, value.next_indent);
+            match self.usual_line().filter(|_| self.cursor.column() == column) {
+                Some(next) => line = next,
+                None => return Ok(()),
+            }
+        }
     }
 
     /// Reads the rest of `key: value` from its colon on.

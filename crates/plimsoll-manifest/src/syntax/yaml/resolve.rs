@@ -103,3 +103,13 @@ fn number(text: &str) -> Option<Cow<'_, str>> {
     let numeric = unsigned.starts_with(|first: char| first.is_ascii_digit() || first == '.');
     (numeric && unsigned.parse::<f64>().is_ok_and(f64::is_finite)).then_some(plain)
 }
+
+/// Whether a plain scalar can be seen at a glance to be no number, boolean or null. The longest of those words is `false`.
+#[inline]
+pub(super) fn is_surely_text(text: &str) -> bool {
+    match text.as_bytes().first() {
+        Some(b'f' | b'F' | b'n' | b'N' | b'o' | b'O' | b't' | b'T' | b'y' | b'Y') => text.len() > "false".len(),
+        Some(first) => first.is_ascii_alphabetic(),
+        None => false,
+    }
+}
