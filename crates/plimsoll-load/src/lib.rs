@@ -20,5 +20,5 @@ pub use annotator::Annotator;
 pub use checkpoint::{CheckpointError, Damage};
 pub use forecast::{Forecast, N_SPANS, NodeLoad, Outlook, SPANS, Span};
 pub use model::Model;
-pub use round::Round;
+pub use round::{PodSummary, Round};
 pub use workload::WorkloadId;

@@ -69,20 +69,22 @@ impl Round {
 
     /// Adds a pod to the node that was added last. Add those without a sample too.
     pub fn add_pod(&mut self, pod: &Pod, usage: Option<Amounts>) {
-        let Some(node) = self.nodes.last_mut() else { return };
         if pod.is_finished() {
             return;
         }
-        let requests = *self.requests_by_spec.entry(pod.spec.clone()).or_insert_with(|| {
-            let requests = pod.spec.non_zero_requests();
-            per_resource(|resource| requests.amount(resource.name()) as f32)
-        });
+        let requests = *self.requests_by_spec.entry(pod.spec.clone()).or_insert_with(|| requests_of(&pod.spec));
+        self.add_summary(&PodSummary::with_requests(pod, requests), usage);
+    }
+
+    /// The same as [`Self::add_pod`], for a driver that keeps the summaries of its pods from one round to the next.
+    pub fn add_summary(&mut self, pod: &PodSummary, usage: Option<Amounts>) {
+        let Some(node) = self.nodes.last_mut() else { return };
         self.pods.push(PodSample {
-            identity: PodIdentity::of(&pod.meta),
-            workload: WorkloadId::of(&pod.meta),
-            requests,
+            identity: pod.identity,
+            workload: pod.workload,
+            requests: pod.requests,
             usage: usage.filter(is_plausible),
-            is_steady: is_steady(pod, self.now),
+            is_steady: pod.steady_from <= self.now.as_secs() as i64,
         });
         node.pods.end = self.pods.len();
     }
@@ -92,12 +94,39 @@ impl Round {
     }
 }
 
-/// A pod that is not serving says as little about its workload as one that has just started.
-fn is_steady(pod: &Pod, now: Duration) -> bool {
-    let status = &pod.status;
-    let ready_since = status.readiness.filter(|_| status.is_ready()).map(|readiness| readiness.since);
-    let started = ready_since.max(status.start_time);
-    let is_warming_up = started.is_some_and(|started| started.saturating_add(WARM_UP_SECONDS) > now.as_secs() as i64);
-    let is_serving = status.phase != Some(Phase::Pending) && !status.is_unready() && !pod.meta.terminating;
-    is_serving && !is_warming_up
+/// All that a round reads of a pod that has not finished.
+#[derive(Clone, Copy)]
+pub struct PodSummary {
+    identity: PodIdentity,
+    workload: WorkloadId,
+    requests: Amounts,
+    /// From when the pod's usage says something about its workload, in seconds since the Unix epoch.
+    steady_from: i64,
+}
+
+impl PodSummary {
+    /// It holds until the pod's status changes.
+    pub fn of(pod: &Pod) -> Self {
+        Self::with_requests(pod, requests_of(&pod.spec))
+    }
+
+    fn with_requests(pod: &Pod, requests: Amounts) -> Self {
+        let status = &pod.status;
+        let ready_since = status.readiness.filter(|_| status.is_ready()).map(|readiness| readiness.since);
+        let started = ready_since.max(status.start_time);
+        let warm_from = started.map_or(i64::MIN, |started| started.saturating_add(WARM_UP_SECONDS));
+        // A pod that is not serving says as little about its workload as one that has just started.
+        let is_serving = status.phase != Some(Phase::Pending) && !status.is_unready() && !pod.meta.terminating;
+        Self {
+            identity: PodIdentity::of(&pod.meta),
+            workload: WorkloadId::of(&pod.meta),
+            requests,
+            steady_from: if is_serving { warm_from } else { i64::MAX },
+        }
+    }
+}
+
+fn requests_of(spec: &PodSpec) -> Amounts {
+    let requests = spec.non_zero_requests();
+    per_resource(|resource| requests.amount(resource.name()) as f32)
 }

@@ -1,5 +1,6 @@
 //! The autoscalers, each with the lag of the controller that would run it.
 
+use std::collections::hash_map::Entry;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
@@ -40,9 +41,17 @@ struct Running {
     target: SeriesIndex,
     /// What it remembers, from its first decision on.
     history: Option<History>,
-    samples: Samples,
-    /// The CPU counter of each pod at the last scrape.
-    cpu_counters: HashMap<PodIndex, f64>,
+    /// When the last scrape was, since the Unix epoch.
+    scraped_at: Duration,
+    scraped: HashMap<PodIndex, Scraped>,
+}
+
+/// What a scrape has found of one pod.
+struct Scraped {
+    at: Duration,
+    cpu_counter: f64,
+    /// A rate takes two scrapes, so it is `None` after the first.
+    usage: Option<Usage>,
 }
 
 impl Autoscalers {
@@ -62,15 +71,14 @@ impl Autoscalers {
         };
         let target = load.series_for(&target_id, cluster);
         self.note_limits(written, &id, &load[target], notes);
-        let unread = (0..written.spec.metrics.len()).map(|metric| (metric, Err(FetchError::NotSimulated)));
         let mut new = Running {
             id,
             written_kind: written.kind,
             autoscaler: under_policy(written, self.policy),
             target,
             history: earlier.filter(|(old_target, _)| *old_target == target).and_then(|(_, history)| history),
-            samples: Samples { readings: unread.collect(), ..Samples::default() },
-            cpu_counters: HashMap::default(),
+            scraped_at: Duration::ZERO,
+            scraped: HashMap::default(),
         };
         let Some(rival) = self.active.iter_mut().find(|other| other.target == target) else {
             self.active.push(new);
@@ -81,7 +89,7 @@ impl Autoscalers {
             std::mem::swap(rival, &mut new);
         }
         notes.add(Topic::IDLE_AUTOSCALER, &new.id);
-        self.standing_aside.push(Running { history: None, cpu_counters: HashMap::default(), ..new });
+        self.standing_aside.push(Running { history: None, scraped: HashMap::default(), ..new });
     }
 
     /// Notes what keeps the autoscaler from doing here what it would do on a cluster.
@@ -173,19 +181,34 @@ impl Running {
     }
 
     fn scrape(&mut self, pods: &[SimulatedPod], clock: Clock) {
-        let mut samples = HashMap::with_capacity_and_hasher(pods.len(), Default::default());
-        let bound = || pods.iter().filter(|pod| pod.placement.is_some());
-        for pod in bound() {
-            // A rate takes two scrapes.
-            let Some(earlier) = self.cpu_counters.get(&pod.index) else { continue };
-            let cpu = (pod.cpu_counter_at(clock.elapsed) - earlier) / PERIOD as f64;
-            let containers = usage_by_container(&pod.pod.spec, Usage { cpu, ..pod.usage });
-            let usage = PodUsage { timestamp: clock.since_epoch(), window: Duration::from_secs(PERIOD), containers };
-            samples.insert(pod.pod.meta.name.clone(), usage);
+        self.scraped_at = clock.since_epoch();
+        for pod in pods.iter().filter(|pod| pod.placement.is_some()) {
+            let cpu_counter = pod.cpu_counter_at(clock.elapsed);
+            let scraped = Scraped { cpu_counter, usage: None, at: self.scraped_at };
+            match self.scraped.entry(pod.index) {
+                Entry::Vacant(entry) => _ = entry.insert(scraped),
+                Entry::Occupied(mut entry) => {
+                    let cpu = (cpu_counter - entry.get().cpu_counter) / PERIOD as f64;
+                    entry.insert(Scraped { usage: Some(Usage { cpu, ..pod.usage }), ..scraped });
+                }
+            }
         }
-        self.samples.usage = Ok(samples);
-        self.cpu_counters.clear();
-        self.cpu_counters.extend(bound().map(|pod| (pod.index, pod.cpu_counter_at(clock.elapsed))));
+        self.scraped.retain(|_, scraped| scraped.at == self.scraped_at);
+    }
+
+    /// The last scrape as the metrics API would serve it. It is made only for a decision, since on a large cluster
+    /// samples that are kept for all pods no longer fit in the processor's caches.
+    fn samples(&self, pods: &[SimulatedPod]) -> Samples {
+        let mut usages = HashMap::with_capacity_and_hasher(pods.len(), Default::default());
+        for pod in pods {
+            let Some(usage) = self.scraped.get(&pod.index).and_then(|scraped| scraped.usage) else { continue };
+            let containers = usage_by_container(&pod.pod.spec, usage);
+            let usage = PodUsage { timestamp: self.scraped_at, window: Duration::from_secs(PERIOD), containers };
+            usages.insert(pod.pod.meta.name.clone(), usage);
+        }
+        let others = self.autoscaler.spec.metrics.iter().enumerate().filter(|(_, metric)| !metric.is_usage());
+        let readings = others.map(|(place, _)| (place, Err(FetchError::NotSimulated))).collect();
+        Samples { usage: Ok(usages), readings }
     }
 
     /// Returns the target's new size, if it changes.
@@ -196,7 +219,7 @@ impl Running {
             autoscaler: &self.autoscaler,
             scale: &Scale { replicas, status_replicas: pods.len() as u32, ..Scale::default() },
             pods: &pods,
-            samples: &self.samples,
+            samples: &self.samples(&target.pods),
             obstacle: None,
             settings: &Settings::default(),
             now,

@@ -70,14 +70,14 @@ fn round(load: &Load<'_>, now: Duration) -> Round {
     let mut pods_by_node = vec![Vec::new(); load.nodes.len()];
     for pod in load.pods() {
         if let Some(node) = pod.placement.and_then(|placement| placement.node) {
-            pods_by_node[node].push(pod);
+            pods_by_node[node].push((pod.summary, pod.usage.amounts()));
         }
     }
     let mut round = Round::new(now);
     for (node, pods) in load.nodes.iter().zip(pods_by_node).filter(|(node, _)| !node.has_failed) {
         round.add_node(&node.node.meta.name, Some((node.usage.amounts(), now)));
-        for pod in pods {
-            round.add_pod(&pod.pod, Some(pod.usage.amounts()));
+        for (pod, usage) in pods {
+            round.add_summary(&pod, Some(usage));
         }
     }
     round

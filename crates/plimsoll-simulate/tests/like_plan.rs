@@ -100,7 +100,7 @@ fn state_of(cluster: &Cluster) -> Vec<String> {
 fn planned(input: &Input, what_if: &WhatIf) -> Vec<String> {
     let settings = plimsoll_plan::Settings { now: Some(START), ..Default::default() };
     let mut settled = plimsoll_plan::settle(input, &settings, &mut |_, _| {}).unwrap();
-    settled.disrupt(what_if).unwrap();
+    settled.disrupt(what_if, &mut |_, _| {}).unwrap();
     state_of(settled.cluster())
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use plimsoll_cluster::{ClusterPod, PodIndex};
+use plimsoll_load::PodSummary;
 use plimsoll_model::{CPU, MEMORY, Phase, Pod, PodSpec, Readiness, ResourceList, Str};
 
 use crate::clock::{Clock, DAY};
@@ -41,6 +42,8 @@ pub(crate) struct SimulatedPod {
     pub(crate) index: PodIndex,
     /// The pod with the node and the status that the API server would show.
     pub(crate) pod: Arc<Pod>,
+    /// What the load model reads of that pod each minute.
+    pub(crate) summary: PodSummary,
     pub(crate) placement: Option<Placement>,
     /// What the pod uses now.
     pub(crate) usage: Usage,
@@ -66,6 +69,7 @@ impl SimulatedPod {
             limits: Usage { cpu: limit_of(&pod.spec, CPU), memory: limit_of(&pod.spec, MEMORY) },
             cpu_counter: 0.0,
             counted_until: 0,
+            summary: PodSummary::of(&pod),
             pod: Arc::new(pod),
         }
     }
@@ -79,11 +83,13 @@ impl SimulatedPod {
         pod.status.nominated_node_name = None;
         pod.status.start_time = in_cluster.pod.status.start_time.or(Some(since));
         pod.status.readiness = Some(Readiness { status: Some(false), since });
+        self.summary = PodSummary::of(pod);
     }
 
     pub(super) fn become_ready(&mut self, in_cluster: &ClusterPod, clock: Clock) {
         let since = time_of_change(in_cluster, clock);
         Arc::make_mut(&mut self.pod).status.readiness = Some(Readiness { status: Some(true), since });
+        self.summary = PodSummary::of(&self.pod);
     }
 
     pub(crate) fn is_ready(&self) -> bool {
