@@ -31,6 +31,8 @@ struct Budget {
     n_healthy: u32,
     /// How many of the selected pods each workload has, with those that have finished or are being deleted.
     n_pods_by_owner: BTreeMap<WorkloadIndex, u32>,
+    /// The `disruptionsAllowed` that the scheduler has been told last.
+    n_allowed_told: Option<i32>,
     /// What the cluster's own status has said beyond what the input's pods account for.
     trusted: Option<TrustedStatus>,
 }
@@ -137,6 +139,7 @@ impl Budgets {
         };
         self.all[index.0].object = object.clone();
         self.all[index.0].is_deleted = !is_present;
+        self.all[index.0].n_allowed_told = object.disruptions_allowed;
         self.stale.insert(index);
         if has_new_selector {
             self.selectors.set(key, object.selector.clone().map(|selector| (selector, index)));
@@ -152,6 +155,7 @@ impl Budgets {
             is_deleted: false,
             n_healthy: 0,
             n_pods_by_owner: BTreeMap::new(),
+            n_allowed_told: None,
             trusted: None,
         });
         index
@@ -175,11 +179,20 @@ impl Budgets {
             }
             let Some(owner) = owner else { continue };
             let n_pods = budget.n_pods_by_owner.entry(owner).or_default();
+            let is_new_owner = *n_pods == 0;
             *n_pods = n_pods.wrapping_add_signed(delta);
+            if is_new_owner || *n_pods == 0 {
+                self.stale.insert(index);
+            }
             if *n_pods == 0 {
                 budget.n_pods_by_owner.remove(&owner);
             }
         }
+    }
+
+    /// Follows a change in the size of an owner whose pods have these budgets.
+    pub(crate) fn follow_scale(&mut self, budgets: impl Iterator<Item = BudgetIndex>) {
+        self.stale.extend(budgets);
     }
 
     /// Lets the status that a cluster wrote stand until a budget's pods change. Call it once the input's are counted.
@@ -244,14 +257,17 @@ impl Budgets {
         }))
     }
 
-    /// The budgets whose status may have changed since the last call, each with its status now.
+    /// The budgets whose status has changed since the last call, each with its status now.
     pub(crate) fn take_changed(&mut self, scales: Scales<'_>) -> Vec<Object> {
         let mut changed = Vec::new();
         for index in std::mem::take(&mut self.stale) {
-            let budget = &self.all[index.0];
-            if !budget.is_deleted {
-                let mut object = PodDisruptionBudget::clone(&budget.object);
-                object.disruptions_allowed = Some(budget.n_allowed(scales));
+            let budget = &mut self.all[index.0];
+            let n_allowed = Some(budget.n_allowed(scales));
+            if !budget.is_deleted && std::mem::replace(&mut budget.n_allowed_told, n_allowed) != n_allowed {
+                let object = PodDisruptionBudget {
+                    disruptions_allowed: n_allowed,
+                    ..PodDisruptionBudget::clone(&budget.object)
+                };
                 changed.push(Object::PodDisruptionBudget(Arc::new(object)));
             }
         }

@@ -64,9 +64,16 @@ impl Drain {
     }
 
     /// Drains the nodes as far as that goes with no time passing, and says what became of the pods of each.
-    pub fn run(cluster: &mut Cluster, nodes: &[Arc<Node>], options: DrainOptions) -> Vec<Evacuation> {
+    /// `progress` is told whose turn it is, and of how many nodes.
+    pub fn run(
+        cluster: &mut Cluster,
+        nodes: &[Arc<Node>],
+        options: DrainOptions,
+        progress: &mut dyn FnMut(usize, usize),
+    ) -> Vec<Evacuation> {
         let mut drain = Self::start(cluster, nodes, options);
         while drain.advance(cluster) {
+            progress(drain.turn, nodes.len());
             cluster.settle();
         }
         drain.nodes.into_iter().map(|node| node.evacuation).collect()

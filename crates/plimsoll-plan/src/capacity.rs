@@ -30,8 +30,8 @@ impl Settled<'_> {
         self.let_time_pass();
         self.cluster.set_preemption(PreemptionMode::Off);
         let capacity = self.cluster.trial(|cluster| {
-            let workload = find_workload(cluster, self.input, target)?;
-            Ok(fill(cluster, self.input, workload, progress))
+            let workload = find_workload(cluster, self.recipe.input, target)?;
+            Ok(fill(cluster, self.recipe.input, workload, progress))
         });
         self.cluster.set_preemption(PreemptionMode::On);
         capacity

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use plimsoll_cluster::*;
 use plimsoll_manifest::{Diagnostic, Input};
-use plimsoll_model::{Node, NodeChoice, Pod, Str};
+use plimsoll_model::{Key, Node, NodeChoice, Pod, Str};
 
 use crate::plan::{Disruption, Move, NodeLoad, Plan, PlannedPod, Rollout, WorkloadPlan, Workloads};
 use crate::platforms;
@@ -16,12 +16,30 @@ const CYCLES_PER_REPORT: usize = 1024;
 
 /// A cluster in which every pod of the input has been decided, and on which further questions can be asked.
 pub struct Settled<'a> {
-    pub(crate) input: &'a Input,
+    pub(crate) recipe: Recipe<'a>,
     pub(crate) cluster: Cluster,
     rollouts: Vec<Rollout>,
     failures: Vec<Evacuation>,
     drains: Vec<Evacuation>,
     diagnostics: Vec<Diagnostic>,
+}
+
+/// All that a settled cluster was made from.
+pub(crate) struct Recipe<'a> {
+    pub(crate) input: &'a Input,
+    settings: Settings,
+    what_ifs: Vec<WhatIf>,
+}
+
+impl<'a> Recipe<'a> {
+    /// Makes the same cluster again, for another thread. What has worked once does not fail now.
+    pub(crate) fn play(&self) -> Option<Settled<'a>> {
+        let mut settled = settle(self.input, &self.settings, &mut |_, _| {}).ok()?;
+        for what_if in &self.what_ifs {
+            settled.disrupt(what_if, &mut |_, _| {}).ok()?;
+        }
+        Some(settled)
+    }
 }
 
 /// What to do to a cluster that has settled.
@@ -44,34 +62,44 @@ pub fn settle<'a>(
     progress: Progress<'_>,
 ) -> Result<Settled<'a>, Box<Diagnostic>> {
     let (mut cluster, mut diagnostics) = settings.set_up(input, Staging::All)?;
-    let mut n_cycles = 0;
     while cluster.begin_next_stage() {
-        while let Some(pod) = cluster.next_pod() {
-            cluster.schedule(pod);
-            n_cycles += 1;
-            if n_cycles % CYCLES_PER_REPORT == 0 {
-                progress(n_cycles, n_cycles + cluster.n_queued());
-            }
-        }
+        settle_with_progress(&mut cluster, progress);
     }
     diagnostics.extend(platforms::warnings(&mut cluster));
     let updated: Vec<_> = cluster.workloads().filter(|(_, it)| it.is_updated()).map(|(index, _)| index).collect();
-    let rollouts = updated.into_iter().map(|workload| rollout(&mut cluster, workload)).collect();
-    Ok(Settled { input, cluster, rollouts, failures: Vec::new(), drains: Vec::new(), diagnostics })
+    let mut victims = HashMap::<Option<WorkloadIndex>, Vec<Key>>::default();
+    for preempted in cluster.preempted() {
+        victims.entry(preempted.rollout).or_default().push(preempted.victim.clone());
+    }
+    let describe = |workload| rollout(&mut cluster, workload, victims.remove(&Some(workload)).unwrap_or_default());
+    let rollouts = updated.into_iter().map(describe).collect();
+    let recipe = Recipe { input, settings: settings.clone(), what_ifs: Vec::new() };
+    Ok(Settled { recipe, cluster, rollouts, failures: Vec::new(), drains: Vec::new(), diagnostics })
 }
 
-fn rollout(cluster: &mut Cluster, workload: WorkloadIndex) -> Rollout {
+/// Lets the cluster settle, and tells `progress` how many pods have been tried.
+fn settle_with_progress(cluster: &mut Cluster, progress: Progress<'_>) {
+    let mut n_cycles = 0;
+    while let Some(pod) = cluster.next_pod() {
+        cluster.schedule(pod);
+        n_cycles += 1;
+        if n_cycles % CYCLES_PER_REPORT == 0 {
+            progress(n_cycles, n_cycles + cluster.n_queued());
+        }
+    }
+}
+
+fn rollout(cluster: &mut Cluster, workload: WorkloadIndex, preempted: Vec<Key>) -> Rollout {
     let status = cluster.rollout_status(workload);
     let newest_pod = status.newest_pod.map(|pod| cluster[pod].pod.clone());
     let skews = newest_pod.map(|pod| cluster.scheduler_for_questions().skews(&pod)).unwrap_or_default();
-    let preempted = cluster.preempted().iter().filter(|preempted| preempted.rollout == Some(workload));
     Rollout {
         workload,
         end: status.end,
         n_wanted: status.n_wanted,
         n_updated: status.n_updated,
         n_old: status.n_old,
-        preempted: preempted.map(|preempted| preempted.victim.clone()).collect(),
+        preempted,
         skews,
     }
 }
@@ -84,20 +112,21 @@ impl Settled<'_> {
     }
 
     /// Fails and drains nodes. It is an error if a name or a label selects none.
-    pub fn disrupt(&mut self, what_if: &WhatIf) -> Result<(), Box<Diagnostic>> {
-        let choose = |choices| self.cluster.choose_nodes(choices).map_err(|error| diagnose(&error, self.input));
+    pub fn disrupt(&mut self, what_if: &WhatIf, progress: Progress<'_>) -> Result<(), Box<Diagnostic>> {
+        let choose = |choices| self.cluster.choose_nodes(choices).map_err(|error| diagnose(&error, self.recipe.input));
         let failed = choose(&what_if.fail)?;
         let deleted = choose(&what_if.delete)?;
         let drained = choose(&what_if.drain)?;
         if failed.is_empty() && deleted.is_empty() && drained.is_empty() {
             return Ok(());
         }
+        self.recipe.what_ifs.push(what_if.clone());
         self.let_time_pass();
         self.failures.extend(self.cluster.delete_nodes(&self.as_they_are(&deleted)));
         self.failures.extend(self.cluster.fail_nodes(&self.as_they_are(&failed)));
-        self.cluster.settle();
+        settle_with_progress(&mut self.cluster, progress);
         let drained = self.as_they_are(&drained);
-        self.drains.extend(Drain::run(&mut self.cluster, &drained, what_if.options));
+        self.drains.extend(Drain::run(&mut self.cluster, &drained, what_if.options, progress));
         Ok(())
     }
 
@@ -108,7 +137,7 @@ impl Settled<'_> {
 
     /// What the answers so far could not cover.
     pub fn unjudged(&self) -> Vec<Unjudged> {
-        let mut unjudged = unjudged(self.input, &self.cluster);
+        let mut unjudged = unjudged(self.recipe.input, &self.cluster);
         for rollout in &self.rollouts {
             if let RolloutEnd::Stuck(Obstacle::Unready(pod)) = &rollout.end {
                 let subject = self.cluster[rollout.workload].id.clone();

@@ -10,7 +10,7 @@ fn after(nodes: &str, flags: &[&[String]], what_if: &WhatIf) -> Plan {
     let input = layers(nodes, flags);
     let settings = Settings::default();
     let mut settled = settle(&input, &settings, &mut |_, _| {}).unwrap();
-    settled.disrupt(what_if).unwrap();
+    settled.disrupt(what_if, &mut |_, _| {}).unwrap();
     settled.plan()
 }
 
@@ -220,7 +220,8 @@ fn a_failure_asks_no_budget_and_takes_daemons_and_bare_pods_with_it() {
 fn a_node_that_is_not_there_is_an_error_that_lists_those_that_are() {
     let input = input("2", &[pod("p", &cpu("1"))]);
     let settings = Settings::default();
-    let error = settle(&input, &settings, &mut |_, _| {}).unwrap().disrupt(&draining("nod-1")).unwrap_err();
+    let error =
+        settle(&input, &settings, &mut |_, _| {}).unwrap().disrupt(&draining("nod-1"), &mut |_, _| {}).unwrap_err();
     assert_eq!(
         (error.message.as_str(), error.help.as_deref()),
         ("there is no node nod-1", Some("there are node-1, node-2"))

@@ -2,6 +2,8 @@
 
 mod common;
 
+use std::num::NonZeroUsize;
+
 use common::*;
 use plimsoll_cluster::{Obstacle, RolloutEnd};
 use plimsoll_model::{Check, Checks};
@@ -10,7 +12,11 @@ use plimsoll_plan::{Edit, Finding, Report, Settings, Target, WhatIf, settle};
 fn report(checks: &[Check], nodes: &str, objects: &[String]) -> Report {
     let input = input(nodes, objects);
     let settings = Settings::default();
-    settle(&input, &settings, &mut |_, _| {}).unwrap().check(checks.iter().copied().collect(), &mut |_, _| {})
+    settle(&input, &settings, &mut |_, _| {}).unwrap().check(
+        checks.iter().copied().collect(),
+        NonZeroUsize::MIN,
+        &mut |_, _| {},
+    )
 }
 
 /// The subject, how many workloads and places, and the fixes.
@@ -210,18 +216,21 @@ fn random_cluster(rng: &mut fastrand::Rng) -> Vec<String> {
 
 /// A trial that left anything behind would show in the plan, or in the next check.
 #[test]
-fn a_check_leaves_the_cluster_as_it_was() {
+fn a_check_leaves_the_cluster_as_it_was_and_is_the_same_on_four_threads() {
     let settings = Settings::default();
     let mut n_findings = 0;
     for seed in 0..25 {
         let input = input("4:zones=2", &random_cluster(&mut fastrand::Rng::with_seed(seed)));
         let mut settled = settle(&input, &settings, &mut |_, _| {}).unwrap();
         let before = format!("{:?}", settled.plan());
-        let first = settled.check(Checks::from_iter(Check::ALL), &mut |_, _| {}).findings;
-        let second = settled.check(Checks::from_iter(Check::ALL), &mut |_, _| {}).findings;
-        assert_eq!(Vec::from_iter(first.iter().map(brief)), Vec::from_iter(second.iter().map(brief)), "seed {seed}");
+        let [first, second, parallel] = [1, 1, 4].map(|n_threads| {
+            let n_threads = NonZeroUsize::new(n_threads).unwrap();
+            settled.check(Checks::from_iter(Check::ALL), n_threads, &mut |_, _| {})
+        });
+        assert!(format!("{first:?}") == format!("{second:?}"), "seed {seed}");
+        assert!(format!("{first:?}") == format!("{parallel:?}"), "seed {seed}");
         assert!(format!("{:?}", settled.plan()) == before, "seed {seed}");
-        n_findings += first.len();
+        n_findings += first.findings.len();
     }
     assert!(n_findings > 50, "{n_findings}");
 }
@@ -240,7 +249,9 @@ fn a_check_agrees_with_a_plan_of_each_drain_and_rollout() {
         for node in (1..=5).map(|n| format!("node-{n}")) {
             let input = input("5:zones=2", &objects);
             let mut settled = settle(&input, &settings, &mut |_, _| {}).unwrap();
-            settled.disrupt(&WhatIf { drain: vec![node.parse().unwrap()], ..WhatIf::default() }).unwrap();
+            settled
+                .disrupt(&WhatIf { drain: vec![node.parse().unwrap()], ..WhatIf::default() }, &mut |_, _| {})
+                .unwrap();
             let is_found = found.iter().any(|finding| finding.places.iter().any(|place| *place == node));
             assert_eq!(settled.plan().is_complete(), !is_found, "seed {seed}, {node}");
             if is_found {

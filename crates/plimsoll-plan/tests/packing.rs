@@ -302,3 +302,11 @@ fn packings_are_valid_and_the_optimum_lies_between_the_bound_and_the_answer() {
     // It is a heuristic, so it may miss the odd one.
     assert!(n_solved >= 25 && n_optimal + 1 >= n_possible, "{n_possible} {n_solved} {n_optimal}");
 }
+
+#[test]
+fn no_node_is_spare_that_would_hold_a_pending_pod() {
+    // The scheduler spreads the small pods over every large node, so the large pods find no room.
+    let objects = [deployment("small", 120, &cpu("1")), deployment("large", 30, &cpu("15"))];
+    let packing = pack("40:cpu=16,name=large 40:cpu=4,name=small", &objects);
+    assert_eq!((packing.unplaced.len(), figures(&packing), packing.is_out_of_steps), (0, (36, 36), false));
+}

@@ -75,7 +75,7 @@ fn explain_cycle(cycle: &mut CycleState<'_>) -> Explanation {
     let table = cycle.refresh_score_tables();
     let filtered = cycle.filter_cluster(Reasons::Record);
     let nodes = node_reports(cycle, &filtered, table);
-    let decision = match cycle.find_node(table) {
+    let decision = match cycle.feasible_nominated_node().or_else(|| cycle.find_best_node(table)) {
         Some(node) => Decision::Bind(node),
         None => Decision::Pending(Arc::new(cycle.diagnose())),
     };

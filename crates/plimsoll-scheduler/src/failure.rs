@@ -49,6 +49,8 @@ pub enum Failure {
         preemption: Preemption,
         /// Placing a pod that one of these selects could make this one fit.
         awaits: Shared<Vec<Selector>>,
+        /// The millicores and the bytes of memory that must be free on a node for the pod.
+        needs: [i64; 2],
     },
 }
 

@@ -1,6 +1,6 @@
 //! Questions for the filters alone, from a driver that chooses nodes by its own lights. Nothing here scores or preempts.
 
-use plimsoll_model::{LINUX, Pod, PodAffinityTerm, PodSpec, Port, Str, WINDOWS};
+use plimsoll_model::{LINUX, NodeSelectorTerm, Pod, PodAffinityTerm, PodSpec, Port, Str, WINDOWS};
 
 use crate::cycle::Reasons;
 use crate::framework::{BuiltInPlugin, ResourceView};
@@ -20,6 +20,17 @@ impl Hosts {
     /// Whether the node is in the set.
     pub fn contains(&self, node: NodeId) -> bool {
         self.0.contains(node)
+    }
+
+    /// How many nodes the set has.
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The nodes of the set, starting about a `share` of the way through the cluster's nodes and going around.
+    pub fn iter_around(&self, share: f64) -> impl Iterator<Item = NodeId> {
+        let first_block = (self.0.words().len() as f64 * share) as usize;
+        self.0.iter_from(first_block).chain(self.0.iter().take_while(move |node| node.word() < first_block))
     }
 
     /// The nodes of the set, in the order of their ids.
@@ -54,6 +65,11 @@ impl Scheduler {
         rule.evaluate(&self.cache.cluster.nodes).iter().collect()
     }
 
+    /// The nodes from which a volume with this node affinity can be used.
+    pub fn nodes_matching(&self, terms: &[NodeSelectorTerm]) -> Hosts {
+        Hosts(self.cache.cluster.nodes.matching_any_by_labels(terms))
+    }
+
     /// The nodes that pass the filters on which other pods have no bearing. It is `None` for a pod that is refused
     /// before any node is looked at.
     pub fn possible_hosts(&mut self, pod: &Pod) -> Option<Hosts> {
@@ -66,6 +82,15 @@ impl Scheduler {
     pub fn hosts_given_room(&mut self, pod: &Pod) -> Hosts {
         let Ok(cycle) = self.start_cycle(pod) else { return Hosts::default() };
         Hosts(cycle.run_filters(cycle.cluster().nodes.all.clone(), ResourceView::Unlimited, Reasons::Skip).feasible)
+    }
+
+    /// The nodes that pass every filter for the pod, nominations aside.
+    pub fn hosts_with_room(&mut self, pod: &Pod) -> Hosts {
+        let Ok(cycle) = self.start_cycle(pod) else { return Hosts::default() };
+        let mut nodes =
+            cycle.run_filters(cycle.cluster().nodes.all.clone(), ResourceView::Unlimited, Reasons::Skip).feasible;
+        cycle.plugin::<NodeResourcesFit>().keep_with_room(&cycle.context(), &mut nodes);
+        Hosts(nodes)
     }
 
     /// Whether the node passes every filter for the pod, nominations aside. The pod must not be on a node. If it `stays`
@@ -92,6 +117,20 @@ impl Scheduler {
     pub fn needs(&self, pod: &Pod) -> Vec<(Str, i64)> {
         let profile = self.profiles.get(self.pre_enqueue(pod).unwrap_or(ProfileId::KUBELET));
         profile.plugin::<NodeResourcesFit>().needs(&PodRequests::of_incoming(&pod.spec))
+    }
+
+    /// The millicores and the bytes of memory that would be free on the node without its pods below this priority.
+    pub fn room_below(&self, priority: i32, node: NodeId) -> [i64; 2] {
+        let cluster = &self.cache.cluster;
+        let node_info = cluster.resources.node_info(node);
+        let mut cpu = node_info.cpu.free();
+        let mut memory = node_info.memory.free();
+        for placed in cluster.pods_on(node).iter().map(|id| cluster.placed(*id)).filter(|it| it.priority < priority) {
+            let requests = &cluster.group_of(placed).requests;
+            cpu += i128::from(requests.cpu);
+            memory += i128::from(requests.memory);
+        }
+        [cpu, memory].map(|amount| amount.clamp(0, i64::MAX.into()) as i64)
     }
 
     /// What keeps the pod from sharing a node with others of its kind.

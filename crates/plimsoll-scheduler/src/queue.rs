@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use plimsoll_model::{Meta, Selector, Shared};
 use slab::Slab;
 
-use crate::failure::Failure;
+use crate::failure::{Failure, Preemption};
 use crate::framework::Change;
 use crate::id::id_type;
 use crate::plugins::Reason;
@@ -55,13 +55,29 @@ struct QueueingHints {
     awaited_pods: Shared<Vec<Selector>>,
     /// A bit for each kind of [`Change`].
     changes: u8,
+    /// What a node must have for the pods, if [`Change::Room`] is the only help that a pod's departure can be.
+    room: Option<RoomNeeded>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct RoomNeeded {
+    priority: i32,
+    cpu_and_memory: [i64; 2],
 }
 
 impl QueueingHints {
-    fn after(failure: &Failure) -> Self {
+    fn after(failure: &Failure, priority: i32) -> Self {
         match failure {
-            Failure::Unfit { rejections, preemption, awaits } => {
-                Self::new(awaits.clone(), rejections.reasons().chain(preemption.remaining_reasons()))
+            Failure::Unfit { rejections, preemption, awaits, needs } => {
+                let mut hints = Self::new(awaits.clone(), rejections.reasons().chain(preemption.remaining_reasons()));
+                // Such a pod may come to choose victims on another node than the one that a pod has left.
+                if matches!(preemption, Preemption::AwaitingVictims | Preemption::Evict { .. }) {
+                    hints.changes |= bit_of(Change::Pods);
+                }
+                if hints.include(Change::Room) && !hints.include(Change::Pods) {
+                    hints.room = Some(RoomNeeded { priority, cpu_and_memory: *needs });
+                }
+                hints
             }
             Failure::Refused { reason, .. } => Self::new(Shared::default(), [reason].into_iter()),
             Failure::NoNodes
@@ -75,7 +91,7 @@ impl QueueingHints {
 
     fn new<'a>(awaited_pods: Shared<Vec<Selector>>, reasons: impl Iterator<Item = &'a Reason>) -> Self {
         let changes = reasons.flat_map(Reason::queueing_hints).fold(0, |bits, change| bits | bit_of(*change));
-        Self { awaited_pods, changes }
+        Self { awaited_pods, changes, room: None }
     }
 
     fn include(&self, change: Change) -> bool {
@@ -115,7 +131,7 @@ impl<T: Ord> Queue<T> {
 
     /// Takes out the pod to try next. It is `None` when only parked pods are left.
     pub fn pop(&mut self) -> Option<T> {
-        if self.active.is_empty() && self.in_order.is_empty() {
+        if self.has_tried_all() {
             self.active.extend(self.woken.drain(..));
         }
         let entry =
@@ -126,7 +142,7 @@ impl<T: Ord> Queue<T> {
 
     /// Sets a pod aside until something happens that could answer its failure.
     pub fn park(&mut self, ticket: T, priority: i32, failure: &Failure) {
-        let group = *self.group_ids.entry(QueueingHints::after(failure)).or_insert_with_key(|hints| {
+        let group = *self.group_ids.entry(QueueingHints::after(failure, priority)).or_insert_with_key(|hints| {
             let id = GroupId::new(self.parked.vacant_key());
             let mut index_keys = Vec::new();
             for selector in hints.awaited_pods.iter() {
@@ -150,11 +166,29 @@ impl<T: Ord> Queue<T> {
 
     /// Wakes the parked pods that a change of this kind could help.
     pub fn handle_change(&mut self, change: Change) {
-        if change == Change::Nodes {
-            self.wake_all();
-        } else {
-            self.wake_groups(|group| group.hints.include(change));
+        match change {
+            Change::Nodes => self.wake_all(),
+            Change::Pods => self.wake_groups(|group| group.hints.include(Change::Pods) || group.hints.room.is_some()),
+            Change::Room | Change::Storage => self.wake_groups(|group| group.hints.include(change)),
         }
+    }
+
+    /// Wakes the parked pods that the departure of some pods could help. `most_room` is given a priority, and says how
+    /// much CPU and memory such a pod could get at most on a node that one of them has left.
+    pub fn handle_departures(&mut self, mut most_room: impl FnMut(i32) -> [i64; 2]) {
+        let mut by_priority = HashMap::default();
+        self.wake_groups(|group| match group.hints.room {
+            Some(RoomNeeded { priority, cpu_and_memory: [cpu, memory] }) => {
+                let [free_cpu, free_memory] = *by_priority.entry(priority).or_insert_with(|| most_room(priority));
+                cpu <= free_cpu && memory <= free_memory
+            }
+            None => group.hints.include(Change::Pods),
+        });
+    }
+
+    /// Whether every pod that is left has been tried already, and is parked or has been woken.
+    pub fn has_tried_all(&self) -> bool {
+        self.active.is_empty() && self.in_order.is_empty()
     }
 
     /// Wakes every parked pod, after a change that could help any of them.
@@ -164,7 +198,7 @@ impl<T: Ord> Queue<T> {
         self.group_index = SelectorIndex::default();
     }
 
-    fn wake_groups(&mut self, is_chosen: impl Fn(&ParkedGroup<T>) -> bool) {
+    fn wake_groups(&mut self, mut is_chosen: impl FnMut(&ParkedGroup<T>) -> bool) {
         let chosen = self.parked.iter().filter(|(_, group)| is_chosen(group));
         let chosen: Vec<_> = chosen.map(|(position, _)| GroupId::new(position)).collect();
         for id in chosen {
@@ -211,12 +245,17 @@ mod tests {
     use plimsoll_model::Requirement;
 
     use super::*;
-    use crate::{Plugin, Preemption, Rejections};
+    use crate::{Plugin, Rejections};
 
     #[test]
     fn a_parked_pod_wakes_for_the_pod_it_awaits_and_then_goes_last() {
         let awaits = vec![Selector(vec![Requirement::equals("app", "db")])].into();
-        let failure = Failure::Unfit { rejections: Rejections::default(), preemption: Preemption::Disabled, awaits };
+        let failure = Failure::Unfit {
+            rejections: Rejections::default(),
+            preemption: Preemption::Disabled,
+            awaits,
+            needs: [0; 2],
+        };
         let labelled = |app| Meta { labels: [("app", app)].into_iter().collect(), ..Meta::named("default", "p") };
         let mut queue = Queue::default();
         queue.park(0, 100, &failure);
@@ -227,6 +266,22 @@ mod tests {
         queue.push(4, 5);
         queue.handle_placement(&labelled("db"));
         assert_eq!(std::iter::from_fn(|| queue.pop()).collect::<Vec<_>>(), [4, 2, 3, 0]);
+    }
+
+    #[test]
+    fn a_pod_that_lacks_only_room_wakes_when_a_departure_leaves_enough() {
+        let rejections = Rejections { n_nodes: 1, counts: vec![(Reason::Insufficient("cpu".into()), 1)] };
+        let awaits = Shared::default();
+        let failure = Failure::Unfit { rejections, preemption: Preemption::Disabled, awaits, needs: [500, 100] };
+        let mut queue = Queue::default();
+        queue.park(0, 0, &failure);
+        queue.park(1, 10, &failure);
+        queue.handle_departures(|_| [499, 100]);
+        assert_eq!(queue.pop(), None);
+        queue.handle_departures(|priority| [490 + i64::from(priority), 100]);
+        assert_eq!([queue.pop(), queue.pop()], [Some(1), None]);
+        queue.handle_change(Change::Pods);
+        assert_eq!(queue.pop(), Some(0));
     }
 
     #[test]

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use plimsoll_model::Str;
 use plimsoll_scheduler::Queue;
 
 use crate::controller::Slot;
@@ -18,10 +19,12 @@ pub(super) struct Agenda {
     pub(super) has_parked: bool,
     /// Whether a pod has been placed after that, so that the reasons which they show may be out of date.
     pub(super) has_stale_failures: bool,
-    /// Whether a pod has gone or an object has changed, so that what waits should try again.
+    /// Whether an object has changed, so that all that waits should try again.
     pub(super) has_room: bool,
-    /// Whether DaemonSets have to look at the nodes again.
-    pub(super) have_nodes_changed: bool,
+    /// The nodes that pods have left since the Pending pods were last woken for that.
+    pub(super) vacated_nodes: HashSet<Str>,
+    /// The nodes that DaemonSets have to look at again.
+    pub(super) changed_nodes: BTreeSet<Str>,
     /// The workloads whose controllers have something to look at.
     pub(super) due: BTreeSet<WorkloadIndex>,
     /// The workloads whose pods the API server has refused.

@@ -4,6 +4,7 @@ mod adoption;
 mod agenda;
 mod attachments;
 mod claims;
+mod daemon_sets;
 mod doubts;
 mod evictions;
 mod evidence;
@@ -81,6 +82,8 @@ pub struct Cluster {
     drops_max_unavailable: bool,
     /// Whether anything has been applied or removed since the dump, so that what its scheduler found may not hold.
     has_changed: bool,
+    /// Whether any pod has preempted, even in a trial.
+    has_preempted: bool,
 
     store: Store,
     scheduler: Scheduler,
@@ -106,6 +109,8 @@ pub struct Cluster {
     workloads: Vec<ClusterWorkload>,
     /// A ReplicaSet that a Deployment owns leads to that Deployment.
     workloads_by_id: HashMap<WorkloadId, WorkloadIndex>,
+    /// The workloads that are DaemonSets, or have been in a trial.
+    daemon_sets: BTreeSet<WorkloadIndex>,
     /// For each object of the input, the workload that it is, or that owns it.
     workloads_by_position: Vec<Option<WorkloadIndex>>,
 

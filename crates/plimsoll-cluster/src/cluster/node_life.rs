@@ -3,6 +3,7 @@
 //! A node that stops answering stays in the cluster. Its pods are deleted once their tolerations run out, but no
 //! kubelet confirms that, so they stay Terminating until the node is deleted or is declared out of service.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -48,7 +49,11 @@ impl Cluster {
         for node in nodes {
             self.put(&Object::Node(Arc::new(Node { health: NodeHealth::Unreachable, ..Node::clone(node) })));
         }
-        self.enforce_nodes(Reach::All);
+        let mut names = self.taint_unreachable_nodes(Reach::All);
+        names.extend(nodes.iter().map(|node| node.meta.name.clone()));
+        for name in names {
+            self.enforce_node(&name, Reach::All);
+        }
         evacuations
     }
 
@@ -93,12 +98,15 @@ impl Cluster {
         }
     }
 
+    /// Returns the names of the nodes that have got a taint.
+    ///
     /// Upstream: `monitorNodeHealth` in `pkg/controller/nodelifecycle/node_lifecycle_controller.go`.
-    fn taint_unreachable_nodes(&mut self, reach: Reach) {
+    fn taint_unreachable_nodes(&mut self, reach: Reach) -> BTreeSet<Str> {
         let is_due = |node: &&Arc<Node>| node.is_unreachable() && (reach == Reach::All || node.meta.stored);
         let unreachable: Vec<Arc<Node>> = self.evicting_nodes.values().filter(is_due).cloned().collect();
+        let mut tainted = BTreeSet::new();
         if unreachable.is_empty() {
-            return;
+            return tainted;
         }
         let zones = Zones::of(self.nodes());
         for node in unreachable {
@@ -113,8 +121,10 @@ impl Cluster {
             if !wanted.is_empty() {
                 let taints = [node.taints.clone(), wanted].concat();
                 self.put(&Object::Node(Arc::new(Node { taints, ..Node::clone(&node) })));
+                tainted.insert(node.meta.name.clone());
             }
         }
+        tainted
     }
 
     /// Stops the pods of a node that is unreachable, and evicts those that its `NoExecute` taints do not let stay.

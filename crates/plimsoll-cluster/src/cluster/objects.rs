@@ -101,7 +101,9 @@ impl Cluster {
                     self.evicting_nodes.remove(&node.meta.name);
                 }
                 let is_alike = matches!(&old, Some(Object::Node(old)) if suits_same_daemon_sets(old, node));
-                self.agenda.have_nodes_changed |= !(is_present && is_alike);
+                if !is_present || !is_alike {
+                    self.agenda.changed_nodes.insert(node.meta.name.clone());
+                }
             }
             Object::PersistentVolumeClaim(claim) => {
                 if let Some(Object::PersistentVolumeClaim(old)) = &old {

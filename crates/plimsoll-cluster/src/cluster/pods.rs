@@ -307,9 +307,8 @@ impl Cluster {
             (Some(stall), _) if stall.is_terminating() => {}
             (_, Some(node)) => {
                 self.set_state(index, PodState::stalled(node.meta.name.clone(), Stall::TerminatingOnUnreachableNode));
-                self.agenda.due.extend(self[index].workload);
                 // It no longer counts against a quota or in a spread.
-                self.agenda.has_room = true;
+                self.note_departure(index);
             }
             (_, None) => self.end_pod(index),
         }
@@ -318,11 +317,20 @@ impl Cluster {
     /// Takes a pod out of the API server.
     fn end_pod(&mut self, index: PodIndex) {
         let pod = self[index].pod.clone();
+        self.note_departure(index);
         self.set_state(index, PodState::Gone { last_node: self[index].state.node().cloned() });
         self.delete_ephemeral_claims(&pod);
-        self.agenda.due.extend(self[index].workload);
-        self.agenda.has_room = true;
         self.start_awaiting_volumes(index);
+    }
+
+    /// Has the pod's controller, and all that may have waited for the pod to go, look again.
+    fn note_departure(&mut self, index: PodIndex) {
+        let pod = &self.pods[index];
+        self.agenda.due.extend(pod.workload);
+        self.agenda.due.extend(std::mem::take(&mut self.agenda.refused));
+        self.agenda.vacated_nodes.extend(pod.state.node().cloned());
+        // A pod that is only nominated for a node has held room there too.
+        self.agenda.has_room |= pod.state.is_unbound() && pod.id.is_some();
     }
 
     /// Deletes a pod as `kubectl delete` does, asking no budget. Its controller makes another.

@@ -31,6 +31,9 @@ impl Cluster {
                 self.agenda.queue.wake_all();
                 self.agenda.due.append(&mut self.agenda.refused);
             }
+            if !self.agenda.vacated_nodes.is_empty() && self.agenda.queue.has_tried_all() {
+                self.wake_for_departures();
+            }
             if let Some(Ticket { pod, .. }) = self.agenda.queue.pop() {
                 if self[pod].state.is_unbound() {
                     return Some(pod);
@@ -57,6 +60,19 @@ impl Cluster {
         }
     }
 
+    /// Wakes only the Pending pods that could use what others have left, so that a long rollout does not try them all
+    /// again at each step.
+    fn wake_for_departures(&mut self) {
+        let vacated = std::mem::take(&mut self.agenda.vacated_nodes);
+        let scheduler = &self.scheduler;
+        self.agenda.queue.handle_departures(|priority| {
+            let nodes = vacated.iter().filter_map(|name| scheduler.node_id(name));
+            let rooms = nodes.map(|node| scheduler.room_below(priority, node));
+            rooms.fold([0; 2], |[most_cpu, most_memory], [cpu, memory]| [most_cpu.max(cpu), most_memory.max(memory)])
+        });
+        self.agenda.has_stale_failures = true;
+    }
+
     /// How many pods are in the scheduler's queue, whether they are due or parked.
     pub fn n_queued(&self) -> usize {
         self.agenda.queue.len()
@@ -74,10 +90,7 @@ impl Cluster {
             return;
         }
         let mut pod = self[index].pod.clone();
-        let mut outcome = self.scheduler.run_cycle(&pod, self.preemption);
-        if matches!(outcome, CycleOutcome::Preempting(_)) && self.sync_budgets() {
-            outcome = self.scheduler.run_cycle(&pod, self.preemption);
-        }
+        let mut outcome = self.run_cycle_with_budgets(&pod);
         let mut bereft = Vec::new();
         if let CycleOutcome::Preempting(nomination) = &outcome {
             bereft = self.preempt(index, nomination);
@@ -96,6 +109,19 @@ impl Cluster {
         for workload in bereft {
             self.sync(workload);
         }
+    }
+
+    /// Only preemption reads the budgets' status, so the scheduler is not told of it until some pod would preempt.
+    fn run_cycle_with_budgets(&mut self, pod: &Pod) -> CycleOutcome {
+        if !self.has_preempted {
+            let outcome = self.scheduler.run_cycle(pod, self.preemption);
+            if !matches!(outcome, CycleOutcome::Preempting(_)) {
+                return outcome;
+            }
+            self.has_preempted = true;
+        }
+        self.sync_budgets();
+        self.scheduler.run_cycle(pod, self.preemption)
     }
 
     fn leave_pending(&mut self, index: PodIndex, failure: Arc<Failure>) {
@@ -143,15 +169,11 @@ impl Cluster {
         self.start_on(index, reservation.node_name().clone());
     }
 
-    /// Tells the scheduler of the budgets whose status has changed. Returns whether there were any.
-    ///
-    /// Only preemption reads them, so this is put off until a pod would preempt.
-    pub(super) fn sync_budgets(&mut self) -> bool {
-        let changed = self.budgets.take_changed(&|workload| self.workloads[workload].scale());
-        for budget in &changed {
-            self.scheduler.apply(budget);
+    /// Tells the scheduler of the budgets whose status has changed.
+    pub(super) fn sync_budgets(&mut self) {
+        for budget in self.budgets.take_changed(&|workload| self.workloads[workload].scale()) {
+            self.scheduler.apply(&budget);
         }
-        !changed.is_empty()
     }
 
     fn ticket(&self, pod: PodIndex) -> Ticket {

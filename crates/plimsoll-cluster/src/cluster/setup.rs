@@ -38,6 +38,7 @@ impl Cluster {
                 .iter()
                 .any(|it| matches!(it, Object::Workload(it) if it.shows_max_unavailable_is_off)),
             has_changed: has_manifest_over_dump(&initial),
+            has_preempted: false,
             scheduler: Scheduler::new(settings.profiles.clone()),
             admission: Admission::new(&initial, &settings.coverage.listed),
             volumes: VolumeController::new(&initial, settings.coverage.listed.contains(&Kind::StorageClass)),
@@ -54,6 +55,7 @@ impl Cluster {
             n_unbound_bare: 0,
             workloads: Vec::new(),
             workloads_by_id: Default::default(),
+            daemon_sets: Default::default(),
             workloads_by_position: vec![None; objects.len()],
             stages: Vec::new(),
             n_stages_begun: 0,

@@ -98,6 +98,7 @@ impl Cluster {
     pub(super) fn remove_newest_workload(&mut self) {
         if let Some(workload) = self.workloads.pop() {
             self.workloads_by_id.remove(&workload.id);
+            self.daemon_sets.remove(&WorkloadIndex::new(self.workloads.len()));
         }
     }
 
@@ -201,6 +202,9 @@ impl Cluster {
 
     pub(super) fn set_spec(&mut self, index: WorkloadIndex, spec: Spec) {
         let workload = &mut self.workloads[index];
+        if spec.replicas != workload.replicas() {
+            self.budgets.follow_scale(workload.pods().flat_map(|pod| &self.pods[pod].budgets).copied());
+        }
         if spec.workload.kind == workload.object().kind {
             workload.controller.set_spec(spec);
             return;
@@ -209,27 +213,6 @@ impl Cluster {
         let old = std::mem::replace(&mut workload.controller, Controller::new(spec));
         for (pod, replica) in old.replicas().iter().chain(old.terminating()) {
             self.tell_controller(*pod, replica.is_running);
-        }
-    }
-
-    /// Has every DaemonSet look at the nodes again, if they have changed.
-    pub(super) fn follow_node_changes(&mut self) {
-        if !std::mem::take(&mut self.agenda.have_nodes_changed) {
-            return;
-        }
-        for index in 0..self.workloads.len() {
-            self.review_daemon_set(WorkloadIndex::new(index));
-        }
-    }
-
-    /// Tells a DaemonSet's controller which nodes should have its pod. For another kind it does nothing.
-    pub(super) fn review_daemon_set(&mut self, index: WorkloadIndex) {
-        let is_running = self[index].presence() == Presence::Defined;
-        for (node, wanted) in self[index].controller.changed_daemon_nodes(&self.scheduler, is_running) {
-            self.note_shortfall(Some(index));
-            let before = self.workloads[index].controller.set_daemon_node(&node, wanted);
-            self.journal.record(|| Undo::DaemonNode(index, node, before));
-            self.agenda.due.insert(index);
         }
     }
 

@@ -142,9 +142,9 @@ impl Daemons {
         wanted
     }
 
-    /// The nodes that should have a pod.
-    pub(super) fn wanted(&self) -> impl Iterator<Item = (&Str, WantedNode)> {
-        self.nodes.iter().filter_map(|(name, node)| Some((name, node.wanted?)))
+    /// It is `None` if the node should have no pod.
+    pub(super) fn wanted(&self, name: &Str) -> Option<WantedNode> {
+        self.nodes.get(name)?.wanted
     }
 
     /// How many nodes get no new pod, because an old one stays Terminating.

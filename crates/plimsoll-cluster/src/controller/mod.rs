@@ -4,6 +4,7 @@
 //! A step costs what it changes, however many pods there are.
 
 mod daemon_set;
+mod deletion_order;
 mod deployment;
 mod replica;
 mod replica_set;
@@ -12,12 +13,9 @@ mod stateful_set;
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use plimsoll_model::{Str, Strategy, WorkloadKind};
-use plimsoll_scheduler::Scheduler;
 
 use crate::ids::PodIndex;
-use crate::template;
 use daemon_set::Daemons;
 pub(crate) use daemon_set::WantedNode;
 use replica::Pods;
@@ -119,30 +117,10 @@ impl Controller {
         daemons.set_wanted(node, wanted, &self.spec, &self.pods.replicas)
     }
 
-    /// What [`Self::set_daemon_node`] has yet to be told, for the nodes as the scheduler has them now.
-    pub(crate) fn changed_daemon_nodes(
-        &self,
-        scheduler: &Scheduler,
-        is_running: bool,
-    ) -> Vec<(Str, Option<WantedNode>)> {
-        let KindState::DaemonSet(daemons) = &self.kind else { return Vec::new() };
-        let mut eligible = HashMap::default();
-        if is_running && !self.spec.workload.meta.terminating {
-            for id in template::daemon_nodes(self.spec.prototype(), scheduler) {
-                let name = scheduler.node_name(id);
-                let is_reachable = scheduler.node(name).is_some_and(|node| !node.is_unreachable());
-                eligible.insert(name.clone(), WantedNode { order: id.index(), is_reachable });
-            }
-        }
-        let mut changed = Vec::new();
-        for (node, old) in daemons.wanted() {
-            let new = eligible.remove(node);
-            if new != Some(old) {
-                changed.push((node.clone(), new));
-            }
-        }
-        changed.extend(eligible.into_iter().map(|(node, wanted)| (node, Some(wanted))));
-        changed
+    /// What [`Self::set_daemon_node`] has been told of a node.
+    pub(crate) fn daemon_node(&self, node: &Str) -> Option<WantedNode> {
+        let KindState::DaemonSet(daemons) = &self.kind else { return None };
+        daemons.wanted(node)
     }
 
     pub(crate) fn replicas(&self) -> &Replicas {

@@ -2,12 +2,9 @@
 //!
 //! Upstream: `pkg/controller/replicaset/replica_set.go`.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-use plimsoll_model::Str;
-
+use super::deletion_order::DeletionOrder;
 use super::replica::{NewPod, Replica, Replicas, Slot, Step};
 use super::spec::{RevisionId, Spec};
 use crate::ids::PodIndex;
@@ -76,72 +73,6 @@ impl ReplicaSets {
         if count >= self.n_pods(revision) && self.deletion_order.is_none() {
             return replicas.iter().filter(|(_, replica)| replica.revision == revision).map(|(pod, _)| *pod).collect();
         }
-        let order = self.deletion_order.get_or_insert_with(|| DeletionOrder::of(replicas));
-        order.ranks.get(&revision).into_iter().flatten().take(count).map(|rank| rank.pod.0).collect()
-    }
-}
-
-/// The pods of each revision, in the order in which they are deleted.
-#[derive(Default)]
-struct DeletionOrder {
-    ranks: BTreeMap<RevisionId, BTreeSet<Rank>>,
-    /// The workload's pods on each node. When their number changes, so does the rank of each.
-    by_node: HashMap<Str, Vec<(RevisionId, Rank)>>,
-}
-
-/// The least goes first. The fields are in the order in which they decide.
-///
-/// Upstream: `ActivePodsWithRanks.Less` in `pkg/controller/controller_utils.go`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Rank {
-    is_bound: bool,
-    is_ready: bool,
-    deletion_cost: i32,
-    n_on_node: Reverse<usize>,
-    ready_since: Reverse<Option<i64>>,
-    pod: Reverse<PodIndex>,
-}
-
-impl DeletionOrder {
-    fn of(replicas: &Replicas) -> Self {
-        let mut order = Self::default();
-        for (pod, replica) in replicas {
-            order.set(*pod, replica, true);
-        }
-        order
-    }
-
-    fn set(&mut self, pod: PodIndex, replica: &Replica, is_present: bool) {
-        let rank = Rank {
-            is_bound: replica.node.is_some(),
-            is_ready: replica.ready_since.is_some(),
-            deletion_cost: replica.deletion_cost,
-            n_on_node: Reverse(0),
-            ready_since: Reverse(replica.ready_since),
-            pod: Reverse(pod),
-        };
-        let Some(node) = &replica.node else {
-            let ranks = self.ranks.entry(replica.revision).or_default();
-            if is_present {
-                ranks.insert(rank);
-            } else {
-                ranks.remove(&rank);
-            }
-            return;
-        };
-        let neighbours = self.by_node.entry(node.clone()).or_default();
-        for (revision, rank) in neighbours.iter() {
-            self.ranks.entry(*revision).or_default().remove(rank);
-        }
-        if is_present {
-            neighbours.push((replica.revision, rank));
-        } else {
-            neighbours.retain(|(_, other)| other.pod != rank.pod);
-        }
-        let n_on_node = Reverse(neighbours.len());
-        for (revision, rank) in neighbours {
-            rank.n_on_node = n_on_node;
-            self.ranks.entry(*revision).or_default().insert(*rank);
-        }
+        self.deletion_order.get_or_insert_with(|| DeletionOrder::of(replicas)).first(revision, count)
     }
 }

@@ -160,7 +160,7 @@ impl Case {
             Self::NextRun(workload) => cluster.start_next_run(*workload),
             Self::Drain(name) => {
                 let node = cluster.scheduler().node(name).cloned();
-                evacuations = Drain::run(cluster, node.as_slice(), UPGRADE);
+                evacuations = Drain::run(cluster, node.as_slice(), UPGRADE, &mut |_, _| {});
             }
             Self::ZoneLoss(zone) | Self::FencedZoneLoss(zone, _) => {
                 let in_zone = cluster.nodes().filter(|node| node.meta.labels.get(ZONE_LABEL) == Some(zone));

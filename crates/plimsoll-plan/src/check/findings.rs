@@ -5,14 +5,14 @@ use std::mem::Discriminant;
 
 use foldhash::{HashMap, HashSet};
 use plimsoll_cluster::{Cluster, WorkloadId};
-use plimsoll_model::{Check, Kind, PODS, Quantity, ResourceList};
+use plimsoll_model::{Check, Kind, ResourceList};
 
 use super::cases::Case;
 use super::replay::Replay;
 use super::report::Finding;
 use super::symptoms::{Cause, Symptom, by_cause};
 use crate::fixes::edits::FenceNodes;
-use crate::fixes::{Damage, Edit, Engine, Fix, Scope, Suggestion};
+use crate::fixes::{Damage, Demand, Edit, Engine, Fix, Scope, Suggestion};
 use crate::problem::Problem;
 
 /// How many fixes are tried for one group of symptoms.
@@ -67,7 +67,7 @@ impl Findings {
     pub(super) fn add(&mut self, symptoms: Vec<Symptom>, replay: &Replay<'_>, damage: &Damage, cluster: &mut Cluster) {
         let demand = demand_of(&symptoms, cluster);
         let scope = scope_of(&symptoms);
-        let engine = Engine { cluster, case: replay, scope: &scope, damage };
+        let engine = Engine::new(cluster, replay, &scope, damage);
         let mut group = Group { symptoms: &symptoms, replay, engine, suggestions: None };
         let topic = Topic {
             check: replay.case.check(),
@@ -97,17 +97,14 @@ impl Findings {
         draft.symptoms.extend(symptoms);
     }
 
-    /// The findings, worst first.
+    /// The findings, in the order in which they were found.
     pub(super) fn finish(self, cluster: &Cluster) -> Vec<Finding> {
         let mut drafts = Vec::new();
         for (topic, of_topic) in self.by_topic {
             drafts.extend(of_topic.into_iter().map(|draft| (topic.clone(), draft)));
         }
         drafts.sort_by_key(|(_, draft)| draft.number);
-        let mut findings: Vec<Finding> =
-            drafts.into_iter().map(|(topic, draft)| draft.finish(&topic, cluster)).collect();
-        findings.sort_by_key(|it| (Reverse((it.severity, it.affected.len(), it.n_pods)), it.check));
-        findings
+        drafts.into_iter().map(|(topic, draft)| draft.finish(&topic, cluster)).collect()
     }
 }
 
@@ -182,7 +179,7 @@ impl Draft {
 
 /// Whether these symptoms only seemed to share a cause, so that each workload may have a fix of its own.
 fn is_worth_splitting(symptoms: &[Symptom]) -> bool {
-    let is_guess = matches!(symptoms[0].cause, Cause::Room(_) | Cause::LostNode | Cause::EmptyDomain);
+    let is_guess = matches!(symptoms[0].cause, Cause::Room(_) | Cause::LostNode | Cause::EmptyDomain(_));
     is_guess && symptoms.len() <= MAX_SPLIT && symptoms.iter().all(|symptom| symptom.workload.is_some())
 }
 
@@ -207,12 +204,11 @@ fn scope_of(symptoms: &[Symptom]) -> Scope {
 
 /// What the pods that do not run would request together.
 fn demand_of(symptoms: &[Symptom], cluster: &Cluster) -> ResourceList {
-    let mut total = ResourceList::default();
+    let mut total = Demand::default();
     for symptom in symptoms.iter().filter(|symptom| matches!(symptom.problem, Problem::Stuck(_))) {
-        let Some(workload) = symptom.workload else { continue };
-        let mut requests = cluster[workload].prototype().spec.requests();
-        requests.set(PODS, Quantity::from_units(1));
-        total.add(&requests.times(symptom.n_pods));
+        if let Some(workload) = symptom.workload {
+            total.add(cluster[workload].prototype(), symptom.n_pods);
+        }
     }
-    total
+    total.requests
 }

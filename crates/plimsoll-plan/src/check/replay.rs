@@ -8,7 +8,7 @@ use plimsoll_model::{Str, ZONE_LABEL};
 use super::cases::Case;
 use super::symptoms::{Baseline, Symptom, denials, returned};
 use crate::fixes::edits::DeletePods;
-use crate::fixes::{self, Evidence, Scope, Suggestion, Verdict};
+use crate::fixes::{self, Demand, Evidence, Scope, Suggestion, Verdict};
 use crate::problem::Problem;
 
 /// A look at every node is slow beside a trial, so only so many in one run get the fixes that come from one.
@@ -28,7 +28,9 @@ impl Replay<'_> {
     /// What might cure these symptoms, likeliest first.
     pub(super) fn suggestions(&self, cluster: &mut Cluster, symptoms: &[Symptom]) -> Vec<Suggestion> {
         cluster.trial(|cluster| {
-            self.case.play(cluster);
+            if !self.is_resumed {
+                self.case.play(cluster);
+            }
             self.evidence(cluster, symptoms).suggestions(cluster)
         })
     }
@@ -41,6 +43,7 @@ impl Replay<'_> {
         evidence.is_rollout = is_rollout;
         evidence.is_zone_loss = self.case.is_zone_loss();
         evidence.is_at_maxima = matches!(self.case, Case::Maxima(_));
+        let mut demand = Demand::default();
         for symptom in symptoms {
             // A rollout needs room for one pod more.
             let n_pods = if is_rollout { 1 } else { symptom.n_pods };
@@ -50,7 +53,9 @@ impl Replay<'_> {
                 evidence.n_pods += cluster[index].shortfall();
             }
             evidence.workloads.push((index, n_pods));
+            demand.add(cluster[index].prototype(), n_pods.max(cluster[index].shortfall()));
         }
+        evidence.demand = Some(demand);
         let first_workload = first.workload.map(|index| &cluster[index]);
         evidence.n_pods = evidence.n_pods.max(first_workload.map_or(0, |workload| workload.shortfall()));
         evidence.may_edit_pods = first.workload.is_some() && symptoms.iter().all(|it| it.workload == first.workload);
@@ -89,7 +94,7 @@ impl Replay<'_> {
         let workloads = scope.workloads.iter();
         let left: Vec<Symptom> = workloads.filter_map(|it| self.baseline.symptom_of(*it, cluster, case)).collect();
         if !left.is_empty() {
-            return Verdict::Fails(wants_evidence.then(|| self.evidence(cluster, &left)));
+            return Verdict::Fails(wants_evidence.then(|| Box::new(self.evidence(cluster, &left))));
         }
         if is_in_the_way(cluster, scope, case, &evacuations) { Verdict::Fails(None) } else { Verdict::Cured }
     }

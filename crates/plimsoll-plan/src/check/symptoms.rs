@@ -10,7 +10,7 @@ use plimsoll_scheduler::{Failure, Reason};
 
 use super::cases::{Case, max_replicas};
 use super::report::Severity;
-use crate::fixes::edits::tied_claims;
+use crate::fixes::edits::{has_lost_volume, tied_claims};
 use crate::problem::Problem;
 
 /// What one case does to one workload or pod.
@@ -22,6 +22,8 @@ pub(super) struct Symptom {
     pub(super) workload: Option<WorkloadIndex>,
     /// The pod whose eviction is the problem.
     pub(super) pod: Option<Arc<Pod>>,
+    /// The node that this pod was on.
+    pub(super) pod_node: Option<Str>,
     pub(super) problem: Problem,
     pub(super) severity: Severity,
     /// How many pods the symptom is about.
@@ -39,8 +41,8 @@ pub(super) enum Cause {
     Room(Pool),
     /// An unreachable node does not let go of pods or volumes.
     LostNode,
-    /// A required spread counts the lost zone as a domain that has no pod.
-    EmptyDomain,
+    /// A required spread counts the lost zone as a domain that has no pod. Its pods may need room in their pool too.
+    EmptyDomain(Pool),
     /// A quota of this namespace is used up.
     Quota(Str),
     /// This namespace has pods with no controller.
@@ -126,6 +128,7 @@ pub(super) struct Baseline {
     old_pods: HashMap<WorkloadIndex, usize>,
     /// The nodes by name, before any case has cordoned or removed them.
     pub(super) nodes: HashMap<Str, Arc<Node>>,
+    n_zones: usize,
 }
 
 impl Baseline {
@@ -133,6 +136,7 @@ impl Baseline {
         let shortfalls = cluster.workloads().map(|(index, workload)| (index, workload.shortfall()));
         let old_pods = cluster.workloads().map(|(index, workload)| (index, workload.n_to_replace()));
         Self {
+            n_zones: cluster.nodes().filter_map(|node| node.meta.labels.get(ZONE_LABEL)).collect::<BTreeSet<_>>().len(),
             old_pods: old_pods.filter(|(_, n_old)| *n_old > 0).collect(),
             shortfalls: shortfalls.filter(|(_, shortfall)| *shortfall > 0).collect(),
             nodes: cluster.nodes().map(|node| (node.meta.name.clone(), node.clone())).collect(),
@@ -207,10 +211,11 @@ impl Baseline {
         }
         let problem = Problem::Stuck(obstacle);
         Some(Symptom {
-            cause: cause_of(&problem, index, cluster, case),
+            cause: self.cause_of(&problem, index, cluster, case),
             affected: workload.id.clone(),
             workload: Some(index),
             pod: None,
+            pod_node: None,
             problem,
             severity,
             n_pods,
@@ -254,6 +259,7 @@ fn of_pod(cluster: &Cluster, case: &Case, index: PodIndex, problem: Problem) -> 
         affected: cluster.subject_of(pod),
         workload: pod.workload,
         pod: Some(pod.pod.clone()),
+        pod_node: pod.state.node().or(pod.state.last_node()).cloned(),
         severity: if matches!(problem, Problem::Returns) { Severity::Degraded } else { Severity::Blocked },
         problem,
         n_pods: 1,
@@ -262,33 +268,45 @@ fn of_pod(cluster: &Cluster, case: &Case, index: PodIndex, problem: Problem) -> 
     }
 }
 
-fn cause_of(problem: &Problem, workload: WorkloadIndex, cluster: &Cluster, case: &Case) -> Cause {
-    let is_daemon_set = cluster[workload].kind() == Some(WorkloadKind::DaemonSet);
-    match problem {
-        Problem::Stuck(Obstacle::Pending(pod, failure)) if case.is_zone_loss() && waits_for_lost_zone(pod, failure) => {
-            Cause::EmptyDomain
+impl Baseline {
+    fn cause_of(&self, problem: &Problem, workload: WorkloadIndex, cluster: &Cluster, case: &Case) -> Cause {
+        let is_daemon_set = cluster[workload].kind() == Some(WorkloadKind::DaemonSet);
+        match problem {
+            Problem::Stuck(Obstacle::Pending(pod, failure))
+                if case.is_zone_loss()
+                    && self.waits_for_lost_zone(pod, failure, cluster[workload].n_wanted())
+                    && !has_lost_volume(pod, cluster) =>
+            {
+                Cause::EmptyDomain(Pool::of(pod))
+            }
+            // A pod that its volume ties to some nodes is not helped by room on others.
+            Problem::Stuck(Obstacle::Pending(pod, failure))
+                if !is_daemon_set && lacks_room(pod, failure) && tied_claims(pod, cluster).is_empty() =>
+            {
+                Cause::Room(Pool::of(pod))
+            }
+            Problem::Stuck(Obstacle::Refused(rejection))
+                if matches!(rejection.cause(), Rejection::QuotaExceeded { .. }) =>
+            {
+                Cause::Quota(cluster[workload].id.key.namespace.clone())
+            }
+            _ if problem.is_of_lost_node(cluster) && !cluster.is_fencing() => Cause::LostNode,
+            _ => Cause::Workload(workload),
         }
-        // A pod that its volume ties to some nodes is not helped by room on others.
-        Problem::Stuck(Obstacle::Pending(pod, failure))
-            if !is_daemon_set && lacks_room(pod, failure) && tied_claims(pod, cluster).is_empty() =>
-        {
-            Cause::Room(Pool::of(pod))
-        }
-        Problem::Stuck(Obstacle::Refused(rejection))
-            if matches!(rejection.cause(), Rejection::QuotaExceeded { .. }) =>
-        {
-            Cause::Quota(cluster[workload].id.key.namespace.clone())
-        }
-        _ if problem.is_of_lost_node(cluster) && !cluster.is_fencing() => Cause::LostNode,
-        _ => Cause::Workload(workload),
     }
-}
 
-fn waits_for_lost_zone(pod: &Pod, failure: &Failure) -> bool {
-    let Failure::Unfit { rejections, .. } = failure else { return false };
-    let mut spreads = pod.spec.topology_spread_constraints.iter();
-    spreads.any(|spread| spread.hard && spread.topology_key == ZONE_LABEL && !spread.honor_node_taints)
-        && rejections.counts.iter().any(|(reason, _)| *reason == Reason::Spread)
+    /// Whether a spread that counts the lost zone holds the pod back, or would once there was room for it.
+    fn waits_for_lost_zone(&self, pod: &Pod, failure: &Failure, n_replicas: usize) -> bool {
+        let Failure::Unfit { rejections, .. } = failure else { return false };
+        let has_rejected = rejections.counts.iter().any(|(reason, _)| *reason == Reason::Spread);
+        pod.spec.topology_spread_constraints.iter().any(|spread| {
+            let n_allowed = spread.max_skew as usize * self.n_zones.saturating_sub(1);
+            spread.hard
+                && spread.topology_key == ZONE_LABEL
+                && !spread.honor_node_taints
+                && (has_rejected || n_replicas > n_allowed)
+        })
+    }
 }
 
 /// Whether more nodes are full than object to the pod for a reason of its own.
@@ -323,6 +341,7 @@ fn in_one_zone(cluster: &Cluster, index: WorkloadIndex) -> Option<Symptom> {
         affected: workload.id.clone(),
         workload: Some(index),
         pod: None,
+        pod_node: None,
         problem: Problem::OneZone,
         severity: Severity::Outage,
         n_pods: workload.n_bound(),

@@ -35,8 +35,7 @@ pub(super) fn explain(
     cluster.roll_back(checkpoint);
     let scope = Scope { workloads: Vec::new(), pods: vec![pod.clone()] };
     let max_trials = super::max_trials(answer.nodes.len());
-    answer.fixes =
-        Engine { cluster, case: &case, scope: &scope, damage: &damage }.search(suggestions, max_trials, progress);
+    answer.fixes = Engine::new(cluster, &case, &scope, &damage).search(suggestions, max_trials, progress);
     Ok(answer)
 }
 
@@ -87,7 +86,7 @@ impl Case for SinglePod {
     fn play_again(&self, cluster: &mut Cluster, scope: &Scope, wants_evidence: bool) -> Verdict {
         match self.play(cluster, &scope.pods[0]) {
             Some(answer) if matches!(answer.outcome, Outcome::Fits(_)) => Verdict::Cured,
-            Some(answer) if wants_evidence => Verdict::Fails(evidence_in(&answer, cluster)),
+            Some(answer) if wants_evidence => Verdict::Fails(evidence_in(&answer, cluster).map(Box::new)),
             _ => Verdict::Fails(None),
         }
     }

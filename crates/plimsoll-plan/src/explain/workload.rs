@@ -54,8 +54,7 @@ pub(super) fn explain(
     let max_trials = super::max_trials(cluster.n_changes() + answer.nodes.len());
     cluster.roll_back(checkpoint);
     let scope = Scope { workloads: vec![workload], pods: Vec::new() };
-    answer.fixes =
-        Engine { cluster, case: &case, scope: &scope, damage: &damage }.search(suggestions, max_trials, progress);
+    answer.fixes = Engine::new(cluster, &case, &scope, &damage).search(suggestions, max_trials, progress);
     Ok(answer)
 }
 
@@ -231,6 +230,6 @@ impl Case for Submission {
         if n_stuck(cluster, self.workload) == 0 && cluster[self.workload].n_to_replace() == 0 {
             return Verdict::Cured;
         }
-        Verdict::Fails(if wants_evidence { self.evidence(cluster) } else { None })
+        Verdict::Fails(if wants_evidence { self.evidence(cluster).map(Box::new) } else { None })
     }
 }

@@ -4,15 +4,17 @@ use plimsoll_cluster::Cluster;
 
 use super::damage::Damage;
 use super::edit::Edit;
-use super::edits::{DeletePods, NoSurge};
+use super::edits::{DeletePods, MoveVolumes, NoSurge, has_lost_volume};
 use super::evidence::Evidence;
-use super::remedy::Scope;
+use super::remedy::{Remedy, Scope};
 use crate::settings::Progress;
 
 /// More changes at once are no longer a small fix.
 const MAX_EDITS: usize = 3;
 /// More fixes than this are no longer a choice that a reader can make.
 const MAX_FIXES: usize = 6;
+/// Where a trial makes more changes than this, one fix is enough, and its size need only be within a tenth of the least.
+const COSTLY_CHANGES: usize = 5000;
 
 /// Changes that were made together, after which the failing case ended well.
 #[derive(Clone, Debug)]
@@ -37,15 +39,17 @@ pub(crate) trait Case {
 pub(crate) enum Verdict {
     Cured,
     /// It still fails. There is evidence only if it was asked for, and may lead to further edits.
-    Fails(Option<Evidence>),
+    Fails(Option<Box<Evidence>>),
 }
 
 /// Tries fixes for one case. It leaves the cluster as it finds it, which is as it is before the case.
 pub(crate) struct Engine<'a> {
     pub(crate) cluster: &'a mut Cluster,
-    pub(crate) case: &'a dyn Case,
-    pub(crate) scope: &'a Scope,
-    pub(crate) damage: &'a Damage,
+    case: &'a dyn Case,
+    scope: &'a Scope,
+    damage: &'a Damage,
+    /// Whether a trial has made so many changes that the search should make do with fewer.
+    is_costly: bool,
 }
 
 /// What a trial that has failed points to.
@@ -60,7 +64,7 @@ struct Leads {
 impl Evidence {
     /// What might help, likeliest first. The cluster must be as the failing case left it.
     pub(crate) fn suggestions(&self, cluster: &mut Cluster) -> Vec<Suggestion> {
-        let edits = Edit::suggest_all(self, cluster);
+        let edits = self.suggested_edits(cluster);
         // A pod that is short of two resources needs both lowered, and that is still one idea.
         let lowered: Suggestion = edits.iter().filter(|edit| matches!(edit, Edit::LowerRequest(_))).cloned().collect();
         let mut suggestions: Vec<Suggestion> = edits.into_iter().map(|edit| vec![edit]).collect();
@@ -69,12 +73,25 @@ impl Evidence {
         }
         suggestions
     }
+
+    fn suggested_edits(&self, cluster: &mut Cluster) -> Vec<Edit> {
+        // No change to the pod or to the nodes that are left brings a volume back.
+        if self.is_zone_loss && self.pending_pod().is_some_and(|pod| has_lost_volume(pod, cluster)) {
+            return MoveVolumes::suggest(self, cluster).into_iter().map(Edit::MoveVolumes).collect();
+        }
+        Edit::suggest_all(self, cluster)
+    }
 }
 
-impl Engine<'_> {
+impl<'a> Engine<'a> {
+    pub(crate) fn new(cluster: &'a mut Cluster, case: &'a dyn Case, scope: &'a Scope, damage: &'a Damage) -> Self {
+        Self { cluster, case, scope, damage, is_costly: false }
+    }
+
     /// Makes the edits in a trial, and plays the case again. Every fix that is shown has passed here.
     fn try_edits(&mut self, edits: &[Edit], wants_further: bool) -> Result<(), Leads> {
         self.cluster.trial(|cluster| {
+            let n_changes_before = cluster.n_changes();
             // The cluster is made ready before the pods change, since their rollout may need it.
             for edit in edits.iter().filter(|edit| !edit.edits_pods()) {
                 edit.apply(cluster, self.scope).map_err(|_| Leads::default())?;
@@ -83,12 +100,14 @@ impl Engine<'_> {
             for edit in edits.iter().filter(|edit| edit.edits_pods()) {
                 edit.apply(cluster, self.scope).map_err(|_| Leads::default())?;
             }
-            match self.case.play_again(cluster, self.scope, wants_further) {
+            let verdict = self.case.play_again(cluster, self.scope, wants_further);
+            self.is_costly |= cluster.n_changes() - n_changes_before > COSTLY_CHANGES;
+            match verdict {
                 Verdict::Cured if self.damage.is_exceeded(cluster, self.scope) => Err(Leads::default()),
                 Verdict::Cured => Ok(()),
                 Verdict::Fails(evidence) => Err(Leads {
                     for_rollout: unstick_rollout(cluster, self.scope).map(Box::new),
-                    further: evidence.map(|evidence| Edit::suggest_all(&evidence, cluster)).unwrap_or_default(),
+                    further: evidence.map(|evidence| evidence.suggested_edits(cluster)).unwrap_or_default(),
                 }),
             }
         })
@@ -109,7 +128,8 @@ impl Engine<'_> {
                 progress(n_tried, max_trials);
                 n_tried += 1;
                 let is_covered_by = |fix: &Fix| fix.edits.iter().all(|a| edits.iter().any(|b| a.is_variant_of(b)));
-                if fixes.len() == MAX_FIXES || fixes.iter().any(is_covered_by) {
+                let n_wanted = if self.is_costly { 1 } else { MAX_FIXES };
+                if fixes.len() >= n_wanted || fixes.iter().any(is_covered_by) {
                     continue;
                 }
                 let wants_further = fixes.is_empty() && edits.len() < MAX_EDITS;
@@ -151,7 +171,7 @@ impl Engine<'_> {
                 Some(floor) => floor.size - (floor.size - extent.no_op_size).signum(),
                 None => extent.no_op_size,
             };
-            while fails.abs_diff(works) > 1 {
+            while fails.abs_diff(works) > self.tolerance(works.abs_diff(extent.no_op_size)) {
                 let middle = fails.midpoint(works);
                 let mut smaller = fix.edits.clone();
                 smaller[place].resize(middle);
@@ -164,6 +184,11 @@ impl Engine<'_> {
             }
         }
         fix
+    }
+
+    /// How far above the least that works an edit of this size may stay.
+    fn tolerance(&self, size: u64) -> u64 {
+        if self.is_costly { (size / 10).max(1) } else { 1 }
     }
 
     /// Grows another case's fix by what is suggested for this one, as little as makes it work here too.

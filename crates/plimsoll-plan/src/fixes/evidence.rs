@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use plimsoll_cluster::{Cluster, Denial, Obstacle, Rejection, WorkloadIndex};
-use plimsoll_model::{Node, Pod, Str};
+use plimsoll_model::{Node, PODS, Pod, Quantity, ResourceList, Str};
 use plimsoll_scheduler::{Cause, Failure, NodeReport, Plugin, Reason, Verdict};
 
 use crate::problem::Problem;
@@ -16,6 +16,8 @@ pub(crate) struct Evidence {
     pub(crate) problem: Problem,
     /// How many pods need a node that they do not have.
     pub(crate) n_pods: usize,
+    /// What those pods need of new nodes, if it is known.
+    pub(crate) demand: Option<Demand>,
     /// The workloads that are hit, each with the number of pods that it needs room for.
     pub(crate) workloads: Vec<(WorkloadIndex, usize)>,
     /// The pod that the API server refuses, as admission leaves it, or the pod whose eviction is the problem.
@@ -34,6 +36,27 @@ pub(crate) struct Evidence {
     pub(crate) may_edit_pods: bool,
 }
 
+/// What some pods need together.
+#[derive(Default)]
+pub(crate) struct Demand {
+    /// The sum of their requests, with their number under `pods`.
+    pub(crate) requests: ResourceList,
+    /// The most pods of one workload that may need a node each.
+    pub(crate) n_kept_apart: usize,
+}
+
+impl Demand {
+    /// Adds so many copies of a pod.
+    pub(crate) fn add(&mut self, pod: &Pod, n_pods: usize) {
+        let mut requests = pod.spec.requests();
+        requests.set(PODS, Quantity::from_units(1));
+        self.requests.add(&requests.times(n_pods));
+        if !pod.spec.pod_anti_affinity.required.is_empty() || pod.spec.host_ports().next().is_some() {
+            self.n_kept_apart = self.n_kept_apart.max(n_pods);
+        }
+    }
+}
+
 /// A node that has turned a pod down.
 pub(crate) struct RejectedNode {
     /// The node as it was before the case.
@@ -48,6 +71,7 @@ impl Evidence {
         Self {
             problem,
             n_pods,
+            demand: None,
             workloads: Vec::new(),
             pod: None,
             rejections: Vec::new(),

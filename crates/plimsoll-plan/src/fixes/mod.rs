@@ -14,5 +14,5 @@ pub(crate) use damage::Damage;
 pub use edit::Edit;
 pub use engine::Fix;
 pub(crate) use engine::{Case, Engine, Suggestion, Verdict};
-pub(crate) use evidence::Evidence;
+pub(crate) use evidence::{Demand, Evidence};
 pub(crate) use remedy::Scope;

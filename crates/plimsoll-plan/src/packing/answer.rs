@@ -15,6 +15,8 @@ pub struct Packing {
     pub removable: Vec<Str>,
     /// No packing of the same `pods` has fewer nodes than this.
     pub lower_bound: usize,
+    /// Whether the search stopped at its limit of steps, so that a longer one might keep fewer nodes or seat more pods.
+    pub is_out_of_steps: bool,
     /// How many nodes of the settled input have a pod besides those that belong to the node.
     pub n_in_use: usize,
     /// Every pod on the nodes that are kept.

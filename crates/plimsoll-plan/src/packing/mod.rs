@@ -66,7 +66,8 @@ fn count_uncreated(cluster: &Cluster) -> usize {
 fn with_names(problem: &PackingProblem, solution: &Solution) -> Packing {
     let placement = &solution.placement;
     let name_of = |node: NodeIndex| problem.nodes[node].meta.name.clone();
-    let mut packing = Packing { lower_bound: solution.lower_bound, ..Packing::default() };
+    let mut packing =
+        Packing { lower_bound: solution.lower_bound, is_out_of_steps: solution.is_out_of_steps, ..Packing::default() };
     for node in problem.nodes.indices() {
         if placement.is_kept[node] {
             packing.kept.push(name_of(node));

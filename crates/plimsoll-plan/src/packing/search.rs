@@ -1,4 +1,4 @@
-//! The search for the fewest nodes, which has three stages.
+//! The search for the fewest nodes, which has four stages.
 //!
 //! 1. Place as many of the Pending pods as it can, by moving others. That settles which pods are to be packed, and so
 //!    the lower bound.
@@ -6,13 +6,15 @@
 //!    the input.
 //! 3. Round after round, pack all pods afresh on a likely set of nodes, and then remove what nodes it can from that.
 //!    This ends at the lower bound, or when the budget of steps is spent.
+//! 4. Try the pods that are still Pending once more, and bring nodes back for them. So no node is said to be spare
+//!    that would hold one.
 //!
 //! The input may break rules, as a spread does that has become skewed. The first two stages leave that as it is, and
 //! the third prefers a packing that mends it, unless that takes more nodes.
 
 use super::bound::lower_bound;
 use super::ids::PodIndex;
-use super::packer::{Packer, STRATEGIES};
+use super::packer::{Nodes, Packer, STRATEGIES};
 use super::problem::PackingProblem;
 use super::state::{Placement, State};
 use crate::settings::Progress;
@@ -29,39 +31,48 @@ pub(super) struct Solution {
     pub(super) placement: Placement,
     /// No placement of the same pods keeps fewer nodes than this.
     pub(super) lower_bound: usize,
+    /// Whether the search ended for want of steps, and not at the bound or with every Pending pod tried.
+    pub(super) is_out_of_steps: bool,
 }
 
 /// Searches from the placement of the settled input.
 pub(super) fn run(state: State<'_>, progress: Progress<'_>) -> Solution {
     let budget = budget_for(state.problem);
-    let mut packer = place_pending_pods(state, budget);
+    let mut packer = Packer::new(state);
+    packer.place_pending_one_by_one(Nodes::Fixed, MAX_STEPS);
+    // The pods of DaemonSets that were Pending take room now, so the nodes' capacities are worked out anew.
+    let mut packer = Packer::new(packer.state);
+    packer.place_all_pending(packer.state.n_steps + budget / 4 + MIN_STEPS);
     packer.state.n_steps = 0;
 
     let pods = packer.state.placed_movable_pods();
-    let lower_bound = lower_bound(packer.state.problem, &pods, &packer.capacity, &packer.state.nodes_that_must_stay());
+    let must_stay = packer.state.nodes_that_must_stay();
+    let bound_for =
+        |packer: &Packer<'_>, pods: &[PodIndex]| lower_bound(packer.state.problem, pods, &packer.capacity, &must_stay);
     let best = packer.state.placement().clone();
-    let mut search = Search { packer, pods, best, lower_bound, budget };
+    let mut search = Search { lower_bound: bound_for(&packer, &pods), packer, pods, best, budget };
     search.shrink_input();
     search.repack_in_rounds(progress);
+    let has_reached_bound = search.best.n_kept() <= search.lower_bound;
 
+    let Search { mut packer, pods, best, mut lower_bound, .. } = search;
+    packer.state.must_mend_input = false;
+    packer.state.restore(&best);
+    let has_tried_all = packer.place_pending_one_by_one(Nodes::MayBeAdded, packer.state.n_steps + MAX_STEPS);
+    let seated = packer.state.placed_movable_pods();
+    if seated.len() > pods.len() {
+        lower_bound = lower_bound.max(bound_for(&packer, &seated));
+    }
+    let placement = packer.state.placement().clone();
     // An input that overfills its nodes can beat a bound that goes by the rules.
-    Solution { lower_bound: lower_bound.min(search.best.n_kept()), placement: search.best }
+    let lower_bound = lower_bound.min(placement.n_kept());
+    Solution { lower_bound, placement, is_out_of_steps: !has_reached_bound || !has_tried_all }
 }
 
 /// Returns how many steps the search may take. A small problem has few packings, so more would be wasted on it.
 fn budget_for(problem: &PackingProblem) -> usize {
     let n_pods_squared = problem.pods.len().saturating_pow(2);
     (600 * problem.nodes.len()).saturating_mul(n_pods_squared).clamp(MIN_STEPS, MAX_STEPS)
-}
-
-/// Runs stage 1, and returns the packer for the other stages.
-fn place_pending_pods(state: State<'_>, budget: usize) -> Packer<'_> {
-    let mut packer = Packer::new(state);
-    packer.place_pending_one_by_one(budget / 8);
-    // The pods of DaemonSets that were Pending take room now, so the nodes' capacities are worked out anew.
-    let mut packer = Packer::new(packer.state);
-    packer.place_all_pending(budget / 4 + MIN_STEPS);
-    packer
 }
 
 /// Stages 2 and 3.

@@ -2,9 +2,10 @@
 //!
 //! A node that the packing does not keep is deleted from the scheduler, so that it is no domain of a spread.
 
+use fastrand::Rng;
 use index_vec::index_vec;
-use plimsoll_model::Object;
-use plimsoll_scheduler::{NodeId, PodId, Scheduler};
+use plimsoll_model::{Object, Pod};
+use plimsoll_scheduler::{Hosts, NodeId, PodId, Scheduler};
 
 use super::answer::Immovable;
 use super::ids::{ClassIndex, NodeIndex, PerNode, PerPod, PodIndex};
@@ -12,6 +13,8 @@ use super::problem::{Amounts, PackingProblem};
 
 /// What a call to the scheduler costs, where a look at one node's numbers is one step.
 const STEPS_PER_CALL: usize = 60;
+/// A pod is offered at most this many nodes, so that its cost does not grow with the cluster.
+const MOST_OFFERED: usize = 256;
 
 /// Which nodes are kept, and where each pod is.
 #[derive(Clone)]
@@ -248,25 +251,49 @@ impl State<'_> {
 
 /// Questions to the scheduler.
 impl State<'_> {
-    /// Returns the kept nodes on which room is all that the pod could lack, and its original node if that is kept.
-    pub(super) fn candidate_nodes(&mut self, pod: PodIndex) -> Vec<NodeIndex> {
-        let info = &self.problem.pods[pod];
+    /// Returns some of the kept nodes that accept the pod, and its original node if that is kept.
+    pub(super) fn nodes_with_room(&mut self, pod: PodIndex, rng: &mut Rng) -> Vec<NodeIndex> {
+        self.offer(pod, rng, Scheduler::hosts_with_room).0
+    }
+
+    /// Returns some of the kept nodes on which room is all that the pod could lack, and its original node if that is
+    /// kept. It also says whether other pods keep this one off some node by a rule, such as an anti-affinity.
+    pub(super) fn nodes_given_room(&mut self, pod: PodIndex, rng: &mut Rng) -> (Vec<NodeIndex>, bool) {
+        let (nodes, n_nodes) = self.offer(pod, rng, Scheduler::hosts_given_room);
         let allowed = self.problem.allowed_nodes(pod);
-        self.n_steps += STEPS_PER_CALL;
+        self.n_steps += allowed.len() / 8;
+        (nodes, n_nodes < allowed.iter().filter(|node| self.is_kept(**node)).count())
+    }
+
+    /// Returns the nodes to offer the pod, of those that the question finds, and how many there are in all.
+    fn offer(
+        &mut self,
+        pod: PodIndex,
+        rng: &mut Rng,
+        ask: impl FnOnce(&mut Scheduler, &Pod) -> Hosts,
+    ) -> (Vec<NodeIndex>, usize) {
+        let info = &self.problem.pods[pod];
+        self.n_steps += STEPS_PER_CALL + self.problem.nodes.len() / 16;
         if info.immovable.is_some() {
-            return allowed.iter().copied().filter(|node| self.is_kept(*node)).collect();
+            let allowed = self.problem.allowed_nodes(pod);
+            let nodes: Vec<_> = allowed.iter().copied().filter(|node| self.is_kept(*node)).collect();
+            let n_nodes = nodes.len();
+            return (nodes, n_nodes);
         }
-        let hosts = self.scheduler.hosts_given_room(&info.unbound);
-        let mut nodes = Vec::with_capacity(allowed.len());
-        nodes.extend(hosts.iter().map(|id| self.nodes_by_id[id.index()]));
+        let hosts = ask(self.scheduler, &info.unbound);
+        let mut n_nodes = hosts.count();
+        let start = if n_nodes > MOST_OFFERED { rng.f64() } else { 0.0 };
+        let mut nodes = Vec::with_capacity(n_nodes.min(MOST_OFFERED) + 1);
+        nodes.extend(hosts.iter_around(start).take(MOST_OFFERED).map(|id| self.nodes_by_id[id.index()]));
         // The filters judge a newcomer, and a pod may stay on a node that would not let a newcomer on.
         if let Some(original) = info.original_node
             && self.node_ids[original].is_some_and(|id| !hosts.contains(id))
         {
             nodes.push(original);
+            n_nodes += 1;
         }
         self.n_steps += nodes.len();
-        nodes
+        (nodes, n_nodes)
     }
 
     /// Whether every pod that is on a node keeps its rules there. No placement is an answer without passing this.

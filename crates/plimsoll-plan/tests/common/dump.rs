@@ -36,14 +36,14 @@ pub(crate) fn pod_of(owner: &str, name: &str, spec: &str) -> String {
 pub(crate) fn plan_of(nodes: &str, flags: &[&[String]], what_if: &WhatIf) -> Plan {
     let input = layers(nodes, flags);
     let mut settled = settle(&input, &Settings::default(), &mut |_, _| {}).unwrap();
-    settled.disrupt(what_if).unwrap();
+    settled.disrupt(what_if, &mut |_, _| {}).unwrap();
     settled.plan()
 }
 
 pub(crate) fn check_of(check: Check, nodes: &str, objects: &[String]) -> Report {
     let input = layers(nodes, &[objects]);
     let mut settled = settle(&input, &Settings::default(), &mut |_, _| {}).unwrap();
-    settled.check(Checks::from_iter([check]), &mut |_, _| {})
+    settled.check(Checks::from_iter([check]), std::num::NonZeroUsize::MIN, &mut |_, _| {})
 }
 
 pub(crate) fn explain_in(target: &str, nodes: &str, flags: &[&[String]]) -> Answer {

@@ -1,6 +1,6 @@
 //! PreFilter and Filter: which nodes can run the pod, leaving room for the pods that are nominated for them.
 //!
-//! Upstream: `RunFilterPluginsWithNominatedPods` in `pkg/scheduler/framework/runtime/framework.go`.
+//! Upstream: `RunFilterPlugins` in `pkg/scheduler/framework/runtime/framework.go`.
 
 use std::sync::Arc;
 
@@ -8,8 +8,8 @@ use super::state::CycleState;
 use crate::failure::{Failure, Rejections};
 use crate::framework::{BuiltInPlugin, Candidates, RejectionLog, ResourceView, Status};
 use crate::plugins::{ListedPlugin, Plugin, Reason, for_each_plugin, with_plugin};
-use crate::sets::{Delta, NodeId, NodeSet};
-use crate::state::{NodeInfo, PodId};
+use crate::sets::{Delta, NodeSet};
+use crate::state::{NodeInfo, PodId, ReplicaGroup};
 
 /// Whether a run of the filters works out why nodes are rejected.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub(crate) enum Reasons {
 /// What the filters have made of some nodes. A node is out at the first plugin that rejects it.
 pub(crate) struct FilterResult {
     pub(crate) feasible: NodeSet,
-    reasons: Reasons,
+    pub(super) reasons: Reasons,
     /// Why the other nodes were rejected, if reasons are recorded.
     pub(crate) rejected: Vec<RejectedNodes>,
     /// The rejected nodes on which no eviction could help, if reasons are recorded.
@@ -60,13 +60,12 @@ impl FilterResult {
         }
     }
 
-    /// Replaces the verdict on one node with that of a run which looked at it alone.
-    fn overrule(&mut self, node: NodeId, verdict: Self) {
-        let node = NodeSet::only(node);
-        self.feasible.subtract(&node);
-        self.unresolvable.subtract(&node);
+    /// Replaces the verdict on some nodes with that of a run which looked at them alone.
+    pub(super) fn overrule(&mut self, nodes: &NodeSet, verdict: Self) {
+        self.feasible.subtract(nodes);
+        self.unresolvable.subtract(nodes);
         for rejected in &mut self.rejected {
-            rejected.nodes.subtract(&node);
+            rejected.nodes.subtract(nodes);
         }
         self.rejected.retain(|rejected| !rejected.nodes.is_empty());
         self.feasible.unite(&verdict.feasible);
@@ -109,49 +108,17 @@ impl CycleState<'_> {
     /// Filters every node of the cluster as it is. The score tables must have been refreshed.
     pub(crate) fn filter_cluster(&mut self, reasons: Reasons) -> FilterResult {
         let mut result = self.run_filters(self.cluster().nodes.all.clone(), ResourceView::Actual, reasons);
-        if self.cluster().nominated_pods.is_empty() {
-            return result;
-        }
-        for node in self.nodes_with_nominated_pods().and(&self.cluster().nodes.all).iter() {
-            let node_info = self.cluster().resources.node_info(node).clone();
-            result.overrule(node, self.filter_node(node, &node_info, reasons));
+        if !self.cluster().nominated_pods.is_empty() {
+            self.leave_room(&self.nominated_pods(), &self.cluster().nodes.all.clone(), None, &mut result);
         }
         result
     }
 
-    /// Filters one node as if these were its resources. If pods are nominated for it, it must pass both with and without
-    /// them: with them for the room that they will take, and without since they may yet go elsewhere.
-    pub(super) fn filter_node(&mut self, node: NodeId, node_info: &NodeInfo, reasons: Reasons) -> FilterResult {
-        let nominated: Vec<_> = self.nominated_pods().filter(|id| self.cluster().placed(*id).node == node).collect();
-        if !nominated.is_empty() {
-            let mut with_nominated = node_info.clone();
-            for &pod in &nominated {
-                self.simulate(&mut with_nominated, pod, Delta::Add);
-            }
-            let result = self.run_filters(NodeSet::only(node), ResourceView::Simulated(&with_nominated), reasons);
-            for &pod in &nominated {
-                self.simulate(&mut with_nominated, pod, Delta::Remove);
-            }
-            if result.feasible.is_empty() {
-                return result;
-            }
-        }
-        self.run_filters(NodeSet::only(node), ResourceView::Simulated(node_info), reasons)
-    }
-
-    /// The other nominated pods that this one must leave room for: those of the same priority or higher.
-    fn nominated_pods(&self) -> impl Iterator<Item = PodId> {
-        let own = &self.pod.meta;
-        let all = if self.profile.is_kubelet { &[][..] } else { &self.cluster().nominated_pods };
-        all.iter().copied().filter(|id| {
-            let other = self.cluster().placed(*id);
-            let is_this_pod = other.pod.meta.name == own.name && other.pod.meta.namespace == own.namespace;
-            other.priority >= self.pod.priority() && !is_this_pod
-        })
-    }
-
-    pub(super) fn nodes_with_nominated_pods(&self) -> NodeSet {
-        self.nominated_pods().map(|id| self.cluster().placed(id).node).collect()
+    /// Whether the group's pods matter to any filter other than by their requests.
+    pub(super) fn is_affected_by(&self, group: &ReplicaGroup) -> bool {
+        let mut matters = false;
+        for_each_plugin!(P => matters |= self.plugin::<P>().is_affected_by(&self.context(), group));
+        matters
     }
 
     /// Simulates that a pod has come or gone, until the opposite call. `node_info` is a copy of that of the pod's node.
@@ -161,8 +128,7 @@ impl CycleState<'_> {
         let placed = self.cache.cluster.placed(pod);
         let group = self.cache.cluster.group_of(placed);
         node_info.count_pod(&group.requests, delta);
-        let mut matters = false;
-        for_each_plugin!(P => matters |= self.plugin::<P>().is_affected_by(&self.context(), group));
+        let matters = self.is_affected_by(group);
         if matters {
             for_each_plugin!(P => P::simulate_pod(P::cycle_state_mut(&mut self.plugin_states), &placed.pod, delta));
             self.cache.count_pod(pod, delta);

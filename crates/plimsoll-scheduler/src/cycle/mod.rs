@@ -4,6 +4,7 @@
 
 mod binding;
 mod filtering;
+mod nominated;
 mod nomination;
 mod post_filter;
 mod pre_enqueue;
@@ -102,8 +103,11 @@ impl Scheduler {
         }
         let mut cycle = CycleState::start(pod, profile, class, &mut self.cache);
         cycle.pre_filter()?;
-        let table = cycle.refresh_score_tables();
-        if let Some(node) = cycle.find_node(table) {
+        let found = cycle.feasible_nominated_node().or_else(|| {
+            let table = cycle.refresh_score_tables();
+            cycle.find_best_node(table)
+        });
+        if let Some(node) = found {
             return go_on(&mut cycle, node);
         }
         let failure = Arc::new(cycle.diagnose());

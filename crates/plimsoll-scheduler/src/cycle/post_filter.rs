@@ -1,14 +1,16 @@
 //! PostFilter, and the failure of a pod that no node has passed.
 
-use plimsoll_model::Selector;
+use plimsoll_model::{Selector, Str};
 
 use super::filtering::Reasons;
+use super::nominated::NominatedPods;
 use super::state::CycleState;
 use crate::failure::{Failure, Preemption, Rejections};
 use crate::framework::{BuiltInPlugin, Context, Handle, PostFilterResult, ResourceView};
+use crate::plugins::node_resources::NodeResourcesFit;
 use crate::plugins::{ListedPlugin, Reason, for_each_plugin, with_plugin};
 use crate::sets::{Delta, NodeId, NodeSet};
-use crate::state::{NodeInfo, PodId};
+use crate::state::{NodeInfo, NodeInfos, PodId};
 
 impl CycleState<'_> {
     /// Runs the filters again for their reasons, and then PostFilter. It is for a pod that no node has passed.
@@ -22,7 +24,8 @@ impl CycleState<'_> {
         reasons.sort_unstable();
         reasons.dedup();
         let awaits: Vec<_> = reasons.into_iter().flat_map(|reason| self.awaited_pods(reason)).collect();
-        Failure::Unfit { rejections, preemption, awaits: awaits.into() }
+        let needs = self.plugin::<NodeResourcesFit>().cpu_and_memory_needed(&self.class.requests);
+        Failure::Unfit { rejections, preemption, awaits: awaits.into(), needs }
     }
 
     /// The answer of the first of the profile's PostFilter plugins that has one.
@@ -30,7 +33,7 @@ impl CycleState<'_> {
         let profile = self.profile;
         for &plugin in &profile.enabled.post_filter {
             let remaining = Rejections::among(self.cluster().nodes.all.len());
-            let mut handle = PostFilterHandle { cycle: self, remaining };
+            let mut handle = PostFilterHandle { nominated: self.nominated_pods(), cycle: self, remaining };
             let result = with_plugin!(
                 plugin,
                 P => profile.plugin::<P>().post_filter(&mut handle, unresolvable),
@@ -61,6 +64,7 @@ impl CycleState<'_> {
 /// The cycle, as a PostFilter plugin sees it.
 struct PostFilterHandle<'a, 'cycle> {
     cycle: &'a mut CycleState<'cycle>,
+    nominated: NominatedPods,
     /// Why the plugin has found each node to be of no use.
     remaining: Rejections,
 }
@@ -68,6 +72,14 @@ struct PostFilterHandle<'a, 'cycle> {
 impl<P: ListedPlugin> Handle<P> for PostFilterHandle<'_, '_> {
     fn context(&self) -> Context<'_, P> {
         self.cycle.context()
+    }
+
+    fn plugin_state_mut(&mut self) -> &mut P::PluginState {
+        P::plugin_state_mut(&mut self.cycle.cache.plugin_states)
+    }
+
+    fn needs(&self) -> Vec<(Str, i64)> {
+        self.cycle.plugin::<NodeResourcesFit>().needs(&self.cycle.class.requests)
     }
 
     fn simulate(&mut self, node_info: &mut NodeInfo, pod: PodId, delta: Delta) -> bool {
@@ -84,16 +96,28 @@ impl<P: ListedPlugin> Handle<P> for PostFilterHandle<'_, '_> {
         self.cycle.run_filters(nodes, ResourceView::Unlimited, Reasons::Skip).feasible
     }
 
-    fn nodes_with_nominated_pods(&self) -> NodeSet {
-        self.cycle.nodes_with_nominated_pods()
+    fn nodes_with_affecting_pods(&self) -> NodeSet {
+        let mut nodes = self.nominated.affected_nodes.clone();
+        for_each_plugin!(Other => self.cycle.plugin::<Other>().add_nodes_with_affecting_pods(&self.cycle.context(), &mut nodes));
+        nodes
+    }
+
+    fn has_nominated_pods(&self, node: NodeId) -> bool {
+        self.nominated.nodes.contains(node)
+    }
+
+    fn with_nominated_pods(&self, node: NodeId, node_info: &NodeInfo) -> NodeInfo {
+        self.nominated.added_to(node, node_info, self.cycle.cluster())
     }
 
     fn passes(&mut self, node: NodeId, node_info: &NodeInfo) -> bool {
-        !self.cycle.filter_node(node, node_info, Reasons::Skip).feasible.is_empty()
+        !self.cycle.filter_node(node, node_info, &self.nominated, Reasons::Skip).feasible.is_empty()
     }
 
-    fn count_filter_rejections(&mut self, node: NodeId, node_info: &NodeInfo) {
-        self.cycle.filter_node(node, node_info, Reasons::Record).count_into(&mut self.remaining);
+    fn count_filter_rejections(&mut self, nodes: &NodeSet, node_infos: &dyn NodeInfos) {
+        let mut result = self.cycle.run_filters(nodes.clone(), ResourceView::Simulated(node_infos), Reasons::Record);
+        self.cycle.leave_room(&self.nominated, nodes, Some(node_infos), &mut result);
+        result.count_into(&mut self.remaining);
     }
 
     fn count_rejection(&mut self, rejection: P::Rejection, n_nodes: usize) {

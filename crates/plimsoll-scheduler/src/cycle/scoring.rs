@@ -68,16 +68,10 @@ impl CycleState<'_> {
     }
 
     /// Runs Filter and Score. It is `None` if no node is feasible.
-    pub(crate) fn find_node(&mut self, table: ScoreTable) -> Option<NodeId> {
+    pub(crate) fn find_best_node(&mut self, table: ScoreTable) -> Option<NodeId> {
         let feasible = self.filter_cluster(Reasons::Skip).feasible;
         if feasible.is_empty() {
             return None;
-        }
-        if let Some(name) = &self.pod.status.nominated_node_name
-            && let Some(nominated) = self.cluster().nodes.find(name)
-            && feasible.contains(nominated)
-        {
-            return Some(nominated);
         }
         let bonuses = self.bonuses(feasible, table);
         self.best_node(&bonuses, table)

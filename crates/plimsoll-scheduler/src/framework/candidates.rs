@@ -2,7 +2,7 @@
 
 use super::status::{Code, Status};
 use crate::sets::NodeSet;
-use crate::state::NodeInfo;
+use crate::state::NodeInfos;
 
 /// The nodes that have passed the earlier filters, as one plugin sees them. `R` is that plugin's rejection.
 ///
@@ -19,8 +19,8 @@ pub(crate) struct Candidates<'a, R> {
 pub(crate) enum ResourceView<'a> {
     /// What is free in the cluster as it is. The table of resource scores must be up to date.
     Actual,
-    /// There is a single candidate, whose resources are these.
-    Simulated(&'a NodeInfo),
+    /// The candidates' resources are these.
+    Simulated(&'a dyn NodeInfos),
     /// Every node has room, whatever the pod requests.
     Unlimited,
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use plimsoll_model::{ExtensionPoint, Key, Object, Pod, Selector};
+use plimsoll_model::{ExtensionPoint, Key, Object, Pod, Selector, Str};
 
 use super::candidates::Candidates;
 use super::cause::{BlockingPods, Cause};
@@ -11,7 +11,9 @@ use super::score::{ScoreBasis, Scored};
 use super::setup::{DefaultIn, Setup, Warning};
 use super::status::Status;
 use crate::sets::{Delta, NodeId, NodeSet};
-use crate::state::{ClusterState, NodeInfo, NodeUpdate, PlacedPod, PodId, PodRequests, ReplicaGroup, RuleId};
+use crate::state::{
+    ClusterState, NodeInfo, NodeInfos, NodeUpdate, PlacedPod, PodId, PodRequests, ReplicaGroup, RuleId,
+};
 
 /// A built-in plugin. Each profile has one value of it, which holds the plugin's arguments.
 ///
@@ -171,6 +173,10 @@ pub(crate) trait BuiltInPlugin: Clone + fmt::Debug + Default {
         false
     }
 
+    /// Adds each node on which evicting pods of lower priority could change the filter's verdict, other than through
+    /// resources. A node too many only costs time.
+    fn add_nodes_with_affecting_pods(&self, context: &Context<'_, Self>, nodes: &mut NodeSet) {}
+
     /// Follows a simulated pod that affects some plugin. Upstream: `PreFilterExtensions`.
     fn simulate_pod(cycle_state: &mut Self::CycleState, pod: &Pod, delta: Delta) {}
 
@@ -252,6 +258,11 @@ impl<P: BuiltInPlugin> Context<'_, P> {
 pub(crate) trait Handle<P: BuiltInPlugin> {
     fn context(&self) -> Context<'_, P>;
 
+    fn plugin_state_mut(&mut self) -> &mut P::PluginState;
+
+    /// The amount of each resource that must be free on the pod's node. [`Self::has_room`] depends on nothing else.
+    fn needs(&self) -> Vec<(Str, i64)>;
+
     /// Simulates that a pod has come or gone, until the opposite call. `node_info` is a copy of that of the pod's node.
     /// Returns whether more than [`Self::has_room`] may have changed.
     fn simulate(&mut self, node_info: &mut NodeInfo, pod: PodId, delta: Delta) -> bool;
@@ -262,14 +273,20 @@ pub(crate) trait Handle<P: BuiltInPlugin> {
     /// Those of the nodes that would pass every filter if they had room, leaving nominated pods aside.
     fn passing_given_room(&self, nodes: NodeSet) -> NodeSet;
 
-    /// The nodes for which pods are nominated that this pod must leave room for.
-    fn nodes_with_nominated_pods(&self) -> NodeSet;
+    /// The nodes whose pods of lower priority, or whose nominated pods, may matter by more than their requests.
+    fn nodes_with_affecting_pods(&self) -> NodeSet;
+
+    /// Whether pods are nominated for the node that this pod must leave room for.
+    fn has_nominated_pods(&self, node: NodeId) -> bool;
+
+    /// These resources of the node, with the requests of those pods.
+    fn with_nominated_pods(&self, node: NodeId, node_info: &NodeInfo) -> NodeInfo;
 
     /// Whether the node passes every filter if these are its resources, nominated pods included.
     fn passes(&mut self, node: NodeId, node_info: &NodeInfo) -> bool;
 
-    /// Adds the filters' reasons against the node, if these are its resources, to those of a result that is `Useless`.
-    fn count_filter_rejections(&mut self, node: NodeId, node_info: &NodeInfo);
+    /// Adds the filters' reasons against the nodes, if these are their resources, to those of a result that is `Useless`.
+    fn count_filter_rejections(&mut self, nodes: &NodeSet, node_infos: &dyn NodeInfos);
 
     /// Adds the plugin's own reason against so many nodes to those of a result that is `Useless`.
     fn count_rejection(&mut self, rejection: P::Rejection, n_nodes: usize);

@@ -44,6 +44,8 @@ pub enum Change {
     Nodes,
     /// A pod left, shrank or was relabelled, or what selects pods changed.
     Pods,
+    /// Pods left their nodes, as far as only their requests count. Every change to [`Self::Pods`] is one too.
+    Room,
     /// A claim, a volume or another storage object came, went or changed.
     Storage,
 }

@@ -1,126 +1,165 @@
-//! An upper bound on the resource scores in `f32`, for twice the lanes and a third of the memory traffic.
+//! An upper bound on the resource scores in 16 bits, for four times the lanes and a quarter of the memory traffic.
 //!
-//! Every quantity here is a percentage, off by less than 0.00004, and [`MARGIN`] is added before each rounding down.
-//! So the bound is never below the score, and is above it only for a node within the margin of a whole percent.
+//! Every amount here is a share of a node's allocatable, in steps of which [`FULL`] make the whole. What is left free is
+//! never put too low, and less than [`SLACK`] too high. So the bound is never below the score, and is above it only for
+//! a node that is close to a whole percent.
 
 use super::formula::Formula;
-use super::vector::Vector;
+use super::shorts::Shorts;
 use crate::sets::LANES;
 
-const MARGIN: f32 = 0.0002;
-/// Adding this to a small number and taking it away again rounds it to the nearest integer.
-const ROUNDER: f32 = (3 << 22) as f32;
+/// A percent has two to the power of this many steps.
+const PERCENT_BITS: i32 = 9;
+const FULL: u16 = 100 << PERCENT_BITS;
+/// A step is lost in each of four roundings: of what is requested, of the pod, of the node's size and of their product.
+const SLACK: u16 = 4;
+/// What one stands for in a factor of [`Shorts::scale`].
+const ONE: f64 = 65536.0;
 
 /// The CPU and memory of a block of nodes.
 #[derive(Clone, Default)]
 pub(super) struct Block(pub(super) [Column; 2]);
 
-/// One resource of a block of nodes, in percent of each node's allocatable.
+/// One resource of a block of nodes.
 #[derive(Clone)]
 #[repr(C, align(64))]
 pub(super) struct Column {
-    /// What one millicore or one byte comes to.
-    unit: [f32; LANES],
-    requested: [f32; LANES],
-    non_zero: [f32; LANES],
+    /// How many steps one millicore or one byte comes to on the smallest node.
+    steps_per_unit: f64,
+    free: Lanes,
+    /// The smallest node's allocatable over each node's own, as a factor of [`Shorts::scale`].
+    smallness: Lanes,
+    /// What is free if each container that states no request has the default.
+    free_of_non_zero: Lanes,
+    /// It is 0 for a lane that holds no node.
+    allocatable: [f64; LANES],
 }
+
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Lanes([u16; LANES]);
 
 impl Default for Column {
     fn default() -> Self {
-        Self { unit: [0.0; LANES], requested: [0.0; LANES], non_zero: [0.0; LANES] }
+        let zeros = Lanes([0; LANES]);
+        Self { steps_per_unit: 0.0, free: zeros, smallness: zeros, free_of_non_zero: zeros, allocatable: [0.0; LANES] }
     }
 }
 
 impl Column {
-    pub(super) fn set(&mut self, lane: usize, unit: f64, requested: f64, non_zero: f64) {
-        self.unit[lane] = unit as f32;
-        self.requested[lane] = (requested * unit) as f32;
-        self.non_zero[lane] = (non_zero * unit) as f32;
+    pub(super) fn set(&mut self, lane: usize, allocatable: f64, requested: f64, non_zero: f64) {
+        let steps_per_unit = f64::from(FULL) / allocatable.max(1.0);
+        self.free.0[lane] = FULL.saturating_sub((requested * steps_per_unit) as u16);
+        self.free_of_non_zero.0[lane] = FULL.saturating_sub((non_zero * steps_per_unit) as u16);
+        if self.allocatable[lane] != allocatable {
+            self.resize(lane, allocatable, steps_per_unit);
+        }
+    }
+
+    fn resize(&mut self, lane: usize, allocatable: f64, steps_per_unit: f64) {
+        let was_empty = std::mem::replace(&mut self.allocatable[lane], allocatable) == 0.0;
+        if was_empty && steps_per_unit <= self.steps_per_unit {
+            self.smallness.0[lane] = (steps_per_unit / self.steps_per_unit * ONE) as u16;
+            return;
+        }
+        let smallest = self.allocatable.into_iter().filter(|amount| *amount > 0.0).fold(f64::MAX, f64::min);
+        self.steps_per_unit = f64::from(FULL) / smallest;
+        self.smallness.0 = self.allocatable.map(|amount| (smallest / amount * ONE) as u16);
+    }
+
+    /// What an amount comes to on the smallest node, unless that is too much for 16 bits.
+    #[inline(always)]
+    fn steps<S: Shorts>(&self, amount: f64) -> Option<S> {
+        let steps = amount * self.steps_per_unit;
+        if steps < ONE { Some(S::splat(steps as u16)) } else { None }
+    }
+
+    /// What a pod of so many steps leaves of what is free, on the nodes from the lane `first` on.
+    #[inline(always)]
+    fn left_of<S: Shorts>(&self, free: &Lanes, first: usize, steps: S) -> S {
+        S::load(&free.0[first..]).less(steps.scale(S::load(&self.smallness.0[first..])))
     }
 }
 
-/// Whether the formula's weighted sums stay exact in 24 bits, without which there is no bound.
+/// Whether the formula's weighted sums stay within 16 bits, without which there is no bound.
 pub(super) fn applies_to(formula: &Formula) -> bool {
-    formula.fit_weight + formula.balance_weight <= 10_000.0
-}
-
-/// The floor of `x`, given `x - 0.5`.
-#[inline(always)]
-fn floor<V: Vector>(less_a_half: V) -> V {
-    less_a_half.add(V::splat(ROUNDER)).sub(V::splat(ROUNDER))
+    formula.fit_weight + formula.balance_weight <= 320.0
+        && formula.resource_weights[0] + formula.resource_weights[1] <= 320.0
 }
 
 /// A [`Formula`] in every lane.
-pub(super) struct Bound<V> {
-    request: [V; 2],
-    non_zero: [V; 2],
-    /// Each resource's share of the weighted mean.
-    shares: [V; 2],
-    /// Keeps a mean that is a whole number clear of the one below, and takes off the half that `floor` wants.
-    mean_offset: V,
-    /// A resource's NodeResourcesFit score is the floor of `base + 0.5 + slope * used`.
-    base: V,
-    slope: V,
-    fit_weight: V,
-    balance_weight: V,
+pub(super) struct Bound<S> {
+    request: [f64; 2],
+    non_zero: [f64; 2],
+    most_allocated: bool,
+    /// Twice the weight of each resource, so that one over their sum is a factor below one.
+    resource_weights: [S; 2],
+    /// One over the sum of those, rounded up.
+    weight_reciprocal: S,
+    fit_weight: S,
+    balance_weight: S,
+    /// Whether the pod states its requests, and is scored by what is left free of each resource alike.
+    is_usual: bool,
 }
 
-/// What one resource of some nodes comes to, with the pod there.
-struct ResourceBound<V> {
-    percent_requested: V,
-    fit_score: V,
-}
-
-impl<V: Vector> Bound<V> {
+impl<S: Shorts> Bound<S> {
     #[inline(always)]
     pub(super) fn new(formula: &Formula) -> Self {
         let [cpu_weight, memory_weight] = formula.resource_weights;
-        let total_weight = (cpu_weight + memory_weight).max(1.0);
-        let base = if formula.most_allocated { -0.5 } else { 99.5 };
         Self {
-            request: [V::splat(formula.request[0] as f32), V::splat(formula.request[1] as f32)],
-            non_zero: [V::splat(formula.non_zero[0] as f32), V::splat(formula.non_zero[1] as f32)],
-            shares: [V::splat((cpu_weight / total_weight) as f32), V::splat((memory_weight / total_weight) as f32)],
-            mean_offset: V::splat(MARGIN - 0.5),
-            base: V::splat(base + MARGIN),
-            slope: V::splat(if formula.most_allocated { 1.0 } else { -1.0 }),
-            fit_weight: V::splat(formula.fit_weight as f32),
-            balance_weight: V::splat(formula.balance_weight as f32),
+            request: formula.request,
+            non_zero: formula.non_zero,
+            most_allocated: formula.most_allocated,
+            resource_weights: [S::splat((2.0 * cpu_weight) as u16), S::splat((2.0 * memory_weight) as u16)],
+            weight_reciprocal: S::splat((ONE / (2.0 * (cpu_weight + memory_weight).max(1.0))).ceil() as u16),
+            fit_weight: S::splat(formula.fit_weight as u16),
+            balance_weight: S::splat(formula.balance_weight as u16),
+            is_usual: formula.request == formula.non_zero && !formula.most_allocated && cpu_weight == memory_weight,
         }
     }
 
-    /// One resource, of the nodes from the lane `first` on.
+    /// A bit for each node that may score more than `to_beat`.
     #[inline(always)]
-    fn resource<const PLAIN: bool>(&self, block: &Block, resource: usize, first: usize) -> ResourceBound<V> {
-        let column = &block.0[resource];
-        let unit = V::load(&column.unit[first..]);
-        let requested = self.request[resource].mul_add(unit, V::load(&column.requested[first..]));
-        if PLAIN {
-            let fit_score = floor(requested.mul_add(self.slope, self.base));
-            return ResourceBound { percent_requested: requested, fit_score };
-        }
-        let full = V::splat(100.0);
-        let used = self.non_zero[resource].mul_add(unit, V::load(&column.non_zero[first..])).min(full);
-        ResourceBound { percent_requested: requested.min(full), fit_score: floor(used.mul_add(self.slope, self.base)) }
+    pub(super) fn may_beat(&self, block: &Block, has_default_requests: bool, to_beat: i32) -> u64 {
+        let to_beat = S::splat(to_beat.clamp(-1, i16::MAX.into()) as u16);
+        let bits = if self.is_usual && !has_default_requests {
+            self.bounds_above::<true>(block, to_beat)
+        } else {
+            self.bounds_above::<false>(block, to_beat)
+        };
+        bits.unwrap_or(u64::MAX)
     }
 
-    /// A bit for each node that may score more than `to_beat`. `PLAIN` promises that the pod fits on all of them, and
-    /// that it and their pods state their requests, so that one percentage serves both plugins.
+    /// It is `None` if the pod is too large for a bound. `USUAL` promises a usual formula, and that the nodes' pods state
+    /// their requests, so that one amount serves both plugins.
     #[inline(always)]
-    pub(super) fn may_beat<const PLAIN: bool>(&self, block: &Block, to_beat: i32) -> u64 {
-        let handicap = V::splat(-(to_beat as f32));
-        let [cpu_share, memory_share] = self.shares;
+    fn bounds_above<const USUAL: bool>(&self, Block([cpu, memory]): &Block, to_beat: S) -> Option<u64> {
+        let request: [S; 2] = [cpu.steps(self.request[0])?, memory.steps(self.request[1])?];
+        let non_zero = if USUAL { request } else { [cpu.steps(self.non_zero[0])?, memory.steps(self.non_zero[1])?] };
         let mut bits = 0;
-        for vector in 0..LANES / V::LANES {
-            let first = vector * V::LANES;
-            let cpu = self.resource::<PLAIN>(block, 0, first);
-            let memory = self.resource::<PLAIN>(block, 1, first);
-            let imbalance = cpu.percent_requested.sub(memory.percent_requested).abs();
-            let balance = floor(imbalance.mul_add(V::splat(-0.5), V::splat(99.5 + MARGIN)));
-            let fit = floor(cpu.fit_score.mul_add(cpu_share, memory.fit_score.mul_add(memory_share, self.mean_offset)));
-            let lead = fit.mul_add(self.fit_weight, balance.mul_add(self.balance_weight, handicap));
-            bits |= lead.above(V::splat(0.0)) << first;
+        for vector in 0..LANES / S::LANES {
+            let first = vector * S::LANES;
+            let cpu_free = cpu.left_of(&cpu.free, first, request[0]);
+            let memory_free = memory.left_of(&memory.free, first, request[1]);
+            let imbalance = cpu_free.less(memory_free).add(memory_free.less(cpu_free)).less(S::splat(SLACK));
+            let balance = S::splat(FULL).less(imbalance.shift_right(1)).shift_right(PERCENT_BITS);
+            let fit = if USUAL {
+                cpu_free.shift_right(PERCENT_BITS).add(memory_free.shift_right(PERCENT_BITS)).shift_right(1)
+            } else {
+                let cpu_part = self.fit_score(cpu, first, non_zero[0]).mul(self.resource_weights[0]);
+                let memory_part = self.fit_score(memory, first, non_zero[1]).mul(self.resource_weights[1]);
+                cpu_part.add(memory_part).scale(self.weight_reciprocal)
+            };
+            bits |= fit.mul(self.fit_weight).add(balance.mul(self.balance_weight)).above(to_beat) << first;
         }
-        bits
+        Some(bits)
+    }
+
+    /// The bound on NodeResourcesFit's score of one resource.
+    #[inline(always)]
+    fn fit_score(&self, column: &Column, first: usize, non_zero: S) -> S {
+        let free = column.left_of(&column.free_of_non_zero, first, non_zero);
+        let scored = if self.most_allocated { S::splat(FULL + SLACK).less(free) } else { free };
+        scored.shift_right(PERCENT_BITS)
     }
 }

@@ -1,6 +1,6 @@
 //! The CPU and memory of all nodes, laid out for the kernels.
 
-use super::{coarse, exact};
+use super::{Isa, coarse, exact, room};
 use crate::sets::{LANES, NodeId, NodeSet};
 
 /// One resource of one node.
@@ -30,6 +30,21 @@ impl Columns {
         self.exact.len()
     }
 
+    /// Those of the nodes that have less than this amount of a resource free, and those that have less in all.
+    pub(crate) fn lacking(&self, resource: usize, amount: f64, mut nodes: NodeSet) -> (NodeSet, NodeSet) {
+        let mut too_small = NodeSet::new();
+        let n_words = nodes.words().len();
+        room::keep_lacking(
+            Isa::best(),
+            &self.exact,
+            resource,
+            amount,
+            nodes.words_mut(0),
+            too_small.words_mut(n_words),
+        );
+        (nodes, too_small)
+    }
+
     /// Sets the node's CPU and memory.
     pub(crate) fn set(&mut self, node: NodeId, amounts: [NodeAmounts; 2]) {
         let block = node.word();
@@ -51,7 +66,7 @@ impl Columns {
                 *least_free = lanes.map(|lane| column.free(lane)).fold(f64::INFINITY, f64::min);
             }
             *least_free = least_free.min(column.free(lane));
-            self.coarse[block].0[resource].set(lane, 100.0 * column.reciprocal(lane), requested, non_zero);
+            self.coarse[block].0[resource].set(lane, allocatable, requested, non_zero);
         }
     }
 }

@@ -34,9 +34,9 @@ impl Column {
         self.allocatable[lane] - self.requested[lane]
     }
 
-    /// One over the node's allocatable.
-    pub(super) fn reciprocal(&self, lane: usize) -> f64 {
-        self.reciprocal[lane]
+    #[inline(always)]
+    pub(super) fn allocatable(&self, lane: usize) -> f64 {
+        self.allocatable[lane]
     }
 
     pub(super) fn set(&mut self, lane: usize, allocatable: f64, requested: f64, non_zero: f64) {
@@ -163,6 +163,19 @@ pub(super) fn score_block<V: Vector>(block: &Block, formula: &Formula, scores: &
     }
     scores.ceilings[position] = lanes.iter().fold(0, |ceiling, score| ceiling.max(*score));
     fits
+}
+
+/// Whether the node of any of these lanes scores more than `to_beat`.
+#[inline(always)]
+pub(super) fn beats<V: Vector>(block: &Block, formula: &Formula, mut lanes: u64, to_beat: i32) -> bool {
+    let pass = Pass::new(formula);
+    while lanes != 0 {
+        if pass.node::<V>(block, lanes.trailing_zeros() as usize).score > to_beat {
+            return true;
+        }
+        lanes &= lanes - 1;
+    }
+    false
 }
 
 /// Works out where the pod fits and its scores, for every block.

@@ -26,6 +26,7 @@ impl Isa {
         if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
             found.push(Self(Level::Avx2));
             if is_x86_feature_detected!("avx512f")
+                && is_x86_feature_detected!("avx512bw")
                 && is_x86_feature_detected!("avx512dq")
                 && is_x86_feature_detected!("avx512vl")
             {
@@ -64,7 +65,7 @@ macro_rules! for_best_isa {
                 $($kernel)::+::<vector::Avx2>($($parameter),*)
             }
             #[cfg(target_arch = "x86_64")]
-            #[target_feature(enable = "avx512f,avx512dq,avx512vl,avx2,fma")]
+            #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx2,fma")]
             fn avx512($($parameter: $type),*) $(-> $result)? {
                 $($kernel)::+::<vector::Avx512>($($parameter),*)
             }

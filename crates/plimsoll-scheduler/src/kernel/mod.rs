@@ -11,9 +11,13 @@ mod coarse;
 mod columns;
 mod exact;
 mod formula;
+#[cfg(target_arch = "x86_64")]
+mod intrinsics;
 mod isa;
+mod room;
 mod scores;
 mod search;
+mod shorts;
 #[cfg(test)]
 mod tests;
 pub(crate) mod vector;
@@ -22,6 +26,7 @@ pub(crate) use columns::{Columns, NodeAmounts};
 pub(crate) use exact::MAX_EXACT;
 pub(crate) use formula::Formula;
 pub(crate) use isa::{Isa, Level, for_best_isa};
+pub(crate) use room::Room;
 pub(crate) use scores::Scores;
 pub(crate) use search::BestBlock;
 

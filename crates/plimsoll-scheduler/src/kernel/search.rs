@@ -3,7 +3,7 @@
 use super::columns::Columns;
 use super::scores::{Scores, UNSCORED};
 use super::vector::{LANE_BITS, Vector};
-use super::{coarse, exact};
+use super::{LONE_NODE_COST, coarse, exact};
 use crate::sets::{BlockId, LANES};
 
 /// The block that holds the best node, and that node's score.
@@ -25,23 +25,18 @@ pub(super) fn best_block<V: Vector>(
     let n_blocks = nodes.len().min(scores.blocks.len());
     let start = start.index().min(n_blocks);
     let formula = scores.deferred.clone().unwrap_or_default();
-    let bound = coarse::Bound::<V>::new(&formula);
-    let states_requests = formula.request == formula.non_zero;
+    let bound = coarse::Bound::<V::Shorts>::new(&formula);
     let mut best = None;
     for block in (start..n_blocks).chain(0..start) {
         if nodes[block] == 0 || scores.ceilings[block] <= to_beat {
             continue;
         }
         if scores.ceilings[block] == UNSCORED {
-            let [least_cpu, least_memory] = columns.least_free[block];
-            let fits_everywhere = formula.request[0] <= least_cpu && formula.request[1] <= least_memory;
-            let is_plain = states_requests && fits_everywhere && columns.with_default_requests.words()[block] == 0;
-            let promising = if is_plain {
-                bound.may_beat::<true>(&columns.coarse[block], to_beat)
-            } else {
-                bound.may_beat::<false>(&columns.coarse[block], to_beat)
-            };
-            if promising & nodes[block] == 0 {
+            let has_default_requests = columns.with_default_requests.words()[block] != 0;
+            let promising = bound.may_beat(&columns.coarse[block], has_default_requests, to_beat) & nodes[block];
+            // A few nodes are cheaper to score one by one than their block is, and most turn out not to win.
+            let are_few = (promising.count_ones() as usize) < LANES / LONE_NODE_COST;
+            if promising == 0 || (are_few && !exact::beats::<V>(&columns.exact[block], &formula, promising, to_beat)) {
                 continue;
             }
             exact::score_block::<V>(&columns.exact[block], &formula, scores, block);

@@ -68,14 +68,16 @@ fn every_instruction_set_gives_the_integers_of_the_plain_formula() {
     for round in 0..1500 {
         let bits = rng.u32(0..=44);
         let request: [i64; 2] = std::array::from_fn(|_| rng.i64(0..3) * rng.i64(0..1 << (bits / 2)));
-        let cpu_weight = rng.i64(0..=100);
         let memory_weight = rng.i64(1..=100);
+        let cpu_weight = if rng.bool() { memory_weight } else { rng.i64(0..=100) };
+        // The greater weight is too much for the bound.
+        let fit_weight = if round % 5 == 0 { 1000 } else { 200 };
         let formula = Formula {
             request: request.map(|amount| amount as f64),
             non_zero: request.map(|amount| amount as f64),
             most_allocated: rng.bool(),
             resource_weights: [cpu_weight as f64, memory_weight as f64],
-            fit_weight: 1000.0,
+            fit_weight: fit_weight as f64,
             balance_weight: 1.0,
         };
         // Every other block takes the bound's shorter path, where it can.
@@ -88,7 +90,7 @@ fn every_instruction_set_gives_the_integers_of_the_plain_formula() {
             columns.set(node, [cpu.amounts, memory.amounts]);
             let fit = (cpu.fit_score * cpu_weight + memory.fit_score * memory_weight) / (cpu_weight + memory_weight);
             let balance = ((1.0 - ((cpu.fraction_requested - memory.fraction_requested) / 2.0).abs()) * 100.0) as i64;
-            expected.push(NodeResult { fits: cpu.fits && memory.fits, score: (fit * 1000 + balance) as i32 });
+            expected.push(NodeResult { fits: cpu.fits && memory.fits, score: (fit * fit_weight + balance) as i32 });
         }
         for isa in Isa::available() {
             let mut whole = empty_table();
@@ -120,4 +122,25 @@ fn every_instruction_set_gives_the_integers_of_the_plain_formula() {
         }
     }
     assert!(n_ruled_out > 5000, "the bound ruled out only {n_ruled_out} nodes");
+}
+
+#[test]
+fn room_keeps_every_node_that_has_enough_and_few_others() {
+    let mut rng = Rng::with_seed(5);
+    for _ in 0..200 {
+        let needs = [rng.i64(0..1 << 20), rng.i64(0..1 << 44)];
+        let nodes: Vec<_> = (0..150).map(NodeId::new).collect();
+        let mut near = |need: i64| i128::from([need - 1, need, need / 2, need * 2][rng.usize(..4)].max(0));
+        let rooms: Vec<_> = nodes.iter().map(|node| (node.index() % 9 > 0).then(|| needs.map(&mut near))).collect();
+        let mut room = Room::default();
+        for (node, amounts) in nodes.iter().zip(&rooms) {
+            room.set(*node, *amounts);
+        }
+        let kept = room.enough_for(needs, &nodes.iter().copied().collect());
+        for (node, amounts) in nodes.iter().zip(&rooms) {
+            let has =
+                |slack: i128| amounts.is_some_and(|amounts| (0..2).all(|i| amounts[i] + slack >= i128::from(needs[i])));
+            assert!(if has(0) { kept.contains(*node) } else { has(1) || !kept.contains(*node) }, "{needs:?}");
+        }
+    }
 }

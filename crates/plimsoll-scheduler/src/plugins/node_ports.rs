@@ -6,7 +6,7 @@ use plimsoll_model::ExtensionPoint::{self, Filter, PreFilter};
 use plimsoll_model::{Pod, Port, Protocol};
 
 use crate::framework::{BlockingPods, BuiltInPlugin, Candidates, Cause, Change, Code, Context, DefaultIn, Status};
-use crate::sets::{Delta, NodeId};
+use crate::sets::{Delta, NodeId, NodeSet};
 use crate::state::{ClusterState, ConflictIndex, PlacedPod, PodRequests, ReplicaGroup};
 
 #[derive(Clone, Debug, Default)]
@@ -84,6 +84,12 @@ impl BuiltInPlugin for NodePorts {
             }
         }
         causes
+    }
+
+    fn add_nodes_with_affecting_pods(&self, context: &Context<'_, Self>, nodes: &mut NodeSet) {
+        for port in context.class_state {
+            nodes.unite(&context.plugin_state.nodes_in_conflict(&PortKey::of(port), |held| held.clashes_with(port)));
+        }
     }
 
     fn is_affected_by(&self, context: &Context<'_, Self>, group: &ReplicaGroup) -> bool {

@@ -8,7 +8,7 @@ use plimsoll_model::ExtensionPoint::{self, Filter, PreFilter};
 use plimsoll_model::Str;
 
 use crate::framework::{BlockingPods, BuiltInPlugin, Candidates, Cause, Change, Code, Context, DefaultIn, Status};
-use crate::sets::NodeId;
+use crate::sets::{NodeId, NodeSet};
 use crate::state::{Driver, ReplicaGroup, VolumeSource};
 
 #[derive(Clone, Debug, Default)]
@@ -64,6 +64,18 @@ impl BuiltInPlugin for NodeVolumeLimits {
             }
         }
         causes
+    }
+
+    fn add_nodes_with_affecting_pods(&self, context: &Context<'_, Self>, nodes: &mut NodeSet) {
+        for (name, handles) in handles_by_driver(context) {
+            let Some(driver) = context.cluster.attachments.driver(&name).filter(|it| it.has_limits()) else { continue };
+            let is_near_limit = |node: NodeId| {
+                driver
+                    .limit_on(node)
+                    .is_some_and(|limit| driver.n_volumes_on(node) as usize + handles.len() > limit as usize)
+            };
+            nodes.unite(&context.cluster.nodes.all.filter(is_near_limit));
+        }
     }
 
     fn is_affected_by(&self, context: &Context<'_, Self>, group: &ReplicaGroup) -> bool {

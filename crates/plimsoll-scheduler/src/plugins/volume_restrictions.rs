@@ -152,6 +152,15 @@ impl BuiltInPlugin for VolumeRestrictions {
         causes
     }
 
+    fn add_nodes_with_affecting_pods(&self, context: &Context<'_, Self>, nodes: &mut NodeSet) {
+        for disk in disks(context.pod) {
+            nodes.unite(&context.plugin_state.nodes_in_conflict(&DiskKey::of(disk), |used| used.conflicts_with(disk)));
+        }
+        if context.cycle_state.n_in_use > 0 {
+            nodes.unite(&context.cluster.nodes.all);
+        }
+    }
+
     fn is_affected_by(&self, context: &Context<'_, Self>, group: &ReplicaGroup) -> bool {
         group.has_volumes && !context.pod.spec.volumes.is_empty()
     }

@@ -43,8 +43,11 @@ impl Counts {
 
     /// Gives a node that enters a domain the count of `peer`, or 0 where it is alone or leaves.
     pub(crate) fn copy(&mut self, node: NodeId, peer: Option<NodeId>) {
+        if self.is_zero() {
+            return;
+        }
         for plane in &mut self.planes {
-            plane.set(node, peer.is_some_and(|peer| plane.contains(peer)));
+            plane.set_sparingly(node, peer.is_some_and(|peer| plane.contains(peer)));
         }
     }
 

@@ -94,7 +94,12 @@ impl NodeSet {
 
     /// The nodes in the order of their ids.
     pub(crate) fn iter(&self) -> impl Iterator<Item = NodeId> {
-        let mut words = self.0.iter().enumerate();
+        self.iter_from(0)
+    }
+
+    /// The same, from the block at this position on.
+    pub(crate) fn iter_from(&self, first_block: usize) -> impl Iterator<Item = NodeId> {
+        let mut words = self.0.iter().enumerate().skip(first_block);
         let mut block = BlockId::new(0);
         let mut bits_left = 0u64;
         std::iter::from_fn(move || {
@@ -167,13 +172,23 @@ impl NodeSet {
         rest
     }
 
-    /// The nodes of this set that pass the test.
-    pub(crate) fn filter(&self, mut passes: impl FnMut(NodeId) -> bool) -> Self {
-        let mut kept = vec![0; self.0.len()];
-        for node in self.iter() {
-            kept[node.word()] |= u64::from(passes(node)) << node.lane();
+    /// Keeps only the nodes that pass the test.
+    pub(crate) fn retain(&mut self, mut passes: impl FnMut(NodeId) -> bool) {
+        for (index, word) in self.0.iter_mut().enumerate() {
+            let mut bits_left = *word;
+            while bits_left != 0 {
+                let lane = bits_left.trailing_zeros() as usize;
+                bits_left &= bits_left - 1;
+                *word &= !(u64::from(!passes(BlockId::new(index).node(lane))) << lane);
+            }
         }
-        Self(kept)
+    }
+
+    /// The nodes of this set that pass the test.
+    pub(crate) fn filter(&self, passes: impl FnMut(NodeId) -> bool) -> Self {
+        let mut kept = self.clone();
+        kept.retain(passes);
+        kept
     }
 }
 
@@ -189,9 +204,15 @@ fn any_bit(ours: &[u64], theirs: &[u64], combine: impl Fn(u64, u64) -> u64) -> b
 impl FromIterator<NodeId> for NodeSet {
     fn from_iter<I: IntoIterator<Item = NodeId>>(nodes: I) -> Self {
         let mut set = Self::new();
-        for node in nodes {
-            set.set(node, true);
-        }
+        set.extend(nodes);
         set
+    }
+}
+
+impl Extend<NodeId> for NodeSet {
+    fn extend<I: IntoIterator<Item = NodeId>>(&mut self, nodes: I) {
+        for node in nodes {
+            self.set(node, true);
+        }
     }
 }

@@ -27,7 +27,7 @@ use slab::Slab;
 pub(crate) use attachments::{Attachments, Driver, VolumeSource};
 pub(crate) use conflicts::ConflictIndex;
 pub(crate) use matcher::PodMatcher;
-pub(crate) use node_info::{Allocation, NodeInfo};
+pub(crate) use node_info::{Allocation, NodeInfo, NodeInfos};
 pub(crate) use node_rules::{NodeRule, NodeRules, RuleId};
 pub(crate) use nodes::Nodes;
 pub(crate) use pod_counts::{PodCounts, PodQuery, TermKind};
@@ -150,14 +150,16 @@ impl ClusterState {
         for &pod in &pods_to_recount {
             self.count_in_domains(pod, Delta::Remove);
         }
+        let is_relabelled = old.as_ref().map(|node| &node.meta.labels) != new.as_ref().map(|node| &node.meta.labels);
+        let shared_before = if is_relabelled { self.pod_counts.shared_domains_of(id, &self.nodes) } else { Vec::new() };
         self.nodes.replace(id, new.clone());
-        if old.as_ref().map(|node| &node.meta.labels) != new.as_ref().map(|node| &node.meta.labels) {
+        if is_relabelled {
             self.n_relabelled_nodes += 1;
             if self.n_relabelled_nodes == MANY_NODES {
                 self.pod_counts.forget_queries();
                 self.classes_are_stale = true;
             }
-            self.pod_counts.update_domains_of(id, &self.nodes);
+            self.pod_counts.update_domains_of(id, &shared_before, &self.nodes);
         }
         for &pod in &pods_to_recount {
             self.count_in_domains(pod, Delta::Add);

@@ -2,10 +2,11 @@
 //!
 //! Upstream: `NodeInfo` in `pkg/scheduler/framework/types.go`.
 
+use foldhash::HashMap;
 use plimsoll_model::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, ResourceList, Str, is_scalar};
 
 use super::requests::{PodRequests, Resource};
-use crate::sets::Delta;
+use crate::sets::{Delta, NodeId, NodeSet};
 
 /// 32 PiB. A hundred times this still fits in 64 bits.
 const MAX_ALLOCATABLE: i64 = 1 << 55;
@@ -99,5 +100,53 @@ impl NodeInfo {
             self.scalars.push((name.clone(), Allocation::default()));
         }
         &mut self.scalars[position].1
+    }
+}
+
+/// The resources of some nodes, as they are or as they would be.
+pub(crate) trait NodeInfos {
+    fn of(&self, node: NodeId) -> &NodeInfo;
+
+    /// Those of the nodes whose limit on their number of pods allows no more.
+    fn without_pod_slot(&self, nodes: &NodeSet) -> NodeSet {
+        nodes.filter(|node| !self.of(node).has_pod_slot())
+    }
+
+    /// Those of the nodes that have less than this amount free.
+    fn shortage(&self, nodes: &NodeSet, resource: &Resource, amount: i64) -> Shortage {
+        Shortage::node_by_node(self, nodes, resource, amount)
+    }
+}
+
+/// The nodes that lack some amount of a resource.
+pub(crate) struct Shortage {
+    pub(crate) lacking: NodeSet,
+    /// Those of them that would lack it even if they were empty.
+    pub(crate) too_small: NodeSet,
+}
+
+impl Shortage {
+    pub(super) fn node_by_node(
+        node_infos: &(impl NodeInfos + ?Sized),
+        nodes: &NodeSet,
+        resource: &Resource,
+        amount: i64,
+    ) -> Self {
+        let lacking = nodes.filter(|node| i128::from(amount) > node_infos.of(node).allocation(resource).free());
+        let too_small = lacking.filter(|node| amount > node_infos.of(node).allocation(resource).allocatable);
+        Self { lacking, too_small }
+    }
+}
+
+/// One node's resources, for a question about that node alone.
+impl NodeInfos for NodeInfo {
+    fn of(&self, _: NodeId) -> &NodeInfo {
+        self
+    }
+}
+
+impl NodeInfos for HashMap<NodeId, NodeInfo> {
+    fn of(&self, node: NodeId) -> &NodeInfo {
+        &self[&node]
     }
 }

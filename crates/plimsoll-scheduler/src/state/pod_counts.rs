@@ -4,7 +4,9 @@
 //! cache. Its first use walks the pods that an index of labels finds for it, and later decisions only read the counts.
 //! An [`ExistingTerm`] belongs to placed pods: where are the pods that carry this term?
 
-use foldhash::HashMap;
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
 use plimsoll_model::{Labels, Pod, PodAffinityTerm, Shared, Str};
 use slab::Slab;
 
@@ -14,7 +16,7 @@ use super::node_rules::{NodeRules, RuleId};
 use super::nodes::Nodes;
 use super::replica_groups::{GroupId, GroupKey, MemberId, Membership, QueryId, ReplicaGroup, TermId};
 use super::selector_index::{IndexKey, SelectorIndex, keys_of_pod, keys_of_selector};
-use crate::sets::{Counts, Delta, Members, NodeId};
+use crate::sets::{Counts, Delta, Members, NodeId, NodeSet};
 
 /// Which placed pods an incoming pod wants counted, and over which domains.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -73,7 +75,15 @@ pub(crate) struct TermCounts {
     pub(crate) term: Shared<ExistingTerm>,
     pub(crate) counts: Counts,
     index_keys: Vec<IndexKey>,
-    n_groups: u32,
+    /// The groups whose pods carry the term.
+    groups: HashSet<GroupId>,
+}
+
+/// The queries and the terms that count over the domains of one label.
+#[derive(Default)]
+struct OverTopology {
+    queries: Vec<QueryId>,
+    terms: HashSet<TermId>,
 }
 
 /// The placed pods in groups of replicas, with their counts for each query and each term.
@@ -85,7 +95,7 @@ pub(crate) struct PodCounts {
     group_ids: HashMap<GroupKey, GroupId>,
     /// It is built for the first query, so a cluster without such rules never pays for it.
     group_index: Option<SelectorIndex<GroupId>>,
-    n_groups_by_priority: HashMap<i32, u32>,
+    n_groups_by_priority: BTreeMap<i32, u32>,
 
     queries: Vec<QueryCounts>,
     query_ids: HashMap<Shared<PodQuery>, QueryId>,
@@ -94,6 +104,9 @@ pub(crate) struct PodCounts {
     terms: Slab<TermCounts>,
     term_ids: HashMap<Shared<ExistingTerm>, TermId>,
     term_index: SelectorIndex<TermId>,
+
+    /// The queries and the terms by the label that makes their domains.
+    by_topology_key: HashMap<Str, OverTopology>,
 }
 
 impl PodCounts {
@@ -110,9 +123,38 @@ impl PodCounts {
         &self.terms[id.index()]
     }
 
-    /// Whether any placed pod has a lower priority than this.
-    pub(crate) fn has_priority_below(&self, priority: i32) -> bool {
-        self.n_groups_by_priority.keys().any(|other| *other < priority)
+    /// The priorities that placed pods have below this one, in ascending order.
+    pub(crate) fn priorities_below(&self, priority: i32) -> impl Iterator<Item = i32> {
+        self.n_groups_by_priority.range(..priority).map(|(priority, _)| *priority)
+    }
+
+    /// The nodes with a pod that matches.
+    pub(crate) fn hosts_of_matching(&mut self, matcher: &PodMatcher) -> NodeSet {
+        self.group_index.get_or_insert_with(|| index_of(&self.groups));
+        let groups = self.groups_that_may_match(matcher).into_iter().map(|id| self.group(id));
+        let matching =
+            groups.filter(|group| matcher.matches(&group.key.namespace, &group.key.labels, &self.namespaces));
+        matching.flat_map(ReplicaGroup::hosts).collect()
+    }
+
+    /// The nodes with a pod below this priority that the query counts.
+    pub(crate) fn hosts_of_counted(&self, query: QueryId, below: i32) -> impl Iterator<Item = NodeId> {
+        let matcher = self.queries[query.index()].query.matchers.first();
+        let groups =
+            matcher.into_iter().flat_map(|matcher| self.groups_that_may_match(matcher)).map(|id| self.group(id));
+        groups.filter(move |it| it.key.priority() < below && it.queries.contains(&query)).flat_map(ReplicaGroup::hosts)
+    }
+
+    /// The nodes with a pod below this priority that carries the term.
+    pub(crate) fn hosts_of_carriers(&self, term: TermId, below: i32) -> impl Iterator<Item = NodeId> {
+        let groups = self.term(term).groups.iter().map(|id| self.group(*id));
+        groups.filter(move |group| group.key.priority() < below).flat_map(ReplicaGroup::hosts)
+    }
+
+    /// The index of groups must have been built, if the matcher has a selector.
+    fn groups_that_may_match(&self, matcher: &PodMatcher) -> Vec<GroupId> {
+        let (Some(index), Some(selector)) = (&self.group_index, &matcher.selector) else { return Vec::new() };
+        index.find(keys_of_selector(matcher.sole_namespace(), selector, |key| index.n_under(key)))
     }
 
     /// The terms of placed pods that are about a pod with this namespace and these labels.
@@ -135,19 +177,21 @@ impl PodCounts {
         if let Some(matcher) = query.matchers.first()
             && let Some(selector) = &matcher.selector
         {
-            let index = self.group_index.get_or_insert_with(|| index_of(&self.groups));
-            let keys = keys_of_selector(matcher.sole_namespace(), selector, |key| index.n_under(key));
-            for group in index.find(keys) {
+            self.group_index.get_or_insert_with(|| index_of(&self.groups));
+            for group in self.groups_that_may_match(matcher) {
                 let group = &mut self.groups[group.index()];
                 if !query.matches(&group.key, &self.namespaces) {
                     continue;
                 }
                 group.queries.push(id);
-                for node in group.members.iter().filter_map(|(_, node)| *node) {
+                for node in group.hosts() {
                     entry.count_pod(node, Delta::Add, nodes, rules);
                 }
             }
             self.query_index.insert_selector(id, matcher.sole_namespace(), selector);
+        }
+        if let Some(key) = &query.topology_key {
+            self.by_topology_key.entry(key.clone()).or_default().queries.push(id);
         }
         self.queries.push(entry);
         self.query_ids.insert(query, id);
@@ -162,6 +206,10 @@ impl PodCounts {
         for (_, group) in &mut self.groups {
             group.queries.clear();
         }
+        self.by_topology_key.retain(|_, over| {
+            over.queries.clear();
+            !over.terms.is_empty()
+        });
         self.queries = Vec::new();
         self.query_ids = HashMap::default();
         self.query_index = SelectorIndex::default();
@@ -204,17 +252,29 @@ impl PodCounts {
         }
     }
 
-    /// Gives a node whose labels changed the counts of its new domains. Its own pods must be counted out.
+    /// The labels that make domains, and by which the node has a domain in common with others.
+    pub(super) fn shared_domains_of(&self, node: NodeId, nodes: &Nodes) -> Vec<Str> {
+        self.by_topology_key.keys().filter(|key| peer_of(node, key, nodes).is_some()).cloned().collect()
+    }
+
+    /// Gives a node whose labels changed the counts of its new domains. Its own pods must be counted out, and
+    /// `shared_before` is what [`Self::shared_domains_of`] gave for its old labels.
     ///
     /// [`Counts`] stores a whole domain's count on every node of the domain, whether or not pods on that node count. So
     /// any other node of the new domain has the right value to copy, and a node that is alone there starts at 0.
-    pub(super) fn update_domains_of(&mut self, node: NodeId, nodes: &Nodes) {
-        let peer_by = |key: &Str| nodes.topology(key)?.domain_of(node)?.other_than(node);
-        for entry in self.queries.iter_mut().filter(|entry| !entry.counts.is_zero()) {
-            entry.counts.copy(node, entry.query.topology_key.as_ref().and_then(peer_by));
-        }
-        for (_, entry) in self.terms.iter_mut().filter(|(_, entry)| !entry.counts.is_zero()) {
-            entry.counts.copy(node, peer_by(&entry.term.topology_key));
+    pub(super) fn update_domains_of(&mut self, node: NodeId, shared_before: &[Str], nodes: &Nodes) {
+        for (key, over) in &self.by_topology_key {
+            let peer = peer_of(node, key, nodes);
+            // A node that was alone in its domain, as under its host name, has a count of 0 already.
+            if peer.is_none() && !shared_before.contains(key) {
+                continue;
+            }
+            for query in &over.queries {
+                self.queries[query.index()].counts.copy(node, peer);
+            }
+            for term in &over.terms {
+                self.terms[term.index()].counts.copy(node, peer);
+            }
         }
     }
 
@@ -222,7 +282,7 @@ impl PodCounts {
         let id = GroupId::new(self.groups.vacant_key());
         let mut queries = self.query_index.find(keys_of_pod(&key.namespace, &key.labels));
         queries.retain(|query| self.queries[query.index()].query.matches(&key, &self.namespaces));
-        let terms = terms_of(&key).into_iter().map(|term| self.acquire_term(term)).collect();
+        let terms = terms_of(&key).into_iter().map(|term| self.acquire_term(term, id)).collect();
         if let Some(index) = &mut self.group_index {
             index.insert(id, keys_of_pod(&key.namespace, &key.labels));
         }
@@ -235,40 +295,53 @@ impl PodCounts {
     fn remove_group(&mut self, id: GroupId) {
         let ReplicaGroup { key, terms, .. } = self.groups.remove(id.index());
         for term in terms {
-            self.release_term(term);
+            self.release_term(term, id);
         }
         if let Some(index) = &mut self.group_index {
             index.remove(id, keys_of_pod(&key.namespace, &key.labels));
         }
-        remove_if(&mut self.n_groups_by_priority, key.priority(), |n_groups| {
-            *n_groups -= 1;
-            *n_groups == 0
-        });
+        let n_groups = self.n_groups_by_priority.entry(key.priority()).or_default();
+        *n_groups -= 1;
+        if *n_groups == 0 {
+            self.n_groups_by_priority.remove(&key.priority());
+        }
         self.group_ids.remove(&key);
     }
 
     /// Notes that one more group carries the term, until [`Self::release_term`].
-    fn acquire_term(&mut self, term: ExistingTerm) -> TermId {
+    fn acquire_term(&mut self, term: ExistingTerm, group: GroupId) -> TermId {
         let id = *self.term_ids.entry(term.into()).or_insert_with_key(|term| {
             let id = TermId::new(self.terms.vacant_key());
             let index_keys = match &term.matcher.selector {
                 Some(selector) => self.term_index.insert_selector(id, term.matcher.sole_namespace(), selector),
                 None => Vec::new(),
             };
-            self.terms.insert(TermCounts { term: term.clone(), counts: Counts::default(), index_keys, n_groups: 0 });
+            self.by_topology_key.entry(term.topology_key.clone()).or_default().terms.insert(id);
+            self.terms.insert(TermCounts {
+                term: term.clone(),
+                counts: Counts::default(),
+                index_keys,
+                groups: HashSet::default(),
+            });
             id
         });
-        self.terms[id.index()].n_groups += 1;
+        self.terms[id.index()].groups.insert(group);
         id
     }
 
     /// Notes that one group fewer carries the term, which goes with the last.
-    fn release_term(&mut self, id: TermId) {
-        self.terms[id.index()].n_groups -= 1;
-        if self.terms[id.index()].n_groups == 0 {
+    fn release_term(&mut self, id: TermId, group: GroupId) {
+        // A pod may have the same term twice, which then has gone the first time.
+        let Some(entry) = self.terms.get_mut(id.index()) else { return };
+        entry.groups.remove(&group);
+        if entry.groups.is_empty() {
             let entry = self.terms.remove(id.index());
             self.term_index.remove(id, entry.index_keys);
             self.term_ids.remove(&entry.term);
+            remove_if(&mut self.by_topology_key, entry.term.topology_key.clone(), |over| {
+                over.terms.remove(&id);
+                over.terms.is_empty() && over.queries.is_empty()
+            });
         }
     }
 
@@ -291,6 +364,11 @@ fn count_in_domain(counts: &mut Counts, topology_key: Option<&Str>, node: NodeId
     if let Some(domain) = nodes.topology(key).and_then(|topology| topology.domain_of(node)) {
         counts.count(node, domain, delta);
     }
+}
+
+/// Any other node with the same value of the label.
+fn peer_of(node: NodeId, key: &Str, nodes: &Nodes) -> Option<NodeId> {
+    nodes.topology(key)?.domain_of(node)?.other_than(node)
 }
 
 fn index_of(groups: &Slab<ReplicaGroup>) -> SelectorIndex<GroupId> {

@@ -80,4 +80,9 @@ impl ReplicaGroup {
         let has_volumes = !key.spec.volumes.is_empty();
         Self { key, requests, has_host_ports, has_volumes, queries, terms, members: Slab::with_capacity(1) }
     }
+
+    /// The node of each member that is counted.
+    pub(super) fn hosts(&self) -> impl Iterator<Item = NodeId> {
+        self.members.iter().filter_map(|(_, node)| *node)
+    }
 }

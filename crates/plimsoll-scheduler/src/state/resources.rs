@@ -2,8 +2,8 @@
 
 use plimsoll_model::ResourceList;
 
-use super::node_info::{Allocation, NodeInfo};
-use super::requests::PodRequests;
+use super::node_info::{Allocation, NodeInfo, NodeInfos, Shortage};
+use super::requests::{PodRequests, Resource};
 use crate::kernel::{Columns, MAX_EXACT, NodeAmounts};
 use crate::sets::{Delta, NodeId, NodeSet};
 
@@ -44,6 +44,11 @@ impl Resources {
         (changes.len() <= at_most.min(JOURNAL_LEN)).then(|| changes.map(|change| self.journal[change % JOURNAL_LEN]))
     }
 
+    /// Replaces all that is known of the node.
+    pub(crate) fn set(&mut self, node: NodeId, new: NodeInfo) {
+        self.change(node, |node_info| *node_info = new);
+    }
+
     pub(super) fn set_allocatable(&mut self, node: NodeId, allocatable: &ResourceList) {
         self.change(node, |node_info| node_info.set_allocatable(allocatable));
     }
@@ -70,6 +75,31 @@ impl Resources {
             None => self.journal.push(node),
         }
         self.n_changes += 1;
+    }
+}
+
+impl NodeInfos for Resources {
+    fn of(&self, node: NodeId) -> &NodeInfo {
+        self.node_info(node)
+    }
+
+    fn without_pod_slot(&self, nodes: &NodeSet) -> NodeSet {
+        nodes.minus(&self.with_pod_slot)
+    }
+
+    fn shortage(&self, nodes: &NodeSet, resource: &Resource, amount: i64) -> Shortage {
+        let column = match resource {
+            Resource::Cpu => 0,
+            Resource::Memory => 1,
+            Resource::EphemeralStorage | Resource::Scalar(_) => {
+                return Shortage::node_by_node(self, nodes, resource, amount);
+            }
+        };
+        let mut shortage = Shortage::node_by_node(self, &nodes.and(&self.beyond_kernels), resource, amount);
+        let (lacking, too_small) = self.columns.lacking(column, amount as f64, nodes.minus(&self.beyond_kernels));
+        shortage.lacking.unite(&lacking);
+        shortage.too_small.unite(&too_small);
+        shortage
     }
 }
 

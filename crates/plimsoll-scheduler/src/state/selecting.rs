@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use plimsoll_model::{Key, Meta, Selector};
 use slab::Slab;
 
-use super::selector_index::{IndexKey, SelectorIndex, keys_of_pod};
+use super::selector_index::{IndexKey, SelectorIndex, keys_within};
 use crate::id::id_type;
 
 /// Objects that select pods in their own namespace, such as Services, each with a value `T`.
@@ -49,17 +49,13 @@ impl<T> Selecting<T> {
         self.ids.get(key).map(|id| &self.entries[id.index()].value)
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.ids.is_empty()
-    }
-
     pub(crate) fn selector(&self, key: &Key) -> Option<&Selector> {
         self.ids.get(key).map(|id| &self.entries[id.index()].selector)
     }
 
     /// The selector and the value of each object that selects the pod.
     pub fn selecting<'a>(&'a self, pod: &'a Meta) -> impl Iterator<Item = (&'a Selector, &'a T)> {
-        let candidates = self.index.find(keys_of_pod(&pod.namespace, &pod.labels));
+        let candidates = self.index.find(keys_within(Some(&pod.namespace), &pod.labels));
         candidates
             .into_iter()
             .map(|id| &self.entries[id.index()])

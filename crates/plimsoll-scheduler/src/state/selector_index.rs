@@ -24,12 +24,15 @@ impl IndexKey {
 
 /// Every key under which a selector that matches this pod can be filed.
 pub(crate) fn keys_of_pod<'a>(namespace: &'a Str, labels: &'a Labels) -> impl Iterator<Item = IndexKey> {
-    [Some(namespace), None].into_iter().flat_map(|namespace| {
-        let keys_of_label = move |(key, value)| {
-            [IndexKey::new(namespace, Some(key), Some(value)), IndexKey::new(namespace, Some(key), None)]
-        };
-        labels.iter().flat_map(keys_of_label).chain([IndexKey::new(namespace, None, None)])
-    })
+    keys_within(Some(namespace), labels).chain(keys_within(None, labels))
+}
+
+/// Those of a pod's keys that are for the selectors of its own namespace, or with `None` for those of any.
+pub(super) fn keys_within<'a>(namespace: Option<&'a Str>, labels: &'a Labels) -> impl Iterator<Item = IndexKey> {
+    let keys_of_label = move |(key, value)| {
+        [IndexKey::new(namespace, Some(key), Some(value)), IndexKey::new(namespace, Some(key), None)]
+    };
+    labels.iter().flat_map(keys_of_label).chain(std::iter::once_with(move || IndexKey::new(namespace, None, None)))
 }
 
 /// Keys of which each matching pod has exactly one, from the requirement whose keys `cost` least.

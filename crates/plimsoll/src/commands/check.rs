@@ -1,6 +1,7 @@
 //! `plimsoll check`: tries every next rollout, drain and zone loss, and reports what would go wrong.
 
 use std::mem::ManuallyDrop;
+use std::num::NonZeroUsize;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -46,7 +47,8 @@ pub(crate) fn run(args: &CheckArgs, plugins: &Registry) -> Result<bool, Stop> {
 
     let started = progress::now();
     let mut settled = loaded.settle()?;
-    let report = Meter::run("trying changes", |progress| settled.check(checks, progress));
+    let n_threads = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+    let report = Meter::run("trying changes", |progress| settled.check(checks, n_threads, progress));
     let decision_time = progress::now() - started;
 
     // The process is about to end, so the time to free a large plan would be wasted.

@@ -10,8 +10,9 @@ use plimsoll_scheduler::Registry;
 
 use super::input::InputArgs;
 use crate::flags::ReportFormat;
+use crate::progress::{self, Meter};
+use crate::render;
 use crate::stop::Stop;
-use crate::{progress, render};
 
 #[derive(Args)]
 pub(crate) struct PlanArgs {
@@ -45,12 +46,9 @@ pub(crate) fn run(args: &PlanArgs, plugins: &Registry) -> Result<bool, Stop> {
     loaded.add_usage();
     let mut settled = loaded.settle()?;
     let options = DrainOptions { force: args.force, delete_emptydir_data: args.delete_emptydir_data };
-    settled.disrupt(&WhatIf {
-        fail: args.fail.clone(),
-        delete: args.delete_node.clone(),
-        drain: args.drain.clone(),
-        options,
-    })?;
+    let what_if =
+        WhatIf { fail: args.fail.clone(), delete: args.delete_node.clone(), drain: args.drain.clone(), options };
+    Meter::run("moving pods", |progress| settled.disrupt(&what_if, progress))?;
     let timing = render::json::Timing { read: read - started, decision: progress::now() - read };
     let plan = ManuallyDrop::new(settled.plan());
     loaded.report(&plan.remarks, &plan.diagnostics);

@@ -48,10 +48,14 @@ fn write_headline(out: &mut dyn Write, packing: &Packing) -> io::Result<()> {
     };
     writeln!(out, "{headline}")?;
     if packing.lower_bound == n_kept {
-        writeln!(out, "No packing has fewer.")
+        writeln!(out, "No packing has fewer.")?;
     } else {
-        writeln!(out, "No packing has fewer than {}.", packing.lower_bound)
+        writeln!(out, "No packing has fewer than {}.", packing.lower_bound)?;
     }
+    if packing.is_out_of_steps {
+        writeln!(out, "The search ran out of steps, so a better packing may exist.")?;
+    }
+    Ok(())
 }
 
 /// Returns, in the order of their names, the nodes that have a pod which cannot move for this reason.

@@ -18,6 +18,9 @@ const MAX_NEW_NODES: usize = 5000;
 /// No nodes are added for more pods than Kubernetes supports in a cluster.
 const MAX_NEW_PODS: usize = 150_000;
 
+/// Up to so many pods are each offered a node of their own.
+const FEW_PODS: usize = 64;
+
 /// Adds copies of some nodes, taking those in turn.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AddNodes {
@@ -32,9 +35,10 @@ pub struct AddNodes {
 }
 
 impl AddNodes {
-    /// Enough copies for each pod to have one of each model.
-    fn for_pods(n_pods: usize, like: Vec<Arc<Node>>) -> Self {
-        let count = n_pods.saturating_mul(like.len()).min(MAX_NEW_NODES);
+    /// Enough copies of each model for all the pods.
+    fn for_pods(evidence: &Evidence, like: Vec<Arc<Node>>) -> Self {
+        let n_each = like.iter().map(|model| n_nodes_to_try(evidence, model)).max().unwrap_or(0);
+        let count = n_each.saturating_mul(like.len()).min(MAX_NEW_NODES);
         Self { count, like, labels: Labels::default(), at_least: ResourceList::default() }
     }
 }
@@ -51,7 +55,7 @@ impl Remedy for AddNodes {
         edits.extend(like_full_nodes(evidence, &daemon_set_requests(cluster)));
         let needs_other_node = |rejected: &RejectedNode| missing_labels(rejected).filter(|it| !it.can_be_added);
         for (missing, nodes) in evidence.commonest(MAX_OF_A_KIND, needs_other_node) {
-            edits.push(Self { labels: missing.labels, ..Self::for_pods(evidence.n_pods, nodes[..1].to_vec()) });
+            edits.push(Self { labels: missing.labels, ..Self::for_pods(evidence, nodes[..1].to_vec()) });
         }
         edits.retain(|edit| edit.count > 0);
         edits
@@ -92,6 +96,17 @@ impl Remedy for AddNodes {
     }
 }
 
+/// A node for each pod is sure to be enough, but slow to try for many. They get twice what their requests add up to.
+fn n_nodes_to_try(evidence: &Evidence, model: &Node) -> usize {
+    let Some(demand) = &evidence.demand else { return evidence.n_pods };
+    let mut n_nodes = FEW_PODS.max(demand.n_kept_apart);
+    for (resource, _) in demand.requests.iter() {
+        let share = demand.requests.amount(resource) as f64 / model.allocatable.amount(resource).max(1) as f64;
+        n_nodes = n_nodes.max((2.0 * share).ceil() as usize);
+    }
+    n_nodes.min(evidence.n_pods)
+}
+
 /// Copies of the nodes that have held the pods: the largest of each zone.
 fn like_earlier_nodes(evidence: &Evidence) -> AddNodes {
     let size = |node: &Node| (node.allocatable.amount(CPU), Reverse(node.meta.name.clone()));
@@ -102,7 +117,7 @@ fn like_earlier_nodes(evidence: &Evidence) -> AddNodes {
             *largest = node;
         }
     }
-    AddNodes::for_pods(evidence.n_pods, by_zone.into_values().cloned().collect())
+    AddNodes::for_pods(evidence, by_zone.into_values().cloned().collect())
 }
 
 /// Copies of the nodes that suit the pod and are only full or taken, made larger if the pod is too large for them.
@@ -124,7 +139,7 @@ fn like_full_nodes(evidence: &Evidence, daemon_sets: &ResourceList) -> Vec<AddNo
     models.retain(|(rejected, _)| zones.insert(rejected.node.meta.labels.get(ZONE_LABEL)));
 
     let copy = |models: &[(&RejectedNode, ResourceList)]| {
-        let mut edit = AddNodes::for_pods(evidence.n_pods, models.iter().map(|(it, _)| it.node.clone()).collect());
+        let mut edit = AddNodes::for_pods(evidence, models.iter().map(|(it, _)| it.node.clone()).collect());
         for (_, needed) in models {
             edit.at_least.raise_to(needed);
         }
@@ -154,7 +169,7 @@ fn size_needed(rejected: &RejectedNode, daemon_sets: &ResourceList) -> ResourceL
 /// What DaemonSets may take of a new node.
 fn daemon_set_requests(cluster: &Cluster) -> ResourceList {
     let mut total = ResourceList::default();
-    for (_, workload) in cluster.workloads().filter(|(_, it)| it.object().kind == WorkloadKind::DaemonSet) {
+    for workload in cluster.daemon_sets() {
         total.add(&workload.object().template.spec.requests());
     }
     total

@@ -39,7 +39,7 @@ pub use limit_ranges::{AddDefaults, LimitValue, WidenLimitRange};
 pub use lower_request::{LowerRequest, RequestPart};
 pub use max_replicas::MaxReplicas;
 pub use move_volumes::MoveVolumes;
-pub(crate) use move_volumes::tied_claims;
+pub(crate) use move_volumes::{has_lost_volume, tied_claims};
 pub use narrow_tolerations::NarrowTolerations;
 pub use raise_priority::RaisePriority;
 pub use raise_quota::RaiseQuota;

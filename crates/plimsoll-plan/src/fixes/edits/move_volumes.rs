@@ -86,3 +86,14 @@ pub(crate) fn tied_claims(pod: &Pod, cluster: &Cluster) -> Vec<Arc<PersistentVol
     }
     tied
 }
+
+/// Whether one of the pod's volumes can be used only from nodes that are unreachable.
+pub(crate) fn has_lost_volume(pod: &Pod, cluster: &Cluster) -> bool {
+    let scheduler = cluster.scheduler();
+    let is_unreachable = |node| scheduler.node(scheduler.node_name(node)).is_none_or(|node| node.is_unreachable());
+    tied_claims(pod, cluster).iter().any(|claim| {
+        let volume = claim.bound_volume().and_then(|name| scheduler.storage().volume(name));
+        let terms = volume.and_then(|volume| volume.node_affinity.as_ref());
+        terms.is_some_and(|terms| scheduler.nodes_matching(terms).iter().all(is_unreachable))
+    })
+}

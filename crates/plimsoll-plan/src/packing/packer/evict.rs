@@ -23,6 +23,9 @@ impl Packer<'_> {
     /// Evicts pods for one that has found no room. Returns the pods that are then without a node, or `None` if it has
     /// changed nothing.
     pub(super) fn place_by_evicting(&mut self, pod: PodIndex) -> Option<Vec<PodIndex>> {
+        if self.n_misses[pod] == 0 {
+            self.have_missed.push(pod);
+        }
         self.n_misses[pod] += 1;
         self.evict_cheapest(pod).or_else(|| self.empty_a_node_for(pod))
     }
@@ -36,11 +39,9 @@ impl Packer<'_> {
     fn evict_cheapest(&mut self, pod: PodIndex) -> Option<Vec<PodIndex>> {
         let problem = self.state.problem;
         let needs = problem.needs(pod);
-        let mut nodes = self.state.candidate_nodes(pod);
-        // Other pods keep this one off some nodes by a rule, such as an anti-affinity. Only emptying a node gets rid
-        // of those, so one time in four that is tried instead.
-        let n_kept = problem.allowed_nodes(pod).iter().filter(|node| self.state.is_kept(**node)).count();
-        if nodes.len() < n_kept && self.rng.u8(..4) == 0 {
+        let (mut nodes, is_kept_off_by_rules) = self.state.nodes_given_room(pod, &mut self.rng);
+        // Only emptying a node gets rid of the pods behind such a rule, so one time in four that is tried instead.
+        if is_kept_off_by_rules && self.rng.u8(..4) == 0 {
             return None;
         }
 

@@ -19,6 +19,7 @@ use index_vec::index_vec;
 use super::ids::{NodeIndex, PerNode, PerPod, PerResource, PodIndex, ResourceIndex};
 use super::problem::{Amounts, fits};
 use super::state::State;
+pub(super) use place::Nodes;
 
 /// Which of the nodes with room a pod goes to.
 #[derive(Clone, Copy)]
@@ -46,6 +47,8 @@ pub(super) struct Packer<'a> {
     rng: Rng,
     /// How often each pod has found no room since pods were last placed with success.
     n_misses: PerPod<u32>,
+    /// The pods for which that is not 0.
+    have_missed: Vec<PodIndex>,
 }
 
 impl<'a> Packer<'a> {
@@ -59,6 +62,7 @@ impl<'a> Packer<'a> {
             strategy: Strategy::Proportional,
             rng: Rng::with_seed(1),
             n_misses: index_vec![0; problem.pods.len()],
+            have_missed: Vec::new(),
         };
         let movable: Vec<_> = problem.pods.indices().filter(|pod| problem.is_movable(*pod)).collect();
         for (resource, demand) in problem.demand(&movable).iter_enumerated() {

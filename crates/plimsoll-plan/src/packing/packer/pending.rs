@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::Packer;
 use super::place::Nodes;
-use crate::packing::ids::{ClassIndex, NodeSetIndex, PodIndex};
+use crate::packing::ids::{ClassIndex, NodeIndex, NodeSetIndex, PodIndex};
 use crate::packing::problem::PodInfo;
 use crate::packing::state::Savepoint;
 
@@ -25,32 +25,40 @@ impl Likeness {
 }
 
 impl Packer<'_> {
-    /// Places each Pending pod for which moving a few others makes room, until the count of steps reaches the limit.
-    pub(in crate::packing) fn place_pending_one_by_one(&mut self, step_limit: usize) {
+    /// Places each Pending pod for which moving a few others makes room. Returns false if the count of steps reached
+    /// the limit before each had its turn.
+    pub(in crate::packing) fn place_pending_one_by_one(&mut self, nodes: Nodes, step_limit: usize) -> bool {
         let problem = self.state.problem;
         let before = self.state.placement().clone();
         // The pods that have only one node to go to come first, and then those of higher priority.
         let mut pending = self.pending_pods_that_could_fit();
+        // A pod that belongs to its node is no reason to bring that node back.
+        pending.retain(|pod| nodes == Nodes::Fixed || problem.is_movable(*pod));
         pending.sort_by_key(|pod| (problem.is_movable(*pod), Reverse(problem.pods[*pod].unbound.priority())));
 
         let mut last_failed = None;
         let mut has_placed_any = false;
+        let mut has_tried_all = true;
         for pod in pending {
             let likeness = Likeness::of(&problem.pods[pod]);
-            if last_failed == Some(likeness) || self.state.n_steps >= step_limit {
+            if last_failed == Some(likeness) {
                 continue;
             }
-            if self.place_all(vec![pod], RETRIES_PER_POD, Nodes::Fixed) {
+            // Past the limit, a pod still gets a node on which it fits with no other pod moved.
+            let has_steps = self.state.n_steps < step_limit;
+            if self.place_all(vec![pod], if has_steps { RETRIES_PER_POD } else { 0 }, nodes) {
                 self.state.commit();
                 has_placed_any = true;
             } else {
                 self.state.roll_back(Savepoint::LAST_COMMIT);
                 last_failed = Some(likeness);
+                has_tried_all &= has_steps;
             }
         }
         if has_placed_any && !self.state.is_valid() {
             self.state.restore(&before);
         }
+        has_tried_all
     }
 
     /// Tries to pack all pods afresh, with those that are still Pending, until the count of steps reaches the limit.
@@ -62,7 +70,7 @@ impl Packer<'_> {
             return;
         }
         pods.extend(self.state.placed_movable_pods());
-        if self.exceeds_total_capacity(&pods) {
+        if self.exceeds_capacity(&pods) {
             return;
         }
         let before = self.state.placement().clone();
@@ -96,11 +104,19 @@ impl Packer<'_> {
         pods
     }
 
-    /// Whether the pods need more of some resource than all nodes have together.
-    fn exceeds_total_capacity(&self, pods: &[PodIndex]) -> bool {
-        self.state.problem.demand(pods).iter_enumerated().any(|(resource, demand)| {
-            let supply: f64 = self.capacity.iter().map(|capacity| capacity[resource] as f64).sum();
-            *demand > supply
-        })
+    /// Whether the pods need more of some resource than their nodes have together, in all or in one set of nodes.
+    fn exceeds_capacity(&self, pods: &[PodIndex]) -> bool {
+        let problem = self.state.problem;
+        let exceeds = |pods: &[PodIndex], nodes: &[NodeIndex]| {
+            problem.demand(pods).iter_enumerated().any(|(resource, demand)| {
+                *demand > nodes.iter().map(|node| self.capacity[*node][resource] as f64).sum::<f64>()
+            })
+        };
+        let mut by_node_set = BTreeMap::<NodeSetIndex, Vec<PodIndex>>::new();
+        for &pod in pods {
+            by_node_set.entry(problem.pods[pod].node_set).or_default().push(pod);
+        }
+        exceeds(pods, &Vec::from_iter(problem.nodes.indices()))
+            || by_node_set.iter().any(|(node_set, pods)| exceeds(pods, &problem.node_sets[*node_set]))
     }
 }

@@ -16,7 +16,7 @@ use crate::packing::state::{Change, Savepoint};
 
 /// Whether a pod that finds no room may have a removed node brought back for it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Nodes {
+pub(in crate::packing) enum Nodes {
     Fixed,
     MayBeAdded,
 }
@@ -57,7 +57,9 @@ impl Packer<'_> {
                 return false;
             }
             if queue.pods.is_empty() {
-                self.n_misses.raw.fill(0);
+                for pod in self.have_missed.drain(..) {
+                    self.n_misses[pod] = 0;
+                }
                 return true;
             }
         }
@@ -141,7 +143,7 @@ impl Packer<'_> {
         let class = self.state.problem.class_of(pod);
         // The pods that it must be near have to fit beside it.
         let strategy = if class.has_required_affinity { Strategy::MostFree } else { self.strategy };
-        let mut nodes = self.state.candidate_nodes(pod);
+        let mut nodes = self.state.nodes_with_room(pod, &mut self.rng);
         nodes.retain(|node| fits(&class.needs, self.state.free(*node)));
         self.state.n_steps += nodes.len();
         let scored = nodes.into_iter().map(|node| {

@@ -1,29 +1,68 @@
 //! DefaultPreemption finds the node where evicting pods of lower priority makes room with the least disruption.
 //!
-//! kube-scheduler stops at a sample of candidates on a large cluster. Here every node is considered.
+//! kube-scheduler stops at a sample of candidates on a large cluster. Here the answer is that of trying every node,
+//! though bounds rule most of them out untried.
 //!
 //! Upstream: `pkg/scheduler/framework/plugins/defaultpreemption/default_preemption.go`, and
 //! `pkg/scheduler/framework/preemption/preemption.go`.
 
+mod bounds;
+mod budgets;
 #[cfg(test)]
 pub(crate) mod reference;
+mod search;
+mod table;
+mod trial;
 mod victims;
 
-use std::sync::Arc;
-
 use plimsoll_model::ExtensionPoint::{self, PostFilter, PreEnqueue};
-use plimsoll_model::{Object, PodDisruptionBudget};
+use plimsoll_model::Object;
 
 use crate::framework::{BuiltInPlugin, Change, Code, Context, DefaultIn, Handle, PostFilterResult, Status};
-use crate::sets::NodeSet;
-use crate::state::{ClusterState, PlacedPod, Selecting};
-use victims::{Candidate, NodeTrial};
+use crate::sets::{Delta, NodeId, NodeSet};
+use crate::state::{ClusterState, NodeUpdate, PlacedPod, PodMatcher, ReplicaGroup};
+use budgets::Budgets;
+use search::Search;
+use table::{Outcomes, Table};
+
+/// More priorities than this are seldom waiting at once.
+const MAX_TABLES: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct DefaultPreemption;
 
-/// The PodDisruptionBudgets, found from a pod.
-type Budgets = Selecting<Arc<PodDisruptionBudget>>;
+/// What is kept from one search to the next.
+#[derive(Default)]
+pub(crate) struct Evictable {
+    budgets: Budgets,
+    /// One for each priority that has preempted lately. The last is the one used last.
+    tables: Vec<(Table, Outcomes)>,
+}
+
+impl Evictable {
+    fn forget(&mut self, node: NodeId) {
+        for (table, _) in &mut self.tables {
+            table.forget(node);
+        }
+    }
+
+    fn search(&mut self, handle: &mut impl Handle<DefaultPreemption>, nodes: &NodeSet) -> PostFilterResult {
+        let priority = handle.context().pod.priority();
+        let (mut table, mut outcomes) = match self.tables.iter().position(|(table, _)| table.priority == priority) {
+            Some(place) => self.tables.remove(place),
+            None => (Table::new(priority), Outcomes::default()),
+        };
+        let changed = table.refresh(nodes, handle.context().cluster, &self.budgets);
+        let needs = handle.needs();
+        outcomes.keep_for(needs.clone(), &changed);
+        let result = Search::run(handle, &table, &mut outcomes, &needs, nodes);
+        if self.tables.len() == MAX_TABLES {
+            self.tables.remove(0);
+        }
+        self.tables.push((table, outcomes));
+        result
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Rejection {
@@ -49,15 +88,29 @@ impl BuiltInPlugin for DefaultPreemption {
     const DEFAULT_IN: DefaultIn = DefaultIn::EveryProfile;
 
     type Rejection = Rejection;
-    type PluginState = Budgets;
+    type PluginState = Evictable;
     type ClassState = ();
     type CycleState = ();
 
-    fn handle_object(budgets: &mut Budgets, _: &mut ClusterState, object: &Object, is_present: bool) {
+    fn handle_object(evictable: &mut Evictable, cluster: &mut ClusterState, object: &Object, is_present: bool) {
         let Object::PodDisruptionBudget(budget) = object else { return };
-        // Preemption takes an empty selector to select nothing, unlike eviction.
-        let selector = budget.selector.clone().filter(|selector| is_present && !selector.is_empty());
-        budgets.set(budget.meta.key(), selector.map(|selector| (selector, budget.clone())));
+        for selector in evictable.budgets.set(budget, is_present) {
+            if evictable.tables.is_empty() {
+                return;
+            }
+            let matcher = PodMatcher::within(&budget.meta.namespace, Some(selector));
+            for node in cluster.pod_counts.hosts_of_matching(&matcher).iter() {
+                evictable.forget(node);
+            }
+        }
+    }
+
+    fn handle_node(evictable: &mut Evictable, update: &NodeUpdate) {
+        evictable.forget(update.id);
+    }
+
+    fn handle_pod(evictable: &mut Evictable, placed: &PlacedPod, _: &ReplicaGroup, _: Delta) {
+        evictable.forget(placed.node);
     }
 
     fn post_filter(&self, handle: &mut impl Handle<Self>, unresolvable: &NodeSet) -> PostFilterResult {
@@ -69,13 +122,17 @@ impl BuiltInPlugin for DefaultPreemption {
         if is_awaiting_victims(&context, &resolvable) {
             return PostFilterResult::AwaitingVictims;
         }
+        let has_lower_pods = context.cluster.pod_counts.priorities_below(context.pod.priority()).next().is_some();
         handle.count_rejection(Rejection::PreemptionNotHelpful, unresolvable.len());
-        match best_candidate(handle, &resolvable) {
-            Some(Candidate { node, victims, disruption }) => {
-                PostFilterResult::Evict { node, victims, n_budget_violations: disruption.n_budget_violations }
-            }
-            None => PostFilterResult::Useless,
+        if !has_lower_pods {
+            handle.count_rejection(Rejection::NoVictims, resolvable.len());
+            return PostFilterResult::Useless;
         }
+        // While it is taken out, it does not hear of the pods that a trial takes away and puts back.
+        let mut evictable = std::mem::take(handle.plugin_state_mut());
+        let result = evictable.search(handle, &resolvable);
+        *handle.plugin_state_mut() = evictable;
+        result
     }
 }
 
@@ -88,45 +145,4 @@ fn is_awaiting_victims(context: &Context<'_, DefaultPreemption>, resolvable: &No
     let is_earlier_victim =
         |other: &PlacedPod| other.priority < pod.priority() && other.pod.meta.terminating && other.pod.status.preempted;
     resolvable.contains(node) && cluster.pods_on(node).iter().any(|id| is_earlier_victim(cluster.placed(*id)))
-}
-
-/// The least disruptive eviction that makes room on one of the nodes. Without one, the handle has heard why.
-fn best_candidate(handle: &mut impl Handle<DefaultPreemption>, nodes: &NodeSet) -> Option<Candidate> {
-    let priority = handle.context().pod.priority();
-    if !handle.context().cluster.pod_counts.has_priority_below(priority) {
-        handle.count_rejection(Rejection::NoVictims, nodes.len());
-        return None;
-    }
-    let passing_given_room = handle.passing_given_room(nodes.clone());
-    let with_nominated_pods = handle.nodes_with_nominated_pods();
-    let mut best: Option<Candidate> = None;
-    let mut n_without_victims = 0;
-    for node in nodes.iter() {
-        let cluster = handle.context().cluster;
-        let priority_of = |id| cluster.placed(id).priority;
-        let lower: Vec<_> = cluster.pods_on(node).iter().copied().filter(|id| priority_of(*id) < priority).collect();
-        let Some(lowest_priority) = lower.iter().copied().map(priority_of).min() else {
-            n_without_victims += 1;
-            continue;
-        };
-        if best.as_ref().is_some_and(|best| best.disruption.beats_any_victim_of(lowest_priority)) {
-            continue;
-        }
-        let trial = NodeTrial {
-            node,
-            node_info: cluster.resources.node_info(node).clone(),
-            passes_given_room: Some(passing_given_room.contains(node)),
-            has_nominated_pods: with_nominated_pods.contains(node),
-            // Why a node is of no use matters only while no other is of any.
-            wants_reasons: best.is_none(),
-            handle: &mut *handle,
-        };
-        if let Some(candidate) = trial.select_victims(lower)
-            && best.as_ref().is_none_or(|best| candidate.disruption < best.disruption)
-        {
-            best = Some(candidate);
-        }
-    }
-    handle.count_rejection(Rejection::NoVictims, n_without_victims);
-    best
 }

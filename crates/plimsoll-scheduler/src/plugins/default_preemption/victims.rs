@@ -3,163 +3,126 @@
 //! Upstream: `SelectVictimsOnNode` in `pkg/scheduler/framework/plugins/defaultpreemption/default_preemption.go`, and
 //! `pickOneNodeForPreemption` in `pkg/scheduler/framework/preemption/preemption.go`.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
+use std::sync::Arc;
 
-use foldhash::HashMap;
-use plimsoll_model::{Key, Meta};
+use plimsoll_model::Pod;
 
-use super::{Budgets, DefaultPreemption};
-use crate::framework::Handle;
-use crate::sets::{Delta, NodeId, NodeSet};
-use crate::state::{NodeInfo, PodId};
-
-/// A node on which the pod fits once the victims are gone.
-pub(super) struct Candidate {
-    pub(super) node: NodeId,
-    /// The most important comes first.
-    pub(super) victims: Vec<PodId>,
-    pub(super) disruption: Disruption,
-}
+use super::budgets::{BudgetId, Budgets};
+use crate::sets::NodeId;
+use crate::state::{ClusterState, PodId, PodRequests};
 
 /// What an eviction costs. The fields are compared in their order, and less is better.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Disruption {
     pub(super) n_budget_violations: usize,
-    top_priority: i32,
-    /// Each priority is raised by 2^31, so that a victim with a negative one still adds to the sum.
-    priority_sum: i64,
-    n_victims: usize,
+    pub(super) top_priority: i32,
+    /// The sum of the victims' [weights](weight_of).
+    pub(super) priority_sum: i64,
+    pub(super) n_victims: usize,
     /// When the longest-running victim with the top priority started.
-    start_time: Reverse<i64>,
+    pub(super) start_time: Reverse<i64>,
+}
+
+/// A priority raised by 2^31, so that a victim with a negative one still adds to a sum.
+pub(super) fn weight_of(priority: i32) -> i64 {
+    i64::from(priority) + (1 << 31)
 }
 
 impl Disruption {
-    /// Whether this is less than that of any eviction with a victim of this priority.
-    pub(super) fn beats_any_victim_of(&self, priority: i32) -> bool {
-        self.n_budget_violations == 0 && self.top_priority < priority
-    }
-}
-
-/// Sorts the most important pod first: by priority, and then by how long it has run.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Importance {
-    priority: Reverse<i32>,
-    start_time: i64,
-}
-
-/// One node, with some of its pods simulated to be gone. The cluster is as it was when the trial ends.
-pub(super) struct NodeTrial<'a, H> {
-    pub(super) handle: &'a mut H,
-    pub(super) node: NodeId,
-    pub(super) node_info: NodeInfo,
-    /// Whether the node would pass the filters if it had room. It is `None` once something that they read has changed.
-    pub(super) passes_given_room: Option<bool>,
-    pub(super) has_nominated_pods: bool,
-    /// Whether to count the filters' reasons if no eviction helps.
-    pub(super) wants_reasons: bool,
-}
-
-impl<H: Handle<DefaultPreemption>> NodeTrial<'_, H> {
-    /// Takes all the pods of `lower` priority away, and then puts back as many as can stay: first those that a budget
-    /// protects, and the more important before the less.
-    pub(super) fn select_victims(mut self, mut lower: Vec<PodId>) -> Option<Candidate> {
-        self.simulate(&lower, Delta::Remove);
-        if !self.fits() {
-            if self.wants_reasons {
-                self.handle.count_filter_rejections(self.node, &self.node_info);
-            }
-            self.simulate(&lower, Delta::Add);
-            return None;
-        }
-        self.sort_most_important_first(&mut lower);
-        let (protected, unprotected) = self.split_by_budgets(lower);
-        let mut victims = Vec::new();
-        self.put_back_or_evict(protected, &mut victims);
-        let n_budget_violations = victims.len();
-        self.put_back_or_evict(unprotected, &mut victims);
-        self.simulate(&victims, Delta::Add);
-
-        self.sort_most_important_first(&mut victims);
-        let most_important = self.importance(*victims.first()?);
-        let cluster = self.handle.context().cluster;
-        let disruption = Disruption {
-            n_budget_violations,
-            top_priority: most_important.priority.0,
-            priority_sum: victims.iter().map(|pod| i64::from(cluster.placed(*pod).priority) + (1 << 31)).sum(),
+    /// What it costs to evict these pods. It is `None` if there are none.
+    pub(super) fn of(victims: &[&LowerPod]) -> Option<Self> {
+        let most_important = victims.iter().min_by_key(|victim| victim.importance())?;
+        Some(Self {
+            n_budget_violations: victims.iter().filter(|victim| victim.is_protected).count(),
+            top_priority: most_important.priority,
+            priority_sum: victims.iter().map(|victim| weight_of(victim.priority)).sum(),
             n_victims: victims.len(),
             start_time: Reverse(most_important.start_time),
-        };
-        Some(Candidate { node: self.node, victims, disruption })
+        })
     }
+}
 
-    /// Puts each of the pods back, unless the incoming pod would then not fit, in which case it joins the victims.
-    fn put_back_or_evict(&mut self, pods: Vec<PodId>, victims: &mut Vec<PodId>) {
+/// A pod whose priority is below that of the incoming pod.
+pub(super) struct LowerPod {
+    pub(super) id: PodId,
+    pub(super) priority: i32,
+    /// A pod that has not started counts as starting now, which is later than all others.
+    pub(super) start_time: i64,
+    /// Whether its eviction would overdraw a disruption budget, if the node's more important pods went before it.
+    pub(super) is_protected: bool,
+    pub(super) requests: PodRequests,
+    pod: Arc<Pod>,
+    budgets: Vec<BudgetId>,
+    /// The [`Budgets::version`] for which `budgets` holds.
+    budgets_version: u64,
+}
+
+impl LowerPod {
+    /// Brings a list of the node's pods below this priority up to date. The most important comes first.
+    pub(super) fn update(pods: &mut Vec<Self>, node: NodeId, priority: i32, cluster: &ClusterState, budgets: &Budgets) {
+        let present = cluster.pods_on(node);
+        pods.retain(|known| known.budgets_version == budgets.version);
+        // An id may have been given to another pod since.
+        pods.retain(|known| present.contains(&known.id) && Arc::ptr_eq(&known.pod, &cluster.placed(known.id).pod));
+        for &id in present {
+            if pods.iter().any(|known| known.id == id) || cluster.placed(id).priority >= priority {
+                continue;
+            }
+            let placed = cluster.placed(id);
+            let new = Self {
+                id,
+                priority: placed.priority,
+                start_time: placed.pod.status.start_time.unwrap_or(i64::MAX),
+                is_protected: false,
+                requests: cluster.group_of(placed).requests.clone(),
+                pod: placed.pod.clone(),
+                budgets: budgets.of(&placed.pod.meta),
+                budgets_version: budgets.version,
+            };
+            pods.insert(pods.partition_point(|known| known.cmp_importance(&new).is_le()), new);
+        }
+        let mut charges = budgets.charges();
         for pod in pods {
-            self.simulate(&[pod], Delta::Add);
-            if !self.fits() {
-                self.simulate(&[pod], Delta::Remove);
-                victims.push(pod);
-            }
+            pod.is_protected = charges.overdraws(&pod.pod.meta, &pod.budgets);
         }
     }
 
-    fn simulate(&mut self, pods: &[PodId], delta: Delta) {
-        for &pod in pods {
-            if self.handle.simulate(&mut self.node_info, pod, delta) {
-                self.passes_given_room = None;
-            }
-        }
-    }
-
-    /// Whether the incoming pod fits on the node as it is simulated.
-    fn fits(&mut self) -> bool {
-        if self.has_nominated_pods {
-            return self.handle.passes(self.node, &self.node_info);
-        }
-        let run_filters = || !self.handle.passing_given_room(NodeSet::only(self.node)).is_empty();
-        self.handle.has_room(&self.node_info) && *self.passes_given_room.get_or_insert_with(run_filters)
+    /// Sorts the most important pod first: by priority, and then by how long it has run.
+    fn importance(&self) -> (Reverse<i32>, i64) {
+        (Reverse(self.priority), self.start_time)
     }
 
     /// Upstream leaves a tie to chance. Here the name decides, so that the order of earlier changes has no bearing.
-    fn sort_most_important_first(&self, pods: &mut [PodId]) {
-        let cluster = self.handle.context().cluster;
-        let name_of = |pod: PodId| (&cluster.placed(pod).pod.meta.namespace, &cluster.placed(pod).pod.meta.name);
-        pods.sort_by_key(|pod| (self.importance(*pod), name_of(*pod)));
-    }
-
-    /// A pod that has not started counts as starting now.
-    fn importance(&self, pod: PodId) -> Importance {
-        let placed = self.handle.context().cluster.placed(pod);
-        Importance { priority: Reverse(placed.priority), start_time: placed.pod.status.start_time.unwrap_or(i64::MAX) }
-    }
-
-    /// The pods whose eviction, in this order, would overdraw a disruption budget, and the rest.
-    fn split_by_budgets(&self, pods: Vec<PodId>) -> (Vec<PodId>, Vec<PodId>) {
-        let context = self.handle.context();
-        if context.plugin_state.is_empty() {
-            return (Vec::new(), pods);
-        }
-        let mut disruptions_left = HashMap::default();
-        pods.into_iter()
-            .partition(|id| charge(&context.cluster.placed(*id).pod.meta, context.plugin_state, &mut disruptions_left))
+    pub(super) fn cmp_importance(&self, other: &Self) -> Ordering {
+        let own_name = (&self.pod.meta.namespace, &self.pod.meta.name);
+        let other_name = (&other.pod.meta.namespace, &other.pod.meta.name);
+        self.importance().cmp(&other.importance()).then_with(|| own_name.cmp(&other_name))
     }
 }
 
-/// Charges the pod's eviction to each of its budgets, and returns whether that overdraws any.
-fn charge(pod: &Meta, budgets: &Budgets, disruptions_left: &mut HashMap<Key, i64>) -> bool {
-    // kube-scheduler takes no budget to select a pod without labels.
-    if pod.labels.is_empty() {
-        return false;
-    }
-    let mut is_overdrawn = false;
-    for (_, budget) in budgets.selecting(pod) {
-        // The budget's status has counted such a pod already.
-        if budget.disrupted_pods.contains(&pod.name) {
-            continue;
+/// A node from which all pods of lower priority have been taken, in a simulation.
+pub(super) trait EmptiedNode {
+    fn put_back(&mut self, pod: &LowerPod);
+    fn take_away(&mut self, pod: &LowerPod);
+    /// Whether the incoming pod fits on the node as it is now.
+    fn fits(&mut self) -> bool;
+
+    /// Puts back as many of the pods as can stay, first those that a budget protects, and returns the others. It is
+    /// `None`, and none is put back, if the incoming pod does not fit even without them all.
+    fn select_victims<'a>(&mut self, lower: &'a [LowerPod]) -> Option<Vec<&'a LowerPod>> {
+        if !self.fits() {
+            return None;
         }
-        let left = disruptions_left.entry(budget.meta.key()).or_insert(budget.disruptions_allowed.unwrap_or(0).into());
-        *left -= 1;
-        is_overdrawn |= *left < 0;
+        let mut victims = Vec::new();
+        let protected = lower.iter().filter(|pod| pod.is_protected);
+        for pod in protected.chain(lower.iter().filter(|pod| !pod.is_protected)) {
+            self.put_back(pod);
+            if !self.fits() {
+                self.take_away(pod);
+                victims.push(pod);
+            }
+        }
+        Some(victims)
     }
-    is_overdrawn
 }

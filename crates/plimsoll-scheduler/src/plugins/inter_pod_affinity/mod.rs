@@ -174,6 +174,17 @@ impl BuiltInPlugin for InterPodAffinity {
         }
     }
 
+    fn add_nodes_with_affecting_pods(&self, context: &Context<'_, Self>, nodes: &mut NodeSet) {
+        let own = context.class_state;
+        let counts = &context.cluster.pod_counts;
+        for query in own.affinity.iter().chain(&own.anti_affinity) {
+            nodes.extend(counts.hosts_of_counted(*query, context.pod.priority()));
+        }
+        for term in existing_anti_affinity(context) {
+            nodes.extend(counts.hosts_of_carriers(term, context.pod.priority()));
+        }
+    }
+
     #[inline]
     fn is_affected_by(&self, context: &Context<'_, Self>, group: &ReplicaGroup) -> bool {
         let own = context.class_state;

@@ -14,7 +14,7 @@ use crate::framework::{
     Setup, Status,
 };
 use crate::sets::{NodeId, NodeSet};
-use crate::state::{ClusterState, NodeInfo, PodRequests, Resource};
+use crate::state::{ClusterState, NodeInfo, NodeInfos, PodRequests, Resource};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct NodeResourcesFit {
@@ -39,7 +39,7 @@ impl Status for Rejection {
     }
 
     fn queueing_hints(&self) -> &'static [Change] {
-        &[Change::Pods]
+        &[Change::Room]
     }
 }
 
@@ -77,19 +77,16 @@ impl BuiltInPlugin for NodeResourcesFit {
         let resources = &context.cluster.resources;
         match candidates.resources() {
             ResourceView::Unlimited => {}
-            ResourceView::Simulated(node_info) => {
-                if !node_info.has_pod_slot() || !size.fits(node_info) {
-                    let full = std::mem::take(candidates.nodes_mut());
-                    record_reasons(size, &full, |_| node_info, candidates);
-                }
+            ResourceView::Simulated(node_infos) if candidates.is_recording() => {
+                reject_with_reasons(size, node_infos, candidates);
             }
+            ResourceView::Simulated(node_infos) => {
+                let has_room = |node_info: &NodeInfo| node_info.has_pod_slot() && size.fits(node_info);
+                candidates.nodes_mut().retain(|node| has_room(node_infos.of(node)));
+            }
+            ResourceView::Actual if candidates.is_recording() => reject_with_reasons(size, resources, candidates),
             ResourceView::Actual => {
-                let fitting = &context.plugin_state.current().fits;
-                if candidates.is_recording() {
-                    let full = candidates.nodes().minus(&fitting.and(&resources.with_pod_slot));
-                    record_reasons(size, &full, |node| resources.node_info(node), candidates);
-                }
-                candidates.nodes_mut().intersect_both(fitting, &resources.with_pod_slot);
+                candidates.nodes_mut().intersect_both(&context.plugin_state.current().fits, &resources.with_pod_slot);
             }
         }
     }
@@ -154,6 +151,19 @@ impl NodeResourcesFit {
         needs
     }
 
+    /// Keeps the nodes that have room for the pod. Unlike the filter, it needs no table of scores.
+    pub(crate) fn keep_with_room(&self, context: &Context<'_, Self>, nodes: &mut NodeSet) {
+        if self.runs_at_filter {
+            let mut candidates = Candidates::new(nodes, ResourceView::Actual, None);
+            reject_with_reasons(context.class_state, &context.cluster.resources, &mut candidates);
+        }
+    }
+
+    /// The CPU and the memory among [`Self::needs`].
+    pub(crate) fn cpu_and_memory_needed(&self, requests: &PodRequests) -> [i64; 2] {
+        if self.runs_at_filter { [requests.cpu, requests.memory] } else { [0; 2] }
+    }
+
     fn size_of(&self, requests: &PodRequests) -> PodSize {
         let scalars_to_fit = requests.scalars.iter().filter(|(name, _)| !self.ignores(name)).cloned().collect();
         PodSize { scoring: self.scoring.clone(), requests: requests.clone(), scalars_to_fit }
@@ -167,21 +177,13 @@ impl NodeResourcesFit {
     }
 }
 
-/// Records each thing that the `full` nodes lack, if reasons are wanted.
-fn record_reasons<'a>(
-    size: &PodSize,
-    full: &NodeSet,
-    node_info: impl Fn(NodeId) -> &'a NodeInfo,
-    candidates: &mut Candidates<'_, Rejection>,
-) {
-    if !candidates.is_recording() {
-        return;
-    }
-    candidates.record(full.filter(|node| !node_info(node).has_pod_slot()), Rejection::TooManyPods);
+/// Rejects the nodes that lack room, each for all that it lacks.
+fn reject_with_reasons(size: &PodSize, node_infos: &dyn NodeInfos, candidates: &mut Candidates<'_, Rejection>) {
+    let mut failures = vec![(node_infos.without_pod_slot(candidates.nodes()), Rejection::TooManyPods)];
     for (resource, amount) in size.needs() {
-        let lacking = full.filter(|node| i128::from(amount) > node_info(node).allocation(&resource).free());
-        let too_small = lacking.filter(|node| amount > node_info(node).allocation(&resource).allocatable);
-        candidates.record_unresolvable(&too_small);
-        candidates.record(lacking, Rejection::Insufficient(resource.name()));
+        let shortage = node_infos.shortage(candidates.nodes(), &resource, amount);
+        candidates.record_unresolvable(&shortage.too_small);
+        failures.push((shortage.lacking, Rejection::Insufficient(resource.name())));
     }
+    candidates.reject_each(failures);
 }

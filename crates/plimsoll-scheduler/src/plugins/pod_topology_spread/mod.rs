@@ -169,6 +169,12 @@ impl BuiltInPlugin for PodTopologySpread {
         }
     }
 
+    fn add_nodes_with_affecting_pods(&self, context: &Context<'_, Self>, nodes: &mut NodeSet) {
+        for constraint in &context.class_state.hard {
+            nodes.extend(context.cluster.pod_counts.hosts_of_counted(constraint.query, context.pod.priority()));
+        }
+    }
+
     fn is_affected_by(&self, context: &Context<'_, Self>, group: &ReplicaGroup) -> bool {
         context.class_state.hard.iter().any(|constraint| group.queries.contains(&constraint.query))
     }

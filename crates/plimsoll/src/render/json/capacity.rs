@@ -30,6 +30,7 @@ pub(crate) fn packing(out: &mut dyn Write, packing: &Packing) -> io::Result<()> 
     let mut output = json!({
         "nodes": packing.kept.len(),
         "lowerBound": packing.lower_bound,
+        "outOfSteps": packing.is_out_of_steps,
         "inUse": packing.n_in_use,
         "kept": packing.kept,
         "removable": packing.removable,

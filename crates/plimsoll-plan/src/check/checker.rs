@@ -1,0 +1,160 @@
+//! Examines one case after another, and gathers what goes wrong in them.
+
+use std::cell::Cell;
+
+use foldhash::HashSet;
+use indexmap::IndexSet;
+use plimsoll_cluster::{Checkpoint, Cluster, Denial, Doubt, Obstacle, Unjudged, WorkloadId, WorkloadIndex};
+use plimsoll_model::Check;
+
+use super::cases::Case;
+use super::findings::Findings;
+use super::replay::Replay;
+use super::report::Finding;
+use super::silence;
+use super::symptoms::{self, Baseline, Cause, Symptom};
+use crate::fixes::Damage;
+use crate::problem::Problem;
+
+/// Fixes are tried from before a case while its changes, times its groups of symptoms, are at most this many.
+/// Beyond that they are tried from where the case ended, so that a zone's pods do not all move again for each trial.
+const MAX_REPLAYED_CHANGES: usize = 20_000;
+
+/// What has been seen in the cases so far.
+pub(super) struct Checker<'a> {
+    baseline: &'a Baseline,
+    /// Whether the drain of each node is checked, by this checker or another.
+    is_draining: bool,
+    findings: Findings,
+    /// The workloads and bare pods that each check has a finding for.
+    reported: HashSet<(Check, WorkloadId)>,
+    /// The workloads and bare pods whose findings an annotation silences.
+    silenced: HashSet<(Check, WorkloadId)>,
+    /// All that the cases so far have had to assume.
+    unjudged: IndexSet<Unjudged>,
+    n_explanations: Cell<usize>,
+}
+
+/// What some cases have shown.
+pub(super) struct Outcome {
+    pub(super) findings: Vec<Finding>,
+    pub(super) n_silenced: usize,
+    pub(super) unjudged: IndexSet<Unjudged>,
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn new(baseline: &'a Baseline, is_draining: bool) -> Self {
+        Self {
+            baseline,
+            is_draining,
+            findings: Findings::default(),
+            reported: HashSet::default(),
+            silenced: HashSet::default(),
+            unjudged: IndexSet::new(),
+            n_explanations: Cell::new(0),
+        }
+    }
+
+    pub(super) fn finish(self, cluster: &Cluster) -> Outcome {
+        Outcome { findings: self.findings.finish(cluster), n_silenced: self.silenced.len(), unjudged: self.unjudged }
+    }
+
+    fn is_reported(&self, check: Check, id: &WorkloadId) -> bool {
+        self.reported.contains(&(check, id.clone()))
+    }
+
+    /// Plays a case, notes what goes wrong in it, and undoes it.
+    pub(super) fn examine(&mut self, case: &Case, cluster: &mut Cluster) {
+        // These would only repeat what has been reported.
+        match case {
+            Case::Rollout(workload) if self.is_reported(Check::DaemonSet, &cluster[*workload].id) => return,
+            Case::OneZone(workload) if self.is_reported(Check::ZoneLoss, &cluster[*workload].id) => return,
+            _ => {}
+        }
+        let checkpoint = cluster.checkpoint();
+        let n_unjudged = cluster.unjudged().len();
+        let evacuations = case.play(cluster);
+        self.unjudged.extend(cluster.unjudged().skip(n_unjudged).cloned());
+        let mut symptoms = self.baseline.symptoms(cluster, case, &evacuations);
+        symptoms.retain(|symptom| self.counts(symptom, case, cluster));
+        let deeper = self.take_deeper_case(case, &mut symptoms, cluster);
+        if symptoms.is_empty() {
+            cluster.roll_back(checkpoint);
+        } else {
+            self.report(case, symptoms, checkpoint, cluster);
+        }
+        if let Some(deeper) = deeper {
+            self.examine(&deeper, cluster);
+        }
+    }
+
+    /// Takes out the workloads that a lost zone holds up, and that would lack pods even if it let go of them.
+    ///
+    /// Their deeper problem, such as a zonal volume, is the one to report. The case that is returned shows it.
+    fn take_deeper_case(&self, case: &Case, symptoms: &mut Vec<Symptom>, cluster: &mut Cluster) -> Option<Case> {
+        let Case::ZoneLoss(zone) = case else { return None };
+        let held_up = symptoms.iter().filter(|symptom| symptom.cause == Cause::LostNode);
+        let mut workloads: Vec<WorkloadIndex> = held_up.filter_map(|symptom| symptom.workload).collect();
+        if workloads.is_empty() {
+            return None;
+        }
+        cluster.trial(|cluster| {
+            cluster.fence_unreachable_nodes();
+            cluster.settle();
+            workloads.retain(|workload| self.baseline.symptom_of(*workload, cluster, case).is_some());
+        });
+        symptoms.retain(|symptom| symptom.workload.is_none_or(|workload| workloads.binary_search(&workload).is_err()));
+        (!workloads.is_empty()).then(|| Case::FencedZoneLoss(zone.clone(), workloads))
+    }
+
+    /// Adds the symptoms to the findings, and then undoes the case, which began at the checkpoint.
+    fn report(&mut self, case: &Case, symptoms: Vec<Symptom>, checkpoint: Checkpoint, cluster: &mut Cluster) {
+        self.reported.extend(symptoms.iter().map(|symptom| (case.check(), symptom.affected.clone())));
+        let groups = symptoms::by_cause(symptoms);
+        let damage = Damage::of(cluster);
+        let is_costly = cluster.n_changes().saturating_mul(groups.len()) > MAX_REPLAYED_CHANGES;
+        let is_resumed = is_costly && (case.is_zone_loss() || matches!(case, Case::Maxima(_)));
+        let replay = Replay { case, baseline: self.baseline, is_resumed, n_explanations: &self.n_explanations };
+        let find_fixes = |cluster: &mut Cluster| {
+            for group in groups {
+                self.findings.add(group, &replay, &damage, cluster);
+            }
+        };
+        if is_resumed {
+            find_fixes(cluster);
+            cluster.roll_back(checkpoint);
+        } else {
+            cluster.roll_back(checkpoint);
+            find_fixes(cluster);
+        }
+    }
+
+    /// Whether a symptom makes a finding. One that is silenced, or that shows only a partial input, does not.
+    fn counts(&mut self, symptom: &Symptom, case: &Case, cluster: &Cluster) -> bool {
+        let id = &symptom.affected;
+        // A pod with no controller is lost with its zone as it is with its node, and one finding says so.
+        let is_bare = matches!(symptom.problem, Problem::Denied(Denial::Bare));
+        if is_bare && (self.is_reported(Check::Drain, id) || self.is_left_to_drain(symptom, case, cluster)) {
+            return false;
+        }
+        if !symptom.is_certain(cluster) {
+            return false;
+        }
+        if let Problem::Stuck(Obstacle::Unready(pod)) = &symptom.problem {
+            self.unjudged.insert(Unjudged { subject: id.clone(), doubt: Doubt::Unready(pod.name.clone()) });
+        }
+        if silence::is_silenced(symptom, case, cluster) {
+            self.silenced.insert((case.check(), id.clone()));
+            return false;
+        }
+        true
+    }
+
+    /// Whether a zone's loss shows a pod that the drain of its node reports too.
+    fn is_left_to_drain(&self, symptom: &Symptom, case: &Case, cluster: &Cluster) -> bool {
+        let Some(node) = symptom.pod_node.clone().filter(|_| self.is_draining && case.is_zone_loss()) else {
+            return false;
+        };
+        !silence::is_silenced(symptom, &Case::Drain(node), cluster)
+    }
+}
