@@ -57,7 +57,7 @@ pub(crate) fn run(options: &Backlog) -> Result<()> {
     let binary = binary.to_str().context("the path is not UTF-8")?;
     let command = [binary, "run", "--replace-kube-scheduler", "--only=scheduler,autoscaler", "--manage-hpa"];
     println!("| Workload | The adapter | Pods a second | Queries that it got |\n|---|---|---|---|");
-    for workload in options.workloads() {
+    for workload in options.workloads_with_room() {
         let peer = Peer::start(&nodes(options.nodes))?;
         let adapter = Arc::new(Adapter::default());
         register(&peer, adapter.clone().serve()?)?;

@@ -44,20 +44,21 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let nodes = nodes(options.backlog.nodes);
     let workloads = options.backlog.workloads();
     // Ours first, so that the control plane takes no CPU from it.
-    let time = |mut pods: Vec<Value>| {
+    let time = |workload: Workload, n_pods: usize| {
+        let mut pods = workload.pods(n_pods);
         let samples = if options.load { with_load(&nodes, &mut pods) } else { Vec::new() };
-        time_plan(&binary, &[&nodes[..], &samples].concat(), &pods)
+        time_plan(&binary, &[nodes.clone(), workload.background(&nodes), samples].concat(), &pods)
     };
-    let ours =
-        workloads.iter().map(|workload| time(workload.pods(options.backlog.pods))).collect::<Result<Vec<_>>>()?;
+    let ours = workloads.iter().map(|workload| time(*workload, options.backlog.pods)).collect::<Result<Vec<_>>>()?;
 
-    println!("| Pods (mixed) | Whole run, s | Reading, s | Deciding, s |\n|---|---|---|---|");
-    for n_pods in [options.backlog.nodes * 3, options.backlog.nodes * 30] {
-        let Timing { process, read, decision } = time(Workload::Mixed.pods(n_pods))?;
-        println!("| {n_pods} | {process:.2} | {read:.2} | {decision:.2} |");
+    if options.backlog.is_whole() && !options.load {
+        println!("| Pods (mixed) | Whole run, s | Reading, s | Deciding, s |\n|---|---|---|---|");
+        for n_pods in [options.backlog.nodes * 3, options.backlog.nodes * 30] {
+            let Timing { process, read, decision } = time(Workload::Mixed, n_pods)?;
+            println!("| {n_pods} | {process:.2} | {read:.2} | {decision:.2} |");
+        }
+        crate::busy_bench::run(&binary)?;
     }
-
-    time_check(&binary)?;
 
     let peer = (options.peer_pods > 0).then(|| Peer::start(&nodes)).transpose()?;
     println!("\n| Workload | Plimsoll, µs | kube-scheduler, µs | Times faster |\n|---|---|---|---|");
@@ -66,16 +67,23 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         let name = workload.name();
         let ours = timing.decision * 1e6 / options.backlog.pods as f64;
         let first = &workload.pods(options.backlog.pods)[..options.peer_pods.min(options.backlog.pods)];
-        match peer.as_ref().map(|peer| peer.decision_seconds(first)).transpose()? {
-            Some(seconds) => {
-                println!("| {name} | {ours:.1} | {:.0} | {:.0} |", seconds * 1e6, seconds * 1e6 / ours);
-                logarithms.push((seconds * 1e6 / ours).ln());
-            }
-            None => println!("| {name} | {ours:.1} | | |"),
+        let Some(peer) = &peer else {
+            println!("| {name} | {ours:.1} | | |");
+            continue;
+        };
+        peer.delete_pods()?;
+        peer.create_background(&workload.background(&nodes))?;
+        let theirs = peer.decision_seconds(first)? * 1e6;
+        println!("| {name} | {ours:.1} | {theirs:.0} | {:.0} |", theirs / ours);
+        if *workload != Workload::Preemption {
+            logarithms.push((theirs / ours).ln());
         }
     }
     if !logarithms.is_empty() {
-        println!("| geometric mean | | | {:.0} |", (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp());
+        println!(
+            "| geometric mean, without preemption | | | {:.0} |",
+            (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp()
+        );
     }
     Ok(())
 }
@@ -85,7 +93,7 @@ fn compare_builds(options: &Options, builds: [&Path; 2]) -> Result<()> {
     const TURNS: usize = 15;
     let backlog = &options.backlog;
     let mut cases = Vec::new();
-    for workload in backlog.workloads() {
+    for workload in backlog.workloads_with_room() {
         let nodes = nodes(backlog.nodes);
         let mut pods = workload.pods(backlog.pods);
         let samples = if options.load { with_load(&nodes, &mut pods) } else { Vec::new() };
@@ -112,7 +120,7 @@ fn compare_builds(options: &Options, builds: [&Path; 2]) -> Result<()> {
     Ok(())
 }
 
-fn list_file(nodes: &[Value], others: &[Value]) -> Result<NamedTempFile> {
+pub(crate) fn list_file(nodes: &[Value], others: &[Value]) -> Result<NamedTempFile> {
     let file = NamedTempFile::new()?;
     let items: Vec<_> = nodes.iter().chain(others).map(Value::to_string).collect();
     std::fs::write(&file, format!(r#"{{"apiVersion":"v1","kind":"List","items":[{}]}}"#, items.join(",")))?;
@@ -140,17 +148,4 @@ fn time_plan(binary: &Path, nodes: &[Value], pods: &[Value]) -> Result<Timing> {
     ensure!(summary["scheduled"] == json!(pods.len()), "not every pod was placed; give it more nodes: {summary}");
     let seconds = |field: &str| summary[field].as_f64().context("the summary has no timings");
     Ok(Timing { process, read: seconds("readSeconds")?, decision: seconds("decisionSeconds")? })
-}
-
-fn time_check(binary: &Path) -> Result<()> {
-    let nodes = nodes(1000);
-    let objects = as_deployments(Workload::Mixed.pods(30_000));
-    let (plan, _) = time(binary, "plan", &nodes, &objects)?;
-    let (check, answer) = time(binary, "check", &nodes, &objects)?;
-    let n_cases: u64 =
-        answer["summary"]["cases"].as_object().context("no cases")?.values().filter_map(Value::as_u64).sum();
-    let n_findings = answer["findings"].as_array().context("no findings")?.len();
-    println!("\n| `plan`, s | `check`, s | Times one plan | Cases | Findings |\n|---|---|---|---|---|");
-    println!("| {plan:.2} | {check:.2} | {:.1} | {n_cases} | {n_findings} |", check / plan);
-    Ok(())
 }

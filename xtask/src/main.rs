@@ -4,6 +4,8 @@
 
 mod adapter_bench;
 mod bench;
+mod busy_bench;
+mod busy_fleet;
 mod differ;
 mod e2e;
 mod image;
@@ -103,9 +105,19 @@ fn peak_mib(pid: impl std::fmt::Display) -> Result<u64> {
 
 /// Returns the processor time that a process has used, in all its threads.
 fn cpu_millis(pid: u32) -> Result<f64> {
+    // The twelfth and thirteenth fields are user and system time.
+    millis_in_stat(pid, 11)
+}
+
+/// The CPU time of this process's children that have ended.
+fn children_cpu_millis() -> Result<f64> {
+    millis_in_stat(std::process::id(), 13)
+}
+
+/// Adds up two times in a process's `stat` file. Fields count from after the command's name, which may hold spaces.
+fn millis_in_stat(pid: u32, first_field: usize) -> Result<f64> {
     const MILLIS_A_TICK: f64 = 10.0;
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
-    // After the command's name, which may hold spaces, the twelfth and thirteenth fields are user and system time.
-    let times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
+    let times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(first_field).take(2);
     Ok(times.map(str::parse::<f64>).sum::<Result<f64, _>>()? * MILLIS_A_TICK)
 }

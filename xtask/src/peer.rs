@@ -148,6 +148,13 @@ impl Peer {
         self.create(PODS, pods, 4)
     }
 
+    /// Creates a workload's [background](crate::workloads::Workload::background).
+    pub(crate) fn create_background(&self, objects: &[Value]) -> Result<()> {
+        let (pods, classes): (Vec<_>, Vec<_>) = objects.iter().cloned().partition(|object| object["kind"] == "Pod");
+        self.create("/apis/scheduling.k8s.io/v1/priorityclasses", &classes, 1)?;
+        self.create_pods(&pods)
+    }
+
     pub(crate) fn delete_pods(&self) -> Result<()> {
         // The API server gives a request a minute.
         wait_for("the pods to be deleted", 600, || {
@@ -170,7 +177,7 @@ impl Peer {
         self.create("/api/v1/namespaces/default/bindings", &bindings, 32)
     }
 
-    /// Waits until this many pods are bound. It watches, since listing so many would take a large share of the API
+    /// Waits until this many pods of a backlog are bound. It watches, since listing so many would take a large share of the API
     /// server.
     pub(crate) fn wait_until_bound(&self, n_pods: usize) -> Result<()> {
         let mut bound = HashSet::new();
@@ -179,9 +186,9 @@ impl Peer {
             let watch = format!("{}{PODS}?watch=1&timeoutSeconds=60&fieldSelector=spec.nodeName!%3D", self.url);
             let body = self.agent.get(watch).header("Authorization", self.bearer()).call()?.into_body();
             for line in BufReader::new(body.into_reader()).lines() {
-                bound.extend(
-                    line?.split(r#""name":""#).nth(1).and_then(|rest| rest.split('"').next()).map(str::to_owned),
-                );
+                let line = line?;
+                let number = line.split(r#""name":"pod-"#).nth(1).and_then(|rest| rest.split('"').next());
+                bound.extend(number.map(str::to_owned));
                 if bound.len() == n_pods {
                     return Ok(());
                 }
@@ -210,29 +217,21 @@ impl Peer {
         self.spawn(command[0], &command[1..].iter().map(|word| word.to_string()).chain(flags).collect::<Vec<_>>())
     }
 
-    /// Returns kube-scheduler's mean time for a decision, by its own metric, which leaves out binding.
+    /// Returns the time that kube-scheduler takes to decide, by its own metric, over the number of pods. That leaves
+    /// out binding, and has both attempts of a pod that preempts.
     pub(crate) fn decision_seconds(&self, pods: &[Value]) -> Result<f64> {
         self.create_pods(pods)?;
         let port = free_port()?;
-        let scheduler = self.start_scheduler(&["kube-scheduler"], port)?;
-        let mean = wait_for("kube-scheduler to place every pod", 1800, || {
-            let metrics = self
-                .agent
-                .get(format!("https://127.0.0.1:{port}/metrics"))
-                .call()
-                .ok()?
-                .body_mut()
-                .read_to_string()
-                .ok()?;
-            let value = |part: &str| {
-                let name = format!("scheduler_scheduling_algorithm_duration_seconds_{part} ");
-                metrics.lines().find_map(|line| line.strip_prefix(&name)?.parse::<f64>().ok())
-            };
-            let count = value("count").filter(|count| *count >= pods.len() as f64)?;
-            Some(value("sum")? / count)
+        let _scheduler = self.start_scheduler(&["kube-scheduler"], port)?;
+        let seconds = wait_for("kube-scheduler to place every pod", 1800, || {
+            let mut answer = self.agent.get(format!("https://127.0.0.1:{port}/metrics")).call().ok()?;
+            let metrics = answer.body_mut().read_to_string().ok()?;
+            let value =
+                |name: &str| metrics.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<f64>().ok());
+            let n_placed =
+                value(r#"scheduler_schedule_attempts_total{profile="default-scheduler",result="scheduled"}"#)?;
+            value("scheduler_scheduling_algorithm_duration_seconds_sum").filter(|_| n_placed >= pods.len() as f64)
         })?;
-        drop(scheduler);
-        self.delete_pods()?;
-        Ok(mean)
+        Ok(seconds / pods.len() as f64)
     }
 }

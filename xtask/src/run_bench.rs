@@ -20,7 +20,7 @@ pub(crate) fn run(options: &Backlog) -> Result<()> {
     let binary = binary.to_str().context("the path is not UTF-8")?;
     let nodes = nodes(options.nodes);
     println!("| Workload | Pods a second | Binding alone | CPU a pod, ms | Peak MiB |\n|---|---|---|---|---|");
-    for workload in options.workloads() {
+    for workload in options.workloads_with_room() {
         let peer = Peer::start(&nodes)?;
         let pods = workload.pods(options.pods);
         peer.create_pods(&pods)?;

@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 
 const HOST: &str = "kubernetes.io/hostname";
 const ZONE: &str = "topology.kubernetes.io/zone";
+/// The priority classes of `preemption`.
+const LOW: (&str, i32) = ("low", 0);
+const HIGH: (&str, i32) = ("high", 1000);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Workload {
@@ -20,6 +23,8 @@ pub(crate) enum Workload {
     Mixed,
     /// Every pod has requests of its own, so nothing can be reused
     Unique,
+    /// Identical pods on full nodes, each of which must evict two of lower priority
+    Preemption,
 }
 
 /// What sets one pod of a backlog apart from another.
@@ -62,6 +67,9 @@ impl Workload {
             let mut spec = rules.rules(app);
             spec["containers"] = json!([{"name": "main", "image": "example.com/app:1",
                                          "resources": {"requests": {"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi")}}}]);
+            if self == Self::Preemption {
+                set_priority(&mut spec, HIGH);
+            }
             if self == Self::Mixed && app % 11 == 0 {
                 spec["nodeSelector"] = json!({"pool": "batch"});
                 spec["tolerations"] = json!([{"key": "batch", "operator": "Exists"}]);
@@ -72,6 +80,31 @@ impl Workload {
         (0..count).map(pod).collect()
     }
 
+    /// What is in the cluster before the backlog, besides the nodes. Only `preemption` has anything: on each node four
+    /// pods of one CPU that may be evicted, and one that may not and takes the rest.
+    pub(crate) fn background(self, nodes: &[Value]) -> Vec<Value> {
+        if self != Self::Preemption {
+            return Vec::new();
+        }
+        let class = |(name, value): (&str, i32)| json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value});
+        let mut objects = vec![class(LOW), class(HIGH)];
+        for node in nodes {
+            let name = node["metadata"]["name"].as_str().unwrap_or_default();
+            let n_cpus: usize =
+                node["status"]["allocatable"]["cpu"].as_str().and_then(|it| it.parse().ok()).unwrap_or(4);
+            for (i, (cpus, priority)) in [(1, LOW); 4].into_iter().chain([(n_cpus - 4, HIGH)]).enumerate() {
+                // No kubelet runs, so only a pod with no grace period goes when it is evicted.
+                let mut spec = json!({"nodeName": name, "terminationGracePeriodSeconds": 0, "containers": [
+                    {"name": "main", "image": "example.com/app:1", "resources": {"requests": {"cpu": cpus.to_string()}}}]});
+                set_priority(&mut spec, priority);
+                objects.push(json!({"apiVersion": "v1", "kind": "Pod", "spec": spec,
+                                    "metadata": {"name": format!("running-{name}-{i}"), "labels": {"app": "running"}},
+                                    "status": {"phase": "Running"}}));
+            }
+        }
+        objects
+    }
+
     /// Picks the shape of the pod at position `i` in a backlog of `count`.
     fn shape(self, i: usize, count: usize, rng: &mut fastrand::Rng) -> PodShape {
         let usual = PodShape { rules: self, app: 0, cpu: 100, memory: 500 };
@@ -79,6 +112,7 @@ impl Workload {
             Self::Basic | Self::Spread => usual,
             Self::AntiAffinity => PodShape { app: i / 1000, ..usual },
             Self::SoftAffinity => PodShape { app: i / 100, ..usual },
+            Self::Preemption => PodShape { cpu: 2000, ..usual },
             Self::Unique => PodShape { app: i, cpu: 40 + i % 503, memory: 50 + i % 997, ..usual },
             Self::Mixed => {
                 // The lesser of two draws, so that apps range from a pod or two to about eighty.
@@ -94,7 +128,8 @@ impl Workload {
         }
     }
 
-    fn rules(self, app: usize) -> Value {
+    /// The affinity or spread of the pods of one app.
+    pub(crate) fn rules(self, app: usize) -> Value {
         let selector = |app: usize| json!({"matchLabels": {"app": format!("app-{app}")}});
         let term = |app, key| json!({"labelSelector": selector(app), "topologyKey": key});
         let prefer = |weight, term| json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": weight, "podAffinityTerm": term}]});
@@ -114,6 +149,13 @@ impl Workload {
     }
 }
 
+/// Gives a pod of `preemption` its priority, and lets it on to every node.
+fn set_priority(spec: &mut Value, (class, priority): (&str, i32)) {
+    spec["priorityClassName"] = json!(class);
+    spec["priority"] = json!(priority);
+    spec["tolerations"] = json!([{"operator": "Exists"}]);
+}
+
 // What a benchmark schedules. A doc comment here would replace the help of the commands that take it.
 #[derive(clap::Args)]
 pub(crate) struct Backlog {
@@ -128,6 +170,16 @@ pub(crate) struct Backlog {
 impl Backlog {
     pub(crate) fn workloads(&self) -> &[Workload] {
         if self.workloads.is_empty() { Workload::value_variants() } else { &self.workloads }
+    }
+
+    /// The workloads whose pods are bound with no eviction.
+    pub(crate) fn workloads_with_room(&self) -> impl Iterator<Item = &Workload> {
+        self.workloads().iter().filter(|workload| **workload != Workload::Preemption)
+    }
+
+    /// Whether every workload is timed, and not only some that are named.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.workloads.is_empty()
     }
 }
 
