@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use plimsoll_model::{Checkpoint, Kind, Need};
+use plimsoll_model::{AUTOSCALER_STATUS_NAME, Checkpoint, Kind, Need};
 
 use crate::client::Client;
 use crate::error::Error;
@@ -123,7 +123,7 @@ impl<T> Snapshot<T> {
             match list.items {
                 Ok(items) => {
                     snapshot.items.extend(items);
-                    // Only one ConfigMap is asked for.
+                    // Only two ConfigMaps are asked for.
                     if list.kind != Kind::ConfigMap {
                         snapshot.listed.push(list.kind);
                     }
@@ -144,13 +144,20 @@ async fn list_kind<T>(
     need: Need,
     keep: &impl Fn(Kind, &str) -> serde_json::Result<T>,
 ) -> Result<KindList<T>, SnapshotError> {
-    let collection = match kind {
-        // Any other ConfigMap may hold secrets.
-        Kind::ConfigMap => ApiPath::collection(kind, "kube-system").only_named(Checkpoint::NAME),
-        _ => ApiPath::all(kind),
+    let list = async |collection: ApiPath| -> Result<Vec<T>, Error> {
+        client.list(&collection, |object| Some(keep(kind, object).map_err(Error::from))).await?.into_iter().collect()
     };
-    let listed = client.list(&collection, |object| Some(keep(kind, object).map_err(Error::from))).await;
-    match listed.and_then(|items| items.into_iter().collect()) {
+    let listed = if kind == Kind::ConfigMap {
+        // Any other ConfigMap may hold secrets. A user may have the right to read only one of these.
+        let mut items = Vec::new();
+        for name in [Checkpoint::NAME, AUTOSCALER_STATUS_NAME] {
+            items.extend(list(ApiPath::collection(kind, "kube-system").only_named(name)).await.unwrap_or_default());
+        }
+        Ok(items)
+    } else {
+        list(ApiPath::all(kind)).await
+    };
+    match listed {
         Err(error) if need != Need::Optional && !error.is_forbidden() && !error.is_not_found() => {
             Err(SnapshotError::CannotList { kinds: vec![kind], server: client.server().into(), error })
         }

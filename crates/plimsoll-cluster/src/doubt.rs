@@ -1,6 +1,7 @@
 //! What the input does not show, and could turn the answer for some pods.
 
 use plimsoll_model::{Key, Str, Taint};
+use plimsoll_pools::Gap;
 
 use crate::ids::WorkloadId;
 
@@ -68,4 +69,10 @@ pub enum Doubt {
     NodeNotReady(Str),
     /// A new pod tolerates this `NoExecute` taint of its node only for a while, and was taken to stay.
     EvictedLater(Taint),
+    /// The pods stay Pending, though the pool of this name might add a node, as this is not known of it.
+    PoolMayHelp(Str, Gap),
+    /// The pool of this name was taken to add a node for the pods, though this is not known of it.
+    PoolAssumed(Str, Gap),
+    /// The pool of this name adds a node in the model, for a pod that the cluster has left Pending for long.
+    PoolHasNotActed(Str),
 }

@@ -21,7 +21,7 @@ pub struct DrainOptions {
 
 impl DrainOptions {
     /// Why kubectl refuses to drain a node that has this pod, if it does.
-    fn objection_to(self, pod: &Pod) -> Option<Denial> {
+    pub(crate) fn objection_to(self, pod: &Pod) -> Option<Denial> {
         if pod.spec.has_empty_dir && !self.delete_emptydir_data {
             Some(Denial::EmptyDir)
         } else if pod.meta.controller.is_none() && !self.force {

@@ -1,6 +1,7 @@
 //! Why a cluster cannot be set up, or cannot do what it is asked.
 
-use plimsoll_model::{MAX_PODS, NodeChoice, Str, some_of};
+use plimsoll_model::{GROUP_LABELS, MAX_PODS, NodeChoice, Str, some_of};
+use plimsoll_pools::UnknownGroup;
 
 use crate::ids::{Position, WorkloadId};
 
@@ -18,6 +19,9 @@ pub enum Error {
         /// Where that workload is in the input.
         position: Position,
     },
+    /// The user has stated the bounds of a group that no node is in.
+    #[error("no node is in a group named {}", .0.name)]
+    NoSuchGroup(UnknownGroup),
     /// A node's name or a label selects no node.
     #[error("{}", no_such_node(choice))]
     NoSuchNode {
@@ -37,6 +41,10 @@ impl Error {
                     .into()
             }
             Self::TooManyPods { .. } => "lower `replicas`, or plan the workloads in parts".into(),
+            Self::NoSuchGroup(group) if group.known.is_empty() => {
+                format!("a node's group is the value of one of these labels: {}", GROUP_LABELS.join(", "))
+            }
+            Self::NoSuchGroup(group) => format!("the groups are {}", some_of(&group.known, 8)),
             Self::NoSuchNode { known, .. } if known.is_empty() => "check the label's key".into(),
             Self::NoSuchNode { known, .. } => format!("there are {}", some_of(known, 8)),
         }

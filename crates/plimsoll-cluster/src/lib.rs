@@ -1,4 +1,4 @@
-//! A whole cluster in memory: admission, the workload controllers, disruption budgets and volumes, around the scheduler.
+//! A whole cluster in memory: admission, the workload controllers, disruption budgets, volumes and node autoscalers, around the scheduler.
 //!
 //! Start at [`Cluster`]. This crate reads no file and no clock, and does not know which question is being asked.
 
@@ -18,6 +18,7 @@ mod pod;
 mod references;
 mod remark;
 mod report;
+mod scale_down;
 mod settings;
 mod store;
 mod template;
@@ -33,8 +34,10 @@ pub use ids::{PodIndex, Position, WorkloadId, WorkloadIndex};
 pub use pod::{ClusterPod, PodState, Readiness, Stall};
 pub use remark::{PinnedProblem, Remark, RuleKind};
 pub use report::{
-    BudgetFault, Denial, Evacuation, Event, Obstacle, Preempted, Refusal, RolloutEnd, RolloutStatus, StalledPod,
+    AddedNode, BudgetFault, Denial, Evacuation, Event, Obstacle, Preempted, Refusal, RolloutEnd, RolloutStatus,
+    StalledPod,
 };
+pub use scale_down::NodeRemover;
 pub use settings::{Settings, Staging};
 pub use template::{daemon_node_of, replacement_for};
 pub use workload::{ClusterWorkload, Presence};

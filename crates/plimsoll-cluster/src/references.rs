@@ -72,7 +72,13 @@ fn workloads_by_id(objects: &[Object]) -> HashMap<WorkloadId, &Workload> {
 
 fn node_label_keys(objects: &[Object]) -> HashSet<&Str> {
     let nodes = objects.iter().filter(|object| matches!(object, Object::Node(_)));
-    nodes.flat_map(|node| node.meta().labels.iter()).map(|(key, _)| key).collect()
+    let mut keys: HashSet<&Str> = nodes.flat_map(|node| node.meta().labels.iter()).map(|(key, _)| key).collect();
+    for object in objects {
+        if let Object::NodePool(pool) = object {
+            keys.extend(pool.requirements.iter().map(|requirement| &requirement.key));
+        }
+    }
+    keys
 }
 
 /// Real nodes have these labels where made-up ones may not, and neither is a slip.

@@ -33,6 +33,10 @@ pub enum Remark {
         /// Whether the manifest states that number, as against taking the field away.
         is_stated: bool,
     },
+    /// Nodes are in the groups of these names, and nothing says whether those grow.
+    GroupsWithoutBounds(Vec<Str>),
+    /// Nodes are in the NodePools of these names, which the input lacks.
+    MissingNodePools(Vec<Str>),
     /// A StatefulSet states `maxUnavailable`, which this cluster's API server drops.
     MaxUnavailableDropped(WorkloadId),
     /// An autoscaler names a workload that the input does not have, and so scales nothing.

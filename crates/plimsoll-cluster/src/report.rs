@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use plimsoll_model::{Key, Pod, Str};
+use plimsoll_model::{Key, Node, Pod, Str};
+use plimsoll_pools::{PoolIndex, Price};
 use plimsoll_scheduler::Failure;
 
 use crate::admission::Rejection;
@@ -167,6 +168,23 @@ pub enum Event {
     Stalled(PodIndex),
     /// The pod is gone.
     Deleted(PodIndex),
+    /// A pool has added the node of this name.
+    NodeAdded(Str),
+    /// A pool has removed the node of this name.
+    NodeRemoved(Str),
     /// The API server has refused something. A controller may be refused again and again.
     Refused(Refusal),
+}
+
+/// A node that a pool has added.
+#[derive(Clone, Debug)]
+pub struct AddedNode {
+    /// The node as it came up.
+    pub node: Arc<Node>,
+    /// Its pool among the cluster's.
+    pub pool: PoolIndex,
+    /// That pool's name.
+    pub pool_name: Str,
+    /// What an hour of it costs.
+    pub price: Price,
 }

@@ -1,6 +1,8 @@
 //! What a driver chooses when it sets a cluster up.
 
-use plimsoll_model::{Coverage, Str};
+use std::sync::Arc;
+
+use plimsoll_model::{Coverage, ListedPrice, Str};
 use plimsoll_scheduler::Profiles;
 
 /// How a [`Cluster`](crate::Cluster) behaves.
@@ -16,6 +18,12 @@ pub struct Settings {
     ///
     /// With `None` no time passes: pods are ready and available as soon as the scheduler and the controllers rest.
     pub startup_delay: Option<u32>,
+    /// Whether no node autoscaler acts.
+    pub has_fixed_nodes: bool,
+    /// The seconds from a node autoscaler's asking for a node until it is there. It is 0 unless time is moved on.
+    pub node_startup_delay: u32,
+    /// The user's prices, with the shapes of some instance types.
+    pub prices: Arc<[ListedPrice]>,
     /// What is held back until the rest has settled.
     pub staging: Staging,
     /// How complete the input is, and what reading it has found out.

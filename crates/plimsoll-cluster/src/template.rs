@@ -38,6 +38,7 @@ pub(crate) fn prototype(workload: &Workload, revision: &Str) -> Pod {
     let meta = Meta {
         labels: template.labels.with(added_labels),
         controller: Some(Arc::new(owner)),
+        blocks_scale_down: template.blocks_scale_down,
         ..Meta::named(workload.meta.namespace.clone(), "")
     };
     Pod { meta, spec: template.spec.clone(), node_name: template.node_name.clone(), status: PodStatus::default() }

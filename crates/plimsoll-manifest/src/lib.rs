@@ -7,6 +7,7 @@
 
 mod annotation;
 mod config_file;
+mod csv;
 mod decode;
 mod defaults;
 mod diagnostic;
@@ -19,6 +20,7 @@ mod kind_name;
 pub mod limits;
 mod node_size;
 mod options;
+mod prices;
 mod schema;
 mod script;
 mod source;
@@ -37,6 +39,7 @@ pub use input::Input;
 pub use kind_name::{KindNameError, kind_and_name};
 pub use node_size::{NodeSize, NodeSizeError};
 pub use options::Options;
+pub use prices::{parse_prices, read_prices};
 pub use script::Script;
 pub use trace::{Trace, TraceMetric, TraceRow};
 pub use uncounted::Uncounted;

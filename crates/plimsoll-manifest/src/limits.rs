@@ -33,3 +33,5 @@ pub(crate) const MAX_EVENTS: usize = 100_000;
 pub(crate) const MAX_TIMES: usize = 1_000_000;
 /// The most values in all the rows of one load file.
 pub(crate) const MAX_CELLS: usize = 50_000_000;
+/// The most rows in a price file. All of AWS in every region comes to about 100,000.
+pub(crate) const MAX_PRICES: usize = 500_000;

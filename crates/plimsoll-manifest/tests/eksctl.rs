@@ -198,7 +198,7 @@ fn nodes_get_their_labels_and_take_zones_in_turn() {
     let keys = [ZONE_LABEL, OS_LABEL, "eks.amazonaws.com/capacityType", "ci"];
     assert_eq!(keys.map(|key| label(nodes(&input)[1], key).unwrap()), ["eu-west-1b", "windows", "SPOT", "true"]);
     assert_eq!(label(nodes(&input)[1], "node.kubernetes.io/windows-build").unwrap(), "10.0.20348");
-    assert_eq!(names(&input), ["c-g-1", "c-g-2"]);
+    assert_eq!(names(&input), ["c-g-1", "c-g-2", "g"]);
 }
 
 #[test]

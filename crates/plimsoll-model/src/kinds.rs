@@ -11,6 +11,7 @@ use crate::parts::{Part, Parts};
 const SCHEDULER: &[Part] = &[Part::Scheduler];
 const AUTOSCALER: &[Part] = &[Part::Autoscaler];
 const OLD_APPS: &[&str] = &["extensions/v1beta1", "apps/v1beta1", "apps/v1beta2"];
+const CLUSTER_API: &[&str] = &["cluster.x-k8s.io/v1beta2", "cluster.x-k8s.io/v1alpha4"];
 const OLD_STORAGE: &[&str] = &["storage.k8s.io/v1beta1", "storage.k8s.io/v1alpha1"];
 
 /// Makes [`Kind`], with a variant for each row, and the array of rows in the same order.
@@ -141,7 +142,37 @@ kinds! {
     /// NodeMetrics give what a node uses now.
     NodeMetrics = cluster_scoped("metrics.k8s.io/v1beta1", "NodeMetrics", "nodes")
         .in_snapshots(Optional);
-    /// A ConfigMap holds free text. A snapshot takes only the one with the history of load.
+    /// A NodePool says which nodes Karpenter may launch.
+    NodePool = cluster_scoped("karpenter.sh/v1", "NodePool", "nodepools")
+        .older_versions(&["karpenter.sh/v1beta1"])
+        .in_snapshots(Optional);
+    /// A NodeOverlay corrects the prices and the resources that Karpenter knows of.
+    NodeOverlay = cluster_scoped("karpenter.sh/v1alpha1", "NodeOverlay", "nodeoverlays")
+        .in_snapshots(Optional);
+    /// An EC2NodeClass has the image, the disks and the subnets of Karpenter's nodes on AWS.
+    Ec2NodeClass = cluster_scoped("karpenter.k8s.aws/v1", "EC2NodeClass", "ec2nodeclasses")
+        .older_versions(&["karpenter.k8s.aws/v1beta1"])
+        .in_snapshots(Optional);
+    /// A NodeClass has the same for EKS Auto Mode.
+    AutoModeNodeClass = cluster_scoped("eks.amazonaws.com/v1", "NodeClass", "nodeclasses")
+        .in_snapshots(Optional);
+    /// An AKSNodeClass has the same on Azure.
+    AksNodeClass = cluster_scoped("karpenter.azure.com/v1beta1", "AKSNodeClass", "aksnodeclasses")
+        .older_versions(&["karpenter.azure.com/v1alpha2"])
+        .in_snapshots(Optional);
+    /// A MachineDeployment is a group of nodes under Cluster API.
+    MachineDeployment = namespaced("cluster.x-k8s.io/v1beta1", "MachineDeployment", "machinedeployments")
+        .older_versions(CLUSTER_API)
+        .in_snapshots(Optional);
+    /// A MachineSet is one revision of such a group, or a group by itself.
+    MachineSet = namespaced("cluster.x-k8s.io/v1beta1", "MachineSet", "machinesets")
+        .older_versions(CLUSTER_API)
+        .in_snapshots(Optional);
+    /// A MachinePool is a group whose machines the cloud looks after.
+    MachinePool = namespaced("cluster.x-k8s.io/v1beta1", "MachinePool", "machinepools")
+        .older_versions(CLUSTER_API)
+        .in_snapshots(Optional);
+    /// A ConfigMap holds free text. A snapshot takes only the history of load, and Cluster Autoscaler's status.
     ConfigMap = namespaced("v1", "ConfigMap", "configmaps").short_names(&["cm"])
         .in_snapshots(Optional);
 

@@ -22,6 +22,8 @@ pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 pub const REGION_LABEL: &str = "topology.kubernetes.io/region";
 /// The node label that holds the cloud's type of machine, such as `m5.large`.
 pub const INSTANCE_TYPE_LABEL: &str = "node.kubernetes.io/instance-type";
+/// The earlier form of that label, which kubelets still set.
+pub const BETA_INSTANCE_TYPE_LABEL: &str = "beta.kubernetes.io/instance-type";
 /// The label that marks a control-plane node. kubeadm taints such a node with the same key.
 pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
 /// The label in which the API server repeats each namespace's name, so that a selector can pick it.

@@ -29,6 +29,8 @@ pub struct Meta {
     pub deletion_cost: i32,
     /// Whether the object comes from an API server, and so has been through admission.
     pub stored: bool,
+    /// Whether an annotation on this pod or node asks the node autoscalers to keep the node.
+    pub blocks_scale_down: bool,
     /// The checks that the object's `plimsoll.dev/ignore` annotation silences.
     pub ignored: Checks,
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Figure, Meta, ResourceList, Str};
+use crate::{BETA_INSTANCE_TYPE_LABEL, Figure, INSTANCE_TYPE_LABEL, Meta, ResourceList, Str, ZONE_LABEL};
 
 /// The key of the taint that a cordoned node has.
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
@@ -13,6 +13,9 @@ pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 pub const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
 /// The key of the taint by which an operator says that a node is off, so that its pods and volumes are freed.
 pub const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
+/// The keys of the taints that Cluster Autoscaler and Karpenter put on a node which they have begun to remove.
+pub const REMOVAL_TAINTS: [&str; 3] =
+    ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"];
 /// For how long a pod stays on a node that is not ready or is unreachable, unless it says otherwise.
 pub const DEFAULT_TOLERATION_SECONDS: i64 = 300;
 
@@ -31,6 +34,10 @@ pub struct Node {
     pub last_heartbeat: Option<i64>,
     /// How much of each resource the node's pods may request in all.
     pub allocatable: ResourceList,
+    /// What the machine has, before the kubelet keeps anything back. It is empty where that is not known.
+    pub capacity: ResourceList,
+    /// The name of the MachineSet or the MachinePool that owns the node's machine, under Cluster API.
+    pub machine_owner: Option<Str>,
     /// Each name of each image on the node, with the image's size in bytes.
     pub images: Vec<(Str, i64)>,
     /// The load figures in the annotations that Crane writes on the node.
@@ -63,6 +70,26 @@ impl Node {
     /// Whether no kubelet answers for the node, by its condition or by its taints.
     pub fn is_unreachable(&self) -> bool {
         self.health == NodeHealth::Unreachable || self.has_taint(UNREACHABLE_TAINT)
+    }
+
+    /// Whether the node has been deleted, or a node autoscaler has begun to remove it.
+    pub fn is_being_removed(&self) -> bool {
+        self.meta.terminating || self.taints.iter().any(|taint| REMOVAL_TAINTS.contains(&taint.key.as_str()))
+    }
+
+    /// What the machine has, or where that is not known, what it offers to pods.
+    pub fn capacity_or_allocatable(&self) -> &ResourceList {
+        if self.capacity.is_empty() { &self.allocatable } else { &self.capacity }
+    }
+
+    /// The value of the node's zone label.
+    pub fn zone(&self) -> Option<&Str> {
+        self.meta.labels.get(ZONE_LABEL)
+    }
+
+    /// The cloud's name for the node's type of machine.
+    pub fn instance_type(&self) -> Option<&Str> {
+        self.meta.labels.get(INSTANCE_TYPE_LABEL).or_else(|| self.meta.labels.get(BETA_INSTANCE_TYPE_LABEL))
     }
 
     /// Returns the node as `kubectl cordon` leaves it, or with `is_cordoned` false, as `kubectl uncordon` does.

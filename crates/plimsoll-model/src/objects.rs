@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use crate::{
     Autoscaler, ControllerRevision, CsiDriver, CsiNode, CsiStorageCapacity, Kind, LimitRange, LoadPolicy, Meta,
-    Namespace, Node, NodeMetrics, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget, PodMetrics,
-    PriorityClass, ResourceQuota, RuntimeClass, Service, StorageClass, VolumeAttachment, Workload,
+    Namespace, Node, NodeClass, NodeMetrics, NodeOverlay, NodePool, PersistentVolume, PersistentVolumeClaim, Pod,
+    PodDisruptionBudget, PodMetrics, PriorityClass, ResourceQuota, RuntimeClass, ScalingGroup, Service, StorageClass,
+    VolumeAttachment, Workload,
 };
 
 /// Any object that bears on where pods run. Clones share the object.
@@ -17,6 +18,14 @@ pub enum Object {
     Workload(Arc<Workload>),
     /// A machine that pods can be bound to.
     Node(Arc<Node>),
+    /// The nodes that Karpenter may launch.
+    NodePool(Arc<NodePool>),
+    /// A cloud's settings for those nodes.
+    NodeClass(Arc<NodeClass>),
+    /// A correction of their prices or their resources.
+    NodeOverlay(Arc<NodeOverlay>),
+    /// A group of nodes that Cluster Autoscaler may size.
+    ScalingGroup(Arc<ScalingGroup>),
     /// An earlier or the present template of a StatefulSet or a DaemonSet.
     ControllerRevision(Arc<ControllerRevision>),
     /// A namespace, with the rules for its pods.
@@ -80,6 +89,10 @@ impl Object {
             Self::Pod(pod) => (Kind::Pod, &pod.meta),
             Self::Workload(workload) => (workload.kind.into(), &workload.meta),
             Self::Node(node) => (Kind::Node, &node.meta),
+            Self::NodePool(pool) => (Kind::NodePool, &pool.meta),
+            Self::NodeClass(class) => (class.kind, &class.meta),
+            Self::NodeOverlay(overlay) => (Kind::NodeOverlay, &overlay.meta),
+            Self::ScalingGroup(group) => (group.kind(), &group.meta),
             Self::ControllerRevision(revision) => (Kind::ControllerRevision, &revision.meta),
             Self::Namespace(namespace) => (Kind::Namespace, &namespace.meta),
             Self::ServiceAccount(meta) => (Kind::ServiceAccount, meta),

@@ -13,6 +13,8 @@ pub struct Scenario {
     pub warmup: u64,
     /// How many seconds pass from a pod's binding until it is ready.
     pub startup_delay: u64,
+    /// The seconds from a node autoscaler's asking for a node until the node takes pods.
+    pub node_startup_delay: u64,
     /// The path of the load to play, as it is written. It is relative to the Scenario's file.
     pub load: Option<PathBuf>,
     /// The changes that are made to the cluster during the simulation.

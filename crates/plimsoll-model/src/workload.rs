@@ -234,6 +234,8 @@ pub struct PodTemplate {
     pub spec: Shared<PodSpec>,
     /// The template's `spec.nodeName`, which puts each pod on that node without a scheduler.
     pub node_name: Option<Str>,
+    /// Whether an annotation on each new pod asks the node autoscalers to keep its node.
+    pub blocks_scale_down: bool,
     /// A hash of the whole template, with all that the model leaves out. Any change that starts a rollout changes it.
     pub digest: u32,
 }

@@ -7,6 +7,7 @@
 mod autoscaler;
 mod capacity;
 mod check;
+mod cost;
 mod explain;
 mod fixes;
 mod forecast;
@@ -16,11 +17,13 @@ mod platforms;
 mod problem;
 mod settings;
 mod settled;
+mod shrinking;
 mod target;
 
 pub use autoscaler::{OtherWorkload, find_autoscaler, other_workloads, situation};
 pub use capacity::Capacity;
 pub use check::{Finding, Report, Severity};
+pub use cost::{NodesCost, PoolCost};
 pub use explain::{Answer, Eviction, Outcome, explain, explain_without_fixes};
 pub use fixes::{Edit, Fix, edits};
 pub use forecast::{Measured, figures, forecast, measured};
@@ -29,4 +32,5 @@ pub use plan::{Disruption, Move, NodeLoad, Plan, PlannedPod, Rollout, WorkloadPl
 pub use problem::Problem;
 pub use settings::{Progress, Settings};
 pub use settled::{Settled, WhatIf, settle};
+pub use shrinking::{Cheapest, Checking, MAX_NODES_CHECKED_UNASKED, Removal};
 pub use target::Target;

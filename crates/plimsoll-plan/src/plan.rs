@@ -4,11 +4,13 @@ use std::ops::{Deref, Index};
 use std::sync::Arc;
 
 use plimsoll_cluster::{
-    Denial, Preempted, Refusal, Remark, RolloutEnd, Stall, StalledPod, Unjudged, WorkloadId, WorkloadIndex,
+    AddedNode, Denial, Preempted, Refusal, Remark, RolloutEnd, Stall, StalledPod, Unjudged, WorkloadId, WorkloadIndex,
 };
 use plimsoll_manifest::Diagnostic;
 use plimsoll_model::{Key, Node, Pod, Str};
 use plimsoll_scheduler::{Failure, Skew, Usage};
+
+use crate::cost::PoolCost;
 
 /// Where every pod ends, and how every change does.
 #[derive(Clone, Debug)]
@@ -33,6 +35,10 @@ pub struct Plan {
     pub disruptions: Vec<Disruption>,
     /// How full each node is at the end.
     pub nodes: Vec<NodeLoad>,
+    /// The nodes that the pools have added on the way.
+    pub nodes_added: Vec<AddedNode>,
+    /// What the nodes of each pool cost.
+    pub costs: Vec<PoolCost>,
     /// What the plan could not cover.
     pub unjudged: Vec<Unjudged>,
     /// What may surprise about the input and the decisions.

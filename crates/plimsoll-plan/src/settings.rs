@@ -5,7 +5,7 @@ use std::sync::Arc;
 use plimsoll_cluster::{Cluster, Doubt, Staging, Unjudged, WorkloadId};
 use plimsoll_load::Forecast;
 use plimsoll_manifest::{Diagnostic, Input, Uncounted, newest_figure, zone_warning};
-use plimsoll_model::{Figures, Object, Str};
+use plimsoll_model::{Figures, ListedPrice, Object, Str};
 use plimsoll_scheduler::Profiles;
 
 /// The choices that a command's flags make, and the usage that its input shows.
@@ -17,6 +17,10 @@ pub struct Settings {
     pub scheduler: Option<Str>,
     /// When the pods that the plan places start, in seconds since the Unix epoch. `None` is after all others.
     pub now: Option<i64>,
+    /// Whether no node autoscaler acts.
+    pub has_fixed_nodes: bool,
+    /// The user's prices, with the shapes of some instance types.
+    pub prices: Arc<[ListedPrice]>,
     /// The load that the profiles which place by load go by. See [`forecast()`](crate::forecast()).
     pub forecast: Option<Arc<Forecast>>,
     /// The figures that stand in for Crane's annotations, and their time. See [`figures()`](crate::figures()).
@@ -38,6 +42,9 @@ impl Settings {
             scheduler_name: self.scheduler.clone(),
             now: self.now,
             startup_delay: None,
+            has_fixed_nodes: self.has_fixed_nodes,
+            node_startup_delay: 0,
+            prices: self.prices.clone(),
             staging,
             coverage: input.coverage.clone(),
             taken_at: input.taken_at,

@@ -8,8 +8,8 @@ use plimsoll_manifest::{Diagnostic, Input};
 use plimsoll_model::{Key, Node, NodeChoice, Pod, Str};
 
 use crate::plan::{Disruption, Move, NodeLoad, Plan, PlannedPod, Rollout, WorkloadPlan, Workloads};
-use crate::platforms;
 use crate::settings::{Progress, Settings, diagnose, unjudged};
+use crate::{cost, platforms};
 
 /// Progress is reported once in so many scheduling cycles.
 const CYCLES_PER_REPORT: usize = 1024;
@@ -38,6 +38,15 @@ impl<'a> Recipe<'a> {
         for what_if in &self.what_ifs {
             settled.disrupt(what_if, &mut |_, _| {}).ok()?;
         }
+        Some(settled)
+    }
+
+    /// Makes the cluster again as if no node autoscaler had acted so far. They act from then on, if they did before.
+    pub(crate) fn play_on_fixed_nodes(&self) -> Option<Settled<'a>> {
+        let settings = Settings { has_fixed_nodes: true, ..self.settings.clone() };
+        let mut settled = Self { input: self.input, settings, what_ifs: self.what_ifs.clone() }.play()?;
+        settled.let_time_pass();
+        settled.cluster.set_growth(!self.settings.has_fixed_nodes);
         Some(settled)
     }
 }
@@ -122,6 +131,9 @@ impl Settled<'_> {
         }
         self.recipe.what_ifs.push(what_if.clone());
         self.let_time_pass();
+        for choice in what_if.fail.iter().chain(&what_if.delete) {
+            self.cluster.lose_zone(choice);
+        }
         self.failures.extend(self.cluster.delete_nodes(&self.as_they_are(&deleted)));
         self.failures.extend(self.cluster.fail_nodes(&self.as_they_are(&failed)));
         settle_with_progress(&mut self.cluster, progress);
@@ -200,6 +212,8 @@ impl Settled<'_> {
                 .nodes()
                 .map(|(id, node)| NodeLoad { node: node.clone(), usage: scheduler.usage(id) })
                 .collect(),
+            nodes_added: cluster.added_nodes().to_vec(),
+            costs: cost::by_pool(self.recipe.input, cluster),
             remarks: self.remarks(),
             diagnostics: self.diagnostics.clone(),
         }

@@ -4,12 +4,12 @@ mod common;
 
 use common::*;
 use fastrand::Rng;
-use plimsoll_plan::{Immovable, Packing, Settings};
+use plimsoll_plan::{Checking, Immovable, Packing, Settings};
 
 fn pack(nodes: &str, objects: &[String]) -> Packing {
     let input = input(nodes, objects);
     let settings = Settings::default();
-    plimsoll_plan::settle(&input, &settings, &mut |_, _| {}).unwrap().fewest_nodes(&mut |_, _| {})
+    plimsoll_plan::settle(&input, &settings, &mut |_, _| {}).unwrap().fewest_nodes(Checking::default(), &mut |_, _| {})
 }
 
 /// Returns how many nodes the packing keeps, and its lower bound.

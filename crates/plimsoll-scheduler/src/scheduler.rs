@@ -100,6 +100,14 @@ impl Scheduler {
         self.cache.set_object(object, true);
     }
 
+    /// Adds or replaces a node as [`apply`](Self::apply) does, and returns its id.
+    pub fn add_node(&mut self, node: Arc<Node>) -> NodeId {
+        let id = self.cache.cluster.nodes.acquire_id(&node.meta.name);
+        self.apply(&Object::Node(node));
+        self.cache.cluster.nodes.release_id(id);
+        id
+    }
+
     /// Removes the object with this one's kind and name.
     pub fn delete(&mut self, object: &Object) {
         self.cache.set_object(object, false);

@@ -25,6 +25,10 @@ pub struct Outcome {
     pub timeline: Timeline,
     /// One entry for each pod that was bound, in the order of binding.
     pub stays: Vec<Stay>,
+    /// How many nodes the pools have added, and how many they have removed. It is `None` if no pool grows.
+    pub node_changes: Option<(usize, usize)>,
+    /// Whether the cost rests on an estimate for some node.
+    pub is_cost_estimated: bool,
     /// How many pods are Pending at the end.
     pub n_pending: usize,
     /// How many pods the API server still refuses at the end.
@@ -46,6 +50,10 @@ pub struct Figures {
     pub hot_node_minutes: u64,
     /// The mean share of a node's CPU that its pods ask for.
     pub utilisation: f64,
+    /// The time for which nodes have existed.
+    pub node_hours: f64,
+    /// What that time has cost.
+    pub cost: f64,
     /// The time that pods have spent on nodes, ready or not.
     pub pod_hours: f64,
     /// The time that pods have spent without a node.
@@ -86,7 +94,9 @@ pub struct Timeline {
     pub warmup: u64,
     /// The length of a column, which is a whole number of minutes.
     pub step: u64,
-    /// The load of each node, in the order of the input.
+    /// How many nodes there are when the run starts.
+    pub n_nodes_at_start: usize,
+    /// The load of each node: those of the input in its order, and then those that pools have added.
     pub nodes: Vec<NodeSeries>,
     /// The size of each workload that has an autoscaler.
     pub autoscaled: Vec<ScaledSeries>,

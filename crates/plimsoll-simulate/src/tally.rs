@@ -8,7 +8,7 @@ use plimsoll_manifest::TraceMetric;
 use plimsoll_model::Scenario;
 
 use crate::clock::{HOUR, MINUTE};
-use crate::load::{Load, Series, SeriesIndex};
+use crate::load::{Load, NodeLoad, Series, SeriesIndex};
 use crate::notes::{Notes, Topic};
 use crate::outcome::{Figures, HOT, MAX_COLUMNS, NodeSeries, ScaledSeries, Timeline};
 
@@ -40,15 +40,14 @@ impl Tally {
     pub(crate) fn new(scenario: &Scenario, load: &Load<'_>) -> Self {
         let step = scenario.duration.div_ceil(MAX_COLUMNS as u64 * MINUTE).max(1) * MINUTE;
         let n_columns = scenario.duration.div_ceil(step) as usize;
-        let nodes =
-            load.nodes.iter().map(|it| NodeSeries { name: it.node.meta.name.clone(), cpu: vec![0.0; n_columns] });
         Self {
             figures: Figures::default(),
             timeline: Timeline {
                 duration: scenario.duration,
                 warmup: scenario.warmup,
                 step,
-                nodes: nodes.collect(),
+                nodes: load.nodes.iter().map(|node| idle_series(node, n_columns)).collect(),
+                n_nodes_at_start: load.nodes.len(),
                 autoscaled: Vec::new(),
             },
             n_columns,
@@ -65,6 +64,15 @@ impl Tally {
     /// Counts each node's load at a whole minute.
     pub(crate) fn add_nodes(&mut self, load: &Load<'_>, elapsed: u64) {
         let column = self.column_at(elapsed);
+        let added = &load.nodes[self.timeline.nodes.len()..];
+        self.timeline.nodes.extend(added.iter().map(|node| idle_series(node, self.n_columns)));
+        if elapsed >= self.timeline.warmup {
+            let hours = MINUTE.min(self.timeline.duration - elapsed) as f64 / HOUR as f64;
+            for hourly_price in load.nodes.iter().filter_map(|node| node.hourly_price) {
+                self.figures.node_hours += hours;
+                self.figures.cost += hourly_price * hours;
+            }
+        }
         for (node, series) in load.nodes.iter().zip(&mut self.timeline.nodes).filter(|(node, _)| !node.has_failed) {
             let share = node.usage.cpu / node.allocatable_cpu;
             series.cpu[column] = series.cpu[column].max(share as f32);
@@ -139,6 +147,10 @@ impl Tally {
         }
         timeline
     }
+}
+
+fn idle_series(node: &NodeLoad, n_columns: usize) -> NodeSeries {
+    NodeSeries { name: node.node.meta.name.clone(), cpu: vec![0.0; n_columns] }
 }
 
 /// What a workload is asked for now, in millicores.

@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 use plimsoll_model::Str;
 use plimsoll_scheduler::Queue;
 
+use super::scale_up::ScaleUps;
 use crate::controller::Slot;
 use crate::ids::{PodIndex, Position, WorkloadIndex};
 
@@ -35,6 +36,7 @@ pub(super) struct Agenda {
     pub(super) timers: BTreeSet<(i64, PodIndex)>,
     /// When each pod's toleration of a `NoExecute` taint runs out, in seconds since the Unix epoch.
     pub(super) evictions: BTreeSet<(i64, PodIndex)>,
+    pub(super) scale_ups: ScaleUps,
     /// The pods that were taken from a workload, and that it has not replaced yet.
     pub(super) vacancies: HashMap<(WorkloadIndex, Slot), Vec<PodIndex>>,
 }

@@ -96,7 +96,8 @@ impl Cluster {
 
     /// Notes what speaks against a pod's staying on the node that it has been given.
     pub(super) fn doubt_placement(&mut self, index: PodIndex, pod: &Pod, node: &Str) {
-        if pod.status.unschedulable_message.is_some() && !self.has_changed {
+        let is_on_new_node = || self.added_nodes.iter().any(|added| added.node.meta.name == *node);
+        if pod.status.unschedulable_message.is_some() && !self.has_changed && !is_on_new_node() {
             self.doubt_pod(index, Doubt::FitsOnlyHere);
         }
         let taints = self.evicting_nodes.get(node).map_or(&[][..], |node| &node.taints);

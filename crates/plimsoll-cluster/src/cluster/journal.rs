@@ -6,6 +6,7 @@ use plimsoll_model::{Object, Str};
 
 use super::Cluster;
 use super::agenda::Agenda;
+use super::scale_up::Growth;
 use crate::controller::{Spec, WantedNode};
 use crate::ids::{PodIndex, WorkloadIndex};
 use crate::pod::PodState;
@@ -69,6 +70,8 @@ pub struct Checkpoint {
     n_remarks: usize,
     n_unjudged: usize,
     n_evicted_by_taints: usize,
+    n_added_nodes: usize,
+    growth: Growth,
     is_fencing: bool,
     has_changed: bool,
 }
@@ -100,6 +103,8 @@ impl Cluster {
             n_remarks: self.remarks.len(),
             n_unjudged: self.unjudged.len(),
             n_evicted_by_taints: self.evicted_by_taints.len(),
+            n_added_nodes: self.added_nodes.len(),
+            growth: self.growth.clone(),
             is_fencing: self.is_fencing,
             has_changed: self.has_changed,
         }
@@ -122,8 +127,20 @@ impl Cluster {
         self.remarks.truncate(checkpoint.n_remarks);
         self.unjudged.truncate(checkpoint.n_unjudged);
         self.evicted_by_taints.truncate(checkpoint.n_evicted_by_taints);
+        self.added_nodes.truncate(checkpoint.n_added_nodes);
+        self.growth = checkpoint.growth;
         self.is_fencing = checkpoint.is_fencing;
         self.has_changed = checkpoint.has_changed;
+    }
+
+    /// Ends a trial inside another and keeps what it has done, so that the outer one undoes it. The cluster must be at rest.
+    pub fn keep(&mut self, checkpoint: Checkpoint) {
+        self.agenda = Agenda { vacancies: std::mem::take(&mut self.agenda.vacancies), ..checkpoint.agenda };
+        // What a workload lacked before the outer trial is the earlier figure.
+        let inner = std::mem::replace(&mut self.journal.shortfalls, checkpoint.shortfalls);
+        for (workload, shortfall) in inner {
+            self.journal.shortfalls.entry(workload).or_insert(shortfall);
+        }
     }
 
     fn undo(&mut self, entry: Undo) {

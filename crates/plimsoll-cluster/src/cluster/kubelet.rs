@@ -17,12 +17,13 @@ impl Cluster {
             self.advance_readiness(pod);
         }
         self.evict_until(now);
+        self.add_nodes_due_by(now);
     }
 
-    /// The next time at which a pod becomes ready or available, or is evicted for a taint.
+    /// The next time at which a pod becomes ready or available or is evicted for a taint, or a new node is there.
     pub fn next_wakeup(&self) -> Option<i64> {
         let firsts = [self.agenda.timers.first(), self.agenda.evictions.first()];
-        firsts.into_iter().flatten().map(|(time, _)| *time).min()
+        firsts.into_iter().flatten().map(|(time, _)| *time).chain(self.agenda.scale_ups.next_arrival()).min()
     }
 
     fn set_timer(&mut self, pod: PodIndex, seconds: u32) {

@@ -18,6 +18,7 @@ mod objects;
 mod pods;
 mod remarks;
 mod rollouts;
+mod scale_up;
 mod scheduling;
 mod setup;
 mod stages;
@@ -30,6 +31,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use indexmap::IndexSet;
 use plimsoll_model::{Kind, Node, Str};
+use plimsoll_pools::PoolUsage;
 use plimsoll_scheduler::{PreemptionMode, Scheduler};
 
 use crate::admission::Admission;
@@ -38,7 +40,7 @@ use crate::doubt::Unjudged;
 use crate::ids::{PodIndex, WorkloadId, WorkloadIndex};
 use crate::pod::ClusterPod;
 use crate::remark::Remark;
-use crate::report::{Event, Preempted, Refusal};
+use crate::report::{AddedNode, Event, Preempted, Refusal};
 use crate::store::Store;
 use crate::volumes::VolumeController;
 use crate::workload::ClusterWorkload;
@@ -49,6 +51,7 @@ use evidence::Untouched;
 pub use journal::Checkpoint;
 use journal::Journal;
 use pods::PodNames;
+use scale_up::{Growth, KnownRooms};
 use stages::Stage;
 
 /// A cluster in memory, which does what Kubernetes would do with the objects that it is given.
@@ -92,6 +95,13 @@ pub struct Cluster {
     budgets: Budgets,
     /// The nodes that are unreachable or have a `NoExecute` taint, which in most clusters are none.
     evicting_nodes: BTreeMap<Str, Arc<Node>>,
+
+    growth: Growth,
+    node_startup_delay: u32,
+    /// What the nodes of each pool come to.
+    pool_usage: Vec<PoolUsage>,
+    known_rooms: KnownRooms,
+    added_nodes: Vec<AddedNode>,
 
     /// Every pod that there has been, oldest first.
     pods: Vec<ClusterPod>,

@@ -95,6 +95,12 @@ impl Cluster {
         self.admission.set(object, is_present);
         match object {
             Object::Node(node) => {
+                if let Some(Object::Node(old)) = &old {
+                    self.count_in_pool(old, false);
+                }
+                if is_present {
+                    self.count_in_pool(node, true);
+                }
                 if is_present && is_evicting(node) {
                     self.evicting_nodes.insert(node.meta.name.clone(), node.clone());
                 } else {

@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 use plimsoll_model::{Kind, Pod, Str};
 
+use plimsoll_pools::Halt;
+
 use super::Cluster;
 use super::doubts::is_built_in_namespace;
 use crate::ids::WorkloadId;
@@ -28,6 +30,13 @@ impl Cluster {
         let nodes_of_given = self.pods.iter().filter(|pod| pod.is_given).filter_map(|pod| pod.state.node());
         let missing_nodes: BTreeSet<&Str> = nodes_of_given.filter(|node| self.scheduler.node(node).is_none()).collect();
         add(&mut remarks, Remark::MissingNodes, missing_nodes);
+
+        let halted_by = |halt: Halt| -> BTreeSet<&Str> {
+            let pools = self.pools().iter().filter(|(_, pool)| self.growth.is_on && pool.halt == Some(halt));
+            pools.map(|(_, pool)| &pool.name).collect()
+        };
+        add(&mut remarks, Remark::GroupsWithoutBounds, halted_by(Halt::BoundsUnknown));
+        add(&mut remarks, Remark::MissingNodePools, halted_by(Halt::NodePoolUnknown));
 
         let stand_ins = self.workloads.iter().filter(|workload| workload.presence() == Presence::OnlyPods);
         let missing_owners: Vec<WorkloadId> = stand_ins.map(|workload| workload.id.clone()).collect();

@@ -23,7 +23,8 @@ impl Cluster {
 
     /// Runs the controllers until a pod is due for [`schedule`](Self::schedule). With `None`, the cluster has settled.
     ///
-    /// The scheduler is taken to be quicker than a controller, and a controller quicker than a pod's start.
+    /// The scheduler is taken to be quicker than a controller, a controller quicker than a pod's start, and that
+    /// quicker than a node autoscaler.
     pub fn next_pod(&mut self) -> Option<PodIndex> {
         loop {
             self.follow_node_changes();
@@ -46,6 +47,8 @@ impl Cluster {
                 for pod in std::mem::take(&mut self.agenda.starting) {
                     self.advance_readiness(pod);
                 }
+            } else if self.advance_scale_up() {
+                continue;
             } else if let Some(&(due_at, _)) = self.agenda.evictions.first().filter(|_| self.startup_delay.is_none()) {
                 // With no clock, a toleration runs out as soon as nothing else is left to happen.
                 self.evict_until(due_at);
@@ -90,6 +93,9 @@ impl Cluster {
             return;
         }
         let mut pod = self[index].pod.clone();
+        if let Some(node) = self.take_nomination(index) {
+            Arc::make_mut(&mut pod).status.nominated_node_name = Some(node);
+        }
         let mut outcome = self.run_cycle_with_budgets(&pod);
         let mut bereft = Vec::new();
         if let CycleOutcome::Preempting(nomination) = &outcome {
@@ -127,6 +133,7 @@ impl Cluster {
     fn leave_pending(&mut self, index: PodIndex, failure: Arc<Failure>) {
         self.doubt_failure(index, &failure);
         self.park(index, &failure);
+        self.await_node(index, &failure);
         self.agenda.has_parked = true;
         self.set_state(index, PodState::Pending(failure));
     }
@@ -180,7 +187,7 @@ impl Cluster {
         Ticket { position: self[pod].position, pod }
     }
 
-    fn push(&mut self, pod: PodIndex) {
+    pub(super) fn push(&mut self, pod: PodIndex) {
         self.agenda.queue.push(self.ticket(pod), self[pod].pod.priority());
     }
 
@@ -230,6 +237,7 @@ impl Cluster {
         for pod in (0..self.pods.len()).map(PodIndex::new) {
             if let Some(failure) = self[pod].state.failure().cloned() {
                 self.park(pod, &failure);
+                self.await_node(pod, &failure);
             }
         }
         let refused = self.workloads().filter(|(_, workload)| workload.status.refused.is_some());

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use plimsoll_model::*;
+use plimsoll_pools::Pools;
 use plimsoll_scheduler::{Decision, PreemptionMode, Scheduler};
 
+use super::scale_up::Growth;
 use super::stages::{HeldBack, Stage};
 use super::{Cluster, evidence, node_life};
 use crate::Stall;
@@ -25,7 +27,14 @@ impl Cluster {
     pub fn new(objects: &[Object], updates: &[Update], settings: &Settings) -> Result<Self, Error> {
         let held_back = HeldBack::new(objects, updates, settings.staging);
         let initial = held_back.initial_objects(objects);
+        let pools = Pools::new(&initial, &settings.prices, &settings.coverage.listed).map_err(Error::NoSuchGroup)?;
+        let pool_usage = vec![Default::default(); pools.iter().len()];
         let mut cluster = Self {
+            pool_usage,
+            growth: Growth::new(pools, !settings.has_fixed_nodes),
+            node_startup_delay: settings.node_startup_delay,
+            known_rooms: Default::default(),
+            added_nodes: Vec::new(),
             scheduler_name: settings.scheduler_name.clone(),
             now: settings.now,
             startup_delay: settings.startup_delay,
@@ -104,11 +113,15 @@ impl Cluster {
         for object in &self.store.initial {
             let Object::Node(node) = object else { continue };
             self.scheduler.apply(object);
+            if let Some(pool) = self.growth.pools.of_node(node) {
+                self.pool_usage[pool.get()].count(node, true);
+            }
             if node_life::is_evicting(node) {
                 self.evicting_nodes.insert(node.meta.name.clone(), node.clone());
             }
         }
-        if self.scheduler.nodes().next().is_none() {
+        self.fill_static_pools();
+        if self.scheduler.nodes().next().is_none() && !self.grows() {
             return Err(Error::NoNodes);
         }
         for object in &self.store.initial {

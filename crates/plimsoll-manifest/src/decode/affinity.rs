@@ -17,7 +17,7 @@ pub(super) const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecut
 type Operators = &'static [(&'static str, Operator)];
 
 /// The operators of a node selector's `matchExpressions`.
-const NODE_OPERATORS: Operators = &[
+pub(super) const NODE_OPERATORS: Operators = &[
     ("In", Operator::In),
     ("NotIn", Operator::NotIn),
     ("Exists", Operator::Exists),
@@ -30,7 +30,7 @@ pub(super) const LABEL_OPERATORS: Operators = NODE_OPERATORS.split_at(4).0;
 /// The operators of a node selector's `matchFields`, which are `In` and `NotIn`.
 const FIELD_OPERATORS: Operators = NODE_OPERATORS.split_at(2).0;
 
-fn requirement(value: Value<'_>, operators: Operators) -> Requirement {
+pub(super) fn requirement(value: Value<'_>, operators: Operators) -> Requirement {
     let values = value.get("values");
     let operator = value.require("operator").choice(operators);
     let requirement = Requirement {

@@ -4,7 +4,7 @@
 //! its type has no room for free text.
 
 use super::keep::{Keep, fields};
-use super::{meta, namespace, storage};
+use super::{meta, namespace, node, storage};
 
 /// `resourceVersion` is left out, since it changes with fields that are not kept.
 pub(super) const METADATA: Keep = fields!(
@@ -13,6 +13,10 @@ pub(super) const METADATA: Keep = fields!(
     "ownerReferences": fields!("apiVersion", "kind", "name", "uid", "controller"),
     "annotations": Keep::Annotations(&[
         meta::DELETION_COST,
+        meta::SCALE_DOWN_OPT_OUTS[0].0,
+        meta::SCALE_DOWN_OPT_OUTS[1].0,
+        meta::SCALE_DOWN_OPT_OUTS[2].0,
+        node::MACHINE_OWNER,
         namespace::ALLOWED_TOLERATIONS,
         namespace::DEFAULT_TOLERATIONS,
         namespace::NODE_SELECTOR,

@@ -151,9 +151,13 @@ fn check_version(object: Value<'_>, api_version: &str, kind: Kind) -> bool {
 pub(super) fn recognise(object: Value<'_>, api_version: &str, kind: &str) -> Option<Recognised> {
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
     let is_kubernetes = !group.contains('.') || group.ends_with(".k8s.io");
-    if (is_kubernetes || group == "plimsoll.dev")
-        && let Some(kind) = decoded_kind(kind)
-    {
+    // A custom resource may have a namesake in any other group.
+    let is_of_group = |known: &Kind| {
+        let own_group = known.api_version().split_once('/').map_or("", |(group, _)| group);
+        let is_foreign = own_group.contains('.') && !own_group.ends_with(".k8s.io") && own_group != "plimsoll.dev";
+        if is_foreign { own_group == group } else { is_kubernetes || group == "plimsoll.dev" }
+    };
+    if let Some(kind) = decoded_kind(kind).filter(is_of_group) {
         return check_version(object, api_version, kind).then_some(Recognised::Decoded(kind));
     }
     if !(is_well_formed(object.peek("apiVersion"), b"-./") && is_well_formed(object.peek("kind"), b"-")) {
@@ -174,9 +178,10 @@ pub(super) fn recognise(object: Value<'_>, api_version: &str, kind: &str) -> Opt
         ("plimsoll.dev", "Scenario") => Recognised::Scenario,
         ("plimsoll.dev", "Snapshot") => Recognised::Snapshot,
         ("", "ConfigMap") => Recognised::ConfigMap,
-        ("karpenter.sh", _) => {
-            Recognised::Unread("the nodes that Karpenter would launch are not counted (--add-nodes gives some)")
+        ("karpenter.sh", "Provisioner") => {
+            Recognised::Unread("the nodes of this early kind of Karpenter's are not counted; write it as a NodePool")
         }
+        ("karpenter.sh", _) => Recognised::Irrelevant,
         ("admissionregistration.k8s.io", "MutatingWebhookConfiguration" | "MutatingAdmissionPolicy") => {
             Recognised::Unread("what admission webhooks and policies would change in pods is not known offline")
         }

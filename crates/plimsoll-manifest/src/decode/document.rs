@@ -6,7 +6,9 @@ use plimsoll_model::{Key, Kind, Object};
 
 use super::apply::Record;
 use super::catalog::{self, Recognised};
-use super::{Decoder, Item, ListType, Purpose, config, crane, kinds, nodes, scenario, snapshot, usage, validate};
+use super::{
+    Decoder, Item, ListType, Purpose, config, crane, kinds, nodes, scaling_groups, scenario, snapshot, usage, validate,
+};
 use crate::limits::MAX_DEPTH;
 use crate::syntax::{self, Tree, Value, hints};
 use crate::{Diagnostic, KindCluster, Severity, Uncounted};
@@ -155,6 +157,9 @@ impl Decoder<'_> {
                 // Crane keeps its policy in the same ConfigMap as a scheduler configuration.
                 if let Some(policy) = crane::embedded(value) {
                     self.output.items.push((policy, value.offset()));
+                }
+                for group in scaling_groups::in_status(value) {
+                    self.output.items.push((Item::Object(group, None), value.offset()));
                 }
                 usage::checkpoint(value).or_else(|| config::embedded(value)).unwrap_or(Item::Irrelevant)
             }

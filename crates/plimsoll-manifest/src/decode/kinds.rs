@@ -9,7 +9,9 @@ use super::allow_list::{
     WORKLOAD_SPEC,
 };
 use super::keep::{Keep, fields};
-use super::{Decoder, autoscaler, load_policy, namespace, node, policy, storage, usage, workload};
+use super::{
+    Decoder, autoscaler, karpenter, load_policy, namespace, node, policy, scaling_groups, storage, usage, workload,
+};
 use crate::syntax::Value;
 
 /// How the objects of one kind are read.
@@ -25,8 +27,8 @@ macro_rules! metadata_and {
     ($($fields:tt)*) => { fields!("metadata": METADATA, $($fields)*) };
 }
 
-/// What a snapshot keeps of the ConfigMap with the history of load, which is no [`Object`].
-pub(super) const CHECKPOINT_KEPT: Keep = metadata_and!("data": fields!("format", "history"));
+/// What a snapshot keeps of the ConfigMaps with the history of load and with Cluster Autoscaler's status.
+pub(super) const CONFIG_MAP_KEPT: Keep = metadata_and!("data": fields!("format", "history", "status"));
 
 /// Returns how `kind` is read, or `None` if it has no [`Object`].
 pub(super) fn decoding(kind: Kind) -> Option<Decoding> {
@@ -166,6 +168,38 @@ pub(super) fn decoding(kind: Kind) -> Option<Decoding> {
         Kind::NodeMetrics => Decoding {
             decode: |_, value, meta| Object::NodeMetrics(Arc::new(usage::node_metrics(value, meta))),
             kept: metadata_and!("timestamp", "window", "usage"),
+        },
+        Kind::NodePool => Decoding {
+            decode: |_, value, meta| Object::NodePool(Arc::new(karpenter::node_pool(value, meta))),
+            kept: metadata_and!("spec": karpenter::NODE_POOL_SPEC, "status": fields!("conditions": Keep::Conditions)),
+        },
+        Kind::NodeOverlay => Decoding {
+            decode: |_, value, meta| Object::NodeOverlay(Arc::new(karpenter::overlay(value, meta))),
+            kept: metadata_and!("spec": fields!("requirements", "price", "priceAdjustment", "capacity", "weight")),
+        },
+        Kind::Ec2NodeClass => Decoding {
+            decode: |_, value, meta| karpenter::node_class(value, Kind::Ec2NodeClass, meta),
+            kept: karpenter::NODE_CLASS,
+        },
+        Kind::AutoModeNodeClass => Decoding {
+            decode: |_, value, meta| karpenter::node_class(value, Kind::AutoModeNodeClass, meta),
+            kept: karpenter::NODE_CLASS,
+        },
+        Kind::AksNodeClass => Decoding {
+            decode: |_, value, meta| karpenter::node_class(value, Kind::AksNodeClass, meta),
+            kept: karpenter::NODE_CLASS,
+        },
+        Kind::MachineDeployment => Decoding {
+            decode: |_, value, meta| scaling_groups::of_cluster_api(value, Kind::MachineDeployment, meta),
+            kept: scaling_groups::CLUSTER_API_KEPT,
+        },
+        Kind::MachineSet => Decoding {
+            decode: |_, value, meta| scaling_groups::of_cluster_api(value, Kind::MachineSet, meta),
+            kept: scaling_groups::CLUSTER_API_KEPT,
+        },
+        Kind::MachinePool => Decoding {
+            decode: |_, value, meta| scaling_groups::of_cluster_api(value, Kind::MachinePool, meta),
+            kept: scaling_groups::CLUSTER_API_KEPT,
         },
         // These are named one by one, so that the compiler asks about each new kind.
         Kind::ConfigMap

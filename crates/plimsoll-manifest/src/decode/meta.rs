@@ -12,6 +12,13 @@ use crate::syntax::{Value, ValueType};
 const JOB_FINALIZER: &str = "batch.kubernetes.io/job-tracking";
 pub(super) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
+/// The annotations that ask a node autoscaler to keep a node, each with the value that does so.
+pub(super) const SCALE_DOWN_OPT_OUTS: [(&str, &str); 3] = [
+    ("karpenter.sh/do-not-disrupt", "true"),
+    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+    ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "true"),
+];
+
 impl Decoder<'_> {
     /// Decodes an object's metadata. Returns `None` after reporting that the object has no name.
     ///
@@ -40,6 +47,7 @@ impl Decoder<'_> {
             deletion: deletion(metadata).map(Arc::new),
             deletion_cost: annotation(object, DELETION_COST).text().parse().unwrap_or(0),
             stored: !object.is_strict(),
+            blocks_scale_down: blocks_scale_down(object),
             ignored: ignored_checks(annotation(object, IGNORE_ANNOTATION)),
         })
     }
@@ -59,6 +67,12 @@ fn non_empty(value: Value<'_>) -> Option<Value<'_>> {
 /// Reads a time that the API server has written. A dump whose times have been masked is still of use without them.
 pub(super) fn lenient_time(value: Value<'_>) -> Option<i64> {
     value.present()?.text().parse().ok().map(jiff::Timestamp::as_second)
+}
+
+/// Whether a pod, a template or a node has one of [`SCALE_DOWN_OPT_OUTS`].
+pub(super) fn blocks_scale_down(object: Value<'_>) -> bool {
+    let mut annotations = object.peek("metadata").peek("annotations").pairs();
+    annotations.any(|(key, value)| SCALE_DOWN_OPT_OUTS.contains(&(key.text(), value.text())))
 }
 
 fn deletion(metadata: Value<'_>) -> Option<Deletion> {

@@ -1,11 +1,14 @@
 //! Nodes, taints and tolerations.
 
-use plimsoll_model::{Effect, Meta, Node, NodeHealth, PODS, Str, Taint, Toleration};
+use plimsoll_model::{Effect, Meta, Node, NodeHealth, PODS, ResourceList, Str, Taint, Toleration};
 
-use super::meta::{condition, lenient_time};
+use super::meta::{annotation, condition, lenient_time};
 use super::validate;
 use crate::annotation::figure;
 use crate::syntax::Value;
+
+/// The annotation in which Cluster API names the owner of a node's machine.
+pub(super) const MACHINE_OWNER: &str = "cluster.x-k8s.io/owner-name";
 
 pub(super) fn node(object: Value<'_>, meta: Meta) -> Node {
     let spec = object.get("spec");
@@ -29,6 +32,13 @@ pub(super) fn node(object: Value<'_>, meta: Meta) -> Node {
         unschedulable: spec.get("unschedulable").flag(),
         taints: spec.get("taints").list().map(taint).collect(),
         allocatable: allocatable.resource_list(),
+        // Only the offline commands read it, to hold a pool to its limits.
+        capacity: if object.tree.is_from_server {
+            ResourceList::default()
+        } else {
+            status.get("capacity").resource_list()
+        },
+        machine_owner: Some(annotation(object, MACHINE_OWNER).text()).filter(|name| !name.is_empty()).map(Str::from),
         images: images.collect(),
         figures: annotations.filter_map(|(key, value)| figure(key.text(), value.text())).collect(),
         ..Node::default()
@@ -52,7 +62,7 @@ pub(crate) fn taints(list: Value<'_>) -> Vec<Taint> {
     list.list().map(taint).collect()
 }
 
-fn taint(value: Value<'_>) -> Taint {
+pub(super) fn taint(value: Value<'_>) -> Taint {
     Taint {
         key: value.require("key").label_key(),
         value: value.get("value").label_value(),

@@ -7,7 +7,9 @@ use crate::kind_name::kind_and_name;
 use crate::limits::{MAX_DAYS, MAX_EVENTS, MAX_PODS};
 use crate::syntax::Value;
 
-const SPEC: Fields = Fields::new(&["duration", "warmup", "startupDelay", "load", "events"]);
+/// A cloud takes one to three minutes to start a node.
+const USUAL_NODE_STARTUP_SECONDS: u64 = 90;
+const SPEC: Fields = Fields::new(&["duration", "warmup", "startupDelay", "nodeStartupDelay", "load", "events"]);
 const EVENT: Fields =
     Fields::new(&["at", "restart", "scale", "apply", "delete", "drain", "fail", "replicas", "namespace", "force"]);
 const RESTARTABLE_KINDS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
@@ -55,6 +57,7 @@ pub(super) fn scenario(object: Value<'_>, default_namespace: &Str) -> Scenario {
         duration: duration.unwrap_or(0),
         warmup: seconds(written_warmup).unwrap_or(0),
         startup_delay: seconds(spec.get("startupDelay")).unwrap_or(0),
+        node_startup_delay: seconds(spec.get("nodeStartupDelay")).unwrap_or(USUAL_NODE_STARTUP_SECONDS),
         load: spec.get("load").optional_name().map(|path| path.as_str().into()),
         events: Vec::new(),
     };

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::apply;
 use super::digest::{DIGEST_FIELD, template_digest};
-use super::kinds::{CHECKPOINT_KEPT, decoding};
+use super::kinds::{CONFIG_MAP_KEPT, decoding};
 use crate::diagnostic::Diagnostic;
 use crate::syntax::Value;
 
@@ -49,7 +49,7 @@ impl SnapshotItem {
         }
         let keep = match decoding(kind) {
             Some(decoding) => decoding.kept,
-            None if kind == Kind::ConfigMap => CHECKPOINT_KEPT,
+            None if kind == Kind::ConfigMap => CONFIG_MAP_KEPT,
             None => return Err(serde::de::Error::custom(format_args!("a snapshot holds no {kind}"))),
         };
         let mut kept = String::new();

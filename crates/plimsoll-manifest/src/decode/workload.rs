@@ -75,6 +75,7 @@ impl Decoder<'_> {
             labels: self.labels(metadata.get("labels")),
             spec: self.pod_spec(pod_spec, true),
             node_name: pod_spec.get("nodeName").optional_name(),
+            blocks_scale_down: super::meta::blocks_scale_down(template),
             digest: digest::of(object, template),
         }
     }

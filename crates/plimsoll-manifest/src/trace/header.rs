@@ -1,8 +1,10 @@
 //! The header of a load file, which says what each column holds.
 
-use super::csv::{Cell, CsvReader, METRIC_HEADING, SERIES_HEADING};
+use crate::csv::{Cell, CsvReader};
 use crate::diagnostic::Finding;
 
+pub(super) const SERIES_HEADING: &str = "series";
+pub(super) const METRIC_HEADING: &str = "metric";
 pub(super) const HEADER_HELP: &str =
     "start the file with series,metric,0,300 and so on: the times are seconds since the start";
 

@@ -1,16 +1,15 @@
 //! A Scenario's load file: what each workload uses over time, as CSV.
 
-mod csv;
 mod header;
 
 use foldhash::HashSet;
 use plimsoll_model::{Key, Str};
 
+use crate::csv::{Cell, CsvReader};
 use crate::decode::brief;
 use crate::diagnostic::{Diagnostic, Finding, Lines};
 use crate::limits::MAX_CELLS;
-use csv::{Cell, CsvReader, SERIES_HEADING};
-use header::{Column, HEADER_HELP, Header};
+use header::{Column, HEADER_HELP, Header, METRIC_HEADING, SERIES_HEADING};
 
 /// The content of a load file, which has a column for each time and a row for each workload's metric.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -92,7 +91,9 @@ impl Trace {
 
 /// Returns a reader that is at the header, and so past any title or notes above it.
 fn find_header(text: &str) -> Result<CsvReader<'_>, Box<Finding>> {
-    let Some(reader) = CsvReader::at_header(text) else {
+    let is_series = |cell: &str| cell.eq_ignore_ascii_case(SERIES_HEADING);
+    let is_metric = |cell: &str| cell.eq_ignore_ascii_case(METRIC_HEADING);
+    let Some(reader) = CsvReader::at_header(text, [is_series, is_metric]) else {
         let content = text.trim_start();
         let problem = if content.is_empty() { "the load file is empty" } else { "the load file has no header" };
         return Err(Box::new(Diagnostic::error(problem).help(HEADER_HELP).spanning(text.len() - content.len(), 1)));

@@ -237,3 +237,49 @@
   kind: LoadPolicy
   metadata: {name: default, uid: load-policy}
   spec: {maxSampleAge: 90s, hardLimit: {cpu: 85, memory: 90}}
+- apiVersion: karpenter.sh/v1
+  kind: NodePool
+  metadata: {name: general, uid: u}
+  spec:
+    weight: 10
+    replicas: 2
+    limits: {cpu: 100}
+    disruption: {consolidationPolicy: WhenEmpty, consolidateAfter: 1m}
+    template:
+      metadata: {labels: {a: b}, annotations: {a: SECRET}}
+      spec:
+        nodeClassRef: {group: karpenter.k8s.aws, apiVersion: karpenter.k8s.aws/v1, name: default}
+        requirements: [{key: k, operator: In, values: [v, w], minValues: 2}]
+        taints: [{key: k, value: v, effect: NoSchedule}]
+  status: {conditions: [{type: Ready, status: "False", message: SECRET}]}
+- apiVersion: karpenter.sh/v1alpha1
+  kind: NodeOverlay
+  metadata: {name: fixed, uid: u}
+  spec: {weight: 1, price: "0.5", capacity: {example.com/device: 1}, requirements: [{key: k, operator: Gte, values: ["2"]}]}
+- {apiVersion: karpenter.sh/v1alpha1, kind: NodeOverlay, metadata: {name: less, uid: u}, spec: {priceAdjustment: -10%}}
+- apiVersion: karpenter.k8s.aws/v1
+  kind: EC2NodeClass
+  metadata: {name: default, uid: u}
+  spec:
+    amiFamily: Custom
+    amiSelectorTerms: [{alias: bottlerocket@latest}]
+    userData: SECRET
+    kubelet: {maxPods: 50, podsPerCore: 10, kubeReserved: {cpu: 100m}, systemReserved: {cpu: 50m}, evictionHard: {memory.available: 5%}}
+    blockDeviceMappings: [{rootVolume: true, ebs: {volumeSize: 50Gi, kmsKeyID: SECRET}}, {ebs: {volumeSize: 9Gi}}]
+  status: {subnets: [{zone: eu-west-1a, zoneID: euw1-az1}]}
+- {apiVersion: eks.amazonaws.com/v1, kind: NodeClass, metadata: {name: default, uid: u}, spec: {ephemeralStorage: {size: 80Gi}, role: SECRET}}
+- {apiVersion: karpenter.azure.com/v1beta1, kind: AKSNodeClass, metadata: {name: default, uid: u}, spec: {osDiskSizeGB: 64, maxPods: 30}}
+- apiVersion: cluster.x-k8s.io/v1beta1
+  kind: MachineDeployment
+  metadata:
+    name: workers
+    uid: u
+    annotations:
+      cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size: "0"
+      cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size: "5"
+      capacity.cluster-autoscaler.kubernetes.io/cpu: "4"
+      capacity.cluster-autoscaler.kubernetes.io/memory: 16Gi
+      capacity.cluster-autoscaler.kubernetes.io/labels: a=b
+      capacity.cluster-autoscaler.kubernetes.io/taints: k=v:NoSchedule
+- {apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineSet, metadata: {name: workers-1, uid: u}}
+- {apiVersion: cluster.x-k8s.io/v1beta1, kind: MachinePool, metadata: {name: more, uid: u}}

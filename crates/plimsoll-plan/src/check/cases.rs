@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use plimsoll_cluster::{Cluster, ClusterWorkload, Drain, DrainOptions, Evacuation, Presence, WorkloadIndex};
 use plimsoll_manifest::Diagnostic;
-use plimsoll_model::{Check, Checks, MAX_PODS, Node, Str, Strategy, WorkloadKind, ZONE_LABEL, some_of};
+use plimsoll_model::{Check, Checks, MAX_PODS, Node, NodeChoice, Str, Strategy, WorkloadKind, ZONE_LABEL, some_of};
 
 /// The flags with which a node upgrade drains. Bare pods are reported all the same.
 const UPGRADE: DrainOptions = DrainOptions { force: true, delete_emptydir_data: true };
@@ -86,7 +86,7 @@ impl Cases {
     }
 
     fn add_drains(&mut self, cluster: &Cluster) {
-        if cluster.nodes().count() > 1 {
+        if cluster.nodes().count() > 1 || cluster.grows() {
             self.all.extend(cluster.nodes().map(|node| Case::Drain(node.meta.name.clone())));
         } else {
             self.notes.push(Diagnostic::note("no drain is tried, as there is only one node"));
@@ -168,6 +168,7 @@ impl Case {
                 if matches!(self, Self::FencedZoneLoss(..)) && !cluster.is_fencing() {
                     cluster.fence_unreachable_nodes();
                 }
+                cluster.lose_zone(&NodeChoice::Label(ZONE_LABEL.into(), zone.clone()));
                 if !nodes.is_empty() {
                     evacuations = cluster.fail_nodes(&nodes);
                 }

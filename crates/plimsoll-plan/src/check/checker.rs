@@ -28,6 +28,8 @@ pub(super) struct Checker<'a> {
     findings: Findings,
     /// The workloads and bare pods that each check has a finding for.
     reported: HashSet<(Check, WorkloadId)>,
+    /// Those that an earlier check had one for.
+    known: HashSet<(Check, WorkloadId)>,
     /// The workloads and bare pods whose findings an annotation silences.
     silenced: HashSet<(Check, WorkloadId)>,
     /// All that the cases so far have had to assume.
@@ -43,11 +45,17 @@ pub(super) struct Outcome {
 }
 
 impl<'a> Checker<'a> {
-    pub(super) fn new(baseline: &'a Baseline, is_draining: bool) -> Self {
+    /// With the findings of an earlier check, it reports only what is new, and seeks no fixes.
+    pub(super) fn new(baseline: &'a Baseline, is_draining: bool, earlier: Option<&[Finding]>) -> Self {
+        let mut known = HashSet::default();
+        for finding in earlier.unwrap_or_default() {
+            known.extend(finding.affected.iter().map(|id| (finding.check, id.clone())));
+        }
         Self {
+            known,
             baseline,
             is_draining,
-            findings: Findings::default(),
+            findings: Findings::new(earlier.is_none()),
             reported: HashSet::default(),
             silenced: HashSet::default(),
             unjudged: IndexSet::new(),
@@ -137,7 +145,7 @@ impl<'a> Checker<'a> {
         if is_bare && (self.is_reported(Check::Drain, id) || self.is_left_to_drain(symptom, case, cluster)) {
             return false;
         }
-        if !symptom.is_certain(cluster) {
+        if !symptom.is_certain(cluster) || self.known.contains(&(case.check(), id.clone())) {
             return false;
         }
         if let Problem::Stuck(Obstacle::Unready(pod)) = &symptom.problem {

@@ -25,8 +25,8 @@ const MAX_SPLIT: usize = 64;
 const MAX_ALIKE: usize = 3;
 
 /// The findings so far.
-#[derive(Default)]
 pub(super) struct Findings {
+    wants_fixes: bool,
     /// The findings on each topic, oldest first.
     by_topic: HashMap<Topic, Vec<Draft>>,
     n_drafts: usize,
@@ -63,6 +63,10 @@ struct Group<'a> {
 }
 
 impl Findings {
+    pub(super) fn new(wants_fixes: bool) -> Self {
+        Self { wants_fixes, by_topic: HashMap::default(), n_drafts: 0 }
+    }
+
     /// Adds symptoms with one cause to a finding whose fixes cure them, or starts a new one.
     pub(super) fn add(&mut self, symptoms: Vec<Symptom>, replay: &Replay<'_>, damage: &Damage, cluster: &mut Cluster) {
         let demand = demand_of(&symptoms, cluster);
@@ -79,9 +83,9 @@ impl Findings {
         let shared = (0..drafts.len()).rev().take(MAX_ALIKE).find(|place| drafts[*place].take_on(&mut group, &demand));
         let place = shared.unwrap_or(drafts.len());
         if shared.is_none() {
-            let suggestions = group.suggestions().to_vec();
+            let suggestions = if self.wants_fixes { group.suggestions().to_vec() } else { Vec::new() };
             let fixes = group.engine.search(suggestions, MAX_TRIALS, &mut |_, _| {});
-            if fixes.is_empty() && is_worth_splitting(&symptoms) {
+            if self.wants_fixes && fixes.is_empty() && is_worth_splitting(&symptoms) {
                 for own in by_cause(symptoms.into_iter().map(Symptom::on_its_own).collect()) {
                     self.add(own, replay, damage, cluster);
                 }

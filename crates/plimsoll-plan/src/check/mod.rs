@@ -45,7 +45,7 @@ impl Settled<'_> {
             n_silenced += outcome.n_silenced;
             unjudged.extend(outcome.unjudged);
         }
-        findings.sort_by_key(|it| (Reverse((it.severity, it.affected.len(), it.n_pods)), it.check));
+        put_worst_first(&mut findings);
         let played = || cases.all.iter().filter(|case| !matches!(case, Case::OneZone(_)));
         let n_cases = |check| (check, played().filter(|case| case.check() == check).count());
         let mut diagnostics = cases.notes.clone();
@@ -75,7 +75,7 @@ impl Settled<'_> {
         let work = |cluster: &mut Cluster, on_case: &mut dyn FnMut()| {
             let mut outcomes = Vec::new();
             while let Some(batch) = batches.get(n_taken.fetch_add(1, Ordering::Relaxed)) {
-                let mut checker = Checker::new(baseline, is_draining);
+                let mut checker = Checker::new(baseline, is_draining, None);
                 for case in batch {
                     checker.examine(case, cluster);
                     on_case();
@@ -114,6 +114,23 @@ impl Settled<'_> {
         outcomes.sort_by_key(|(check, _)| *check);
         outcomes.into_iter().map(|(_, outcome)| outcome).collect()
     }
+}
+
+/// Makes every check of a cluster that is at rest, and seeks no fixes. What `known` has of a workload is left out.
+pub(crate) fn findings_without_fixes(cluster: &mut Cluster, known: &[Finding]) -> Vec<Finding> {
+    let cases = Cases::of(cluster, Checks::from_iter(Check::ALL));
+    let baseline = Baseline::of(cluster);
+    let mut checker = Checker::new(&baseline, true, Some(known));
+    for case in &cases.all {
+        checker.examine(case, cluster);
+    }
+    let mut findings = checker.finish(cluster).findings;
+    put_worst_first(&mut findings);
+    findings
+}
+
+fn put_worst_first(findings: &mut [Finding]) {
+    findings.sort_by_key(|it| (Reverse((it.severity, it.affected.len(), it.n_pods)), it.check));
 }
 
 /// The objects that the API server refuses. A workload whose pods are refused is still in the cases; these are not.

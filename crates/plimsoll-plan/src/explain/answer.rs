@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use plimsoll_cluster::{Cluster, PodIndex, Refusal, Rejection, Remark, StalledPod, Unjudged};
+use plimsoll_cluster::{AddedNode, Cluster, PodIndex, Refusal, Rejection, Remark, StalledPod, Unjudged};
 use plimsoll_manifest::Diagnostic;
 use plimsoll_model::{Key, Meta, PersistentVolumeClaim, Pod, Str};
+use plimsoll_pools::PoolRefusal;
 use plimsoll_scheduler::{Decision, Failure, NodeReport, Preemption, Scheduler};
 
 use crate::fixes::Fix;
@@ -20,6 +21,10 @@ pub struct Answer {
     pub nodes: Vec<NodeReport>,
     /// Whom the pod would preempt, if that would help.
     pub preemption: Option<Eviction>,
+    /// The node that a pool adds for the pod, if it fits no other.
+    pub node_added: Option<AddedNode>,
+    /// Why each pool adds no node for a pod that stays Pending.
+    pub pools: Vec<PoolRefusal>,
     /// The node that the pod is on already. The answer is then for scheduling it anew.
     pub bound_to: Option<Str>,
     /// The pod's claims that have no volume yet.
@@ -67,6 +72,8 @@ impl Answer {
             outcome,
             nodes: Vec::new(),
             preemption: None,
+            node_added: None,
+            pools: Vec::new(),
             bound_to: None,
             unbound_claims: Vec::new(),
             n_stuck: 0,
@@ -94,14 +101,33 @@ impl Answer {
             return Self::new(pod, Outcome::Pending(failure));
         }
         if !cluster[index].is_given {
-            return Self::from_scheduler(cluster.scheduler_for_questions(), pod);
+            return Self::with_pools(cluster, pod);
         }
         // A manifest that names its node keeps the name, and is judged as that node's kubelet would judge it.
         let bound_to = if pod.exists() { Arc::make_mut(&mut pod).node_name.take() } else { None };
         cluster.trial(|cluster| {
             cluster.unbind(index);
-            Self { bound_to, ..Self::from_scheduler(cluster.scheduler_for_questions(), pod) }
+            Self { bound_to, ..Self::with_pools(cluster, pod) }
         })
+    }
+
+    /// The scheduler's decision, and then the node autoscalers' for a pod that it neither places nor preempts for.
+    fn with_pools(cluster: &mut Cluster, pod: Arc<Pod>) -> Self {
+        let mut answer = Self::from_scheduler(cluster.scheduler_for_questions(), pod);
+        match &answer.outcome {
+            Outcome::Fits(node) => {
+                answer.node_added = cluster.added_nodes().iter().find(|added| added.node.meta.name == *node).cloned();
+            }
+            Outcome::Pending(failure) if answer.preemption.is_none() => match cluster.ask_pools(&answer.pod, failure) {
+                Ok(added) => {
+                    answer.outcome = Outcome::Fits(added.node.meta.name.clone());
+                    answer.node_added = Some(added);
+                }
+                Err(refusals) => answer.pools = refusals,
+            },
+            _ => {}
+        }
+        answer
     }
 
     fn from_scheduler(scheduler: &mut Scheduler, pod: Arc<Pod>) -> Self {

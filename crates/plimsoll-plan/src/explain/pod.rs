@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use plimsoll_cluster::{Cluster, Obstacle, PodState};
+use plimsoll_cluster::{Cluster, Doubt, Obstacle, PodState, Unjudged};
 use plimsoll_manifest::{Diagnostic, Input};
 use plimsoll_model::{Key, Kind, Object, Pod};
 
@@ -25,6 +25,13 @@ pub(super) fn explain(
     };
     answer.n_stuck = usize::from(!matches!(answer.outcome, Outcome::Fits(_)));
     answer.unjudged = unjudged(input, cluster);
+    if let Some(index) = cluster.find_pod(&case.key) {
+        let subject = cluster.subject_of(&cluster[index]);
+        let may_help = answer.pools.iter().filter_map(|it| Some(Doubt::PoolMayHelp(it.name.clone(), it.gap.clone()?)));
+        let assumed = answer.node_added.iter().flat_map(|added| cluster.doubts_of_new_node(index, added.pool));
+        let doubts: Vec<Doubt> = may_help.chain(assumed).collect();
+        answer.unjudged.extend(doubts.into_iter().map(|doubt| Unjudged { subject: subject.clone(), doubt }));
+    }
     answer.remarks = cluster.remarks_on_input();
     answer.remarks.extend(cluster.remarks_on_decisions());
     let Some(progress) = search else { return Ok(answer) };

@@ -77,6 +77,10 @@ edits! {
     DeletePods,
     /// Lets the pods preempt.
     RaisePriority,
+    /// Lets a pool grow further.
+    RaisePoolLimit,
+    /// Lets a pool launch a larger type.
+    AllowInstanceType,
     /// Adds nodes like some that are there.
     AddNodes,
     /// Moves the pods' volumes to another storage class.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use plimsoll_cluster::{Cluster, Denial, Obstacle, Rejection, WorkloadIndex};
 use plimsoll_model::{Node, PODS, Pod, Quantity, ResourceList, Str};
+use plimsoll_pools::PoolRefusal;
 use plimsoll_scheduler::{Cause, Failure, NodeReport, Plugin, Reason, Verdict};
 
 use crate::problem::Problem;
@@ -114,6 +115,12 @@ impl Evidence {
     /// The pod that is Pending, if that is the problem.
     pub(crate) fn pending_pod(&self) -> Option<&Arc<Pod>> {
         if let Problem::Stuck(Obstacle::Pending(pod, _)) = &self.problem { Some(pod) } else { None }
+    }
+
+    /// Why each pool adds no node for the Pending pod.
+    pub(super) fn pool_refusals(&self, cluster: &mut Cluster) -> Vec<PoolRefusal> {
+        let Problem::Stuck(Obstacle::Pending(pod, failure)) = &self.problem else { return Vec::new() };
+        cluster.ask_pools(pod, failure).err().unwrap_or_default()
     }
 
     /// Why an eviction is denied, if that is the problem.

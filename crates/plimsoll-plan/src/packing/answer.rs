@@ -6,6 +6,8 @@ use plimsoll_cluster::Unjudged;
 use plimsoll_model::{Pod, Str};
 use plimsoll_scheduler::Failure;
 
+use crate::shrinking::Removal;
+
 /// A way to put a cluster's pods on as few of its nodes as the search could find.
 #[derive(Clone, Debug, Default)]
 pub struct Packing {
@@ -13,6 +15,8 @@ pub struct Packing {
     pub kept: Vec<Str>,
     /// The names of the nodes that can go.
     pub removable: Vec<Str>,
+    /// As many nodes as could be drained when that was played, which may be fewer and others.
+    pub removal: Removal,
     /// No packing of the same `pods` has fewer nodes than this.
     pub lower_bound: usize,
     /// Whether the search stopped at its limit of steps, so that a longer one might keep fewer nodes or seat more pods.

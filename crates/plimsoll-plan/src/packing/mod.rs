@@ -32,6 +32,7 @@ use plimsoll_scheduler::PreemptionMode;
 
 use crate::settings::Progress;
 use crate::settled::Settled;
+use crate::shrinking::Checking;
 pub use answer::{Immovable, PackedPod, Packing, UnplacedPod};
 use ids::NodeIndex;
 use problem::PackingProblem;
@@ -40,7 +41,18 @@ use state::State;
 
 impl Settled<'_> {
     /// Packs the pods on to as few of the nodes as it can. The same input always gives the same packing.
-    pub fn fewest_nodes(mut self, progress: Progress<'_>) -> Packing {
+    pub fn fewest_nodes(self, checking: Checking, progress: Progress<'_>) -> Packing {
+        // The packing uses its cluster up, and the question is about the input's own nodes.
+        let has_grown = !self.cluster.added_nodes().is_empty();
+        let for_drains = self.recipe.play_on_fixed_nodes();
+        let for_packing = if has_grown { self.recipe.play_on_fixed_nodes() } else { None };
+        let packing = for_packing.unwrap_or(self).pack(progress);
+        let removal = for_drains.map(|mut settled| settled.drain_order(&packing.removable, checking, progress));
+        Packing { removal: removal.unwrap_or_default(), ..packing }
+    }
+
+    fn pack(mut self, progress: Progress<'_>) -> Packing {
+        self.cluster.set_growth(false);
         self.cluster.set_preemption(PreemptionMode::Off);
         self.let_time_pass();
         let unjudged = self.unjudged();

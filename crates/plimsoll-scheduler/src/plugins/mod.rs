@@ -16,6 +16,7 @@ pub(crate) mod node_affinity;
 pub(crate) mod node_name;
 pub(crate) mod node_os;
 pub(crate) mod node_ports;
+pub(crate) mod node_removal;
 pub(crate) mod node_resources;
 pub(crate) mod node_unschedulable;
 pub(crate) mod node_volume_limits;
@@ -169,6 +170,11 @@ list::plugins! {
         NodeOs,
         /// The node runs a build of Windows that cannot run the pod's images.
         WindowsBuild,
+    }
+    /// Keeps pods off the nodes that a node autoscaler is removing. It is Plimsoll's own.
+    NodeRemoval in node_removal {
+        /// The node has been deleted, or has an autoscaler's taint for a removal.
+        BeingRemoved,
     }
     /// Scores by measured and expected usage. It is Plimsoll's own.
     LoadAware in load_aware {

@@ -23,6 +23,7 @@ pub(crate) struct Nodes {
     pub(crate) all: NodeSet,
     /// The nodes that are cordoned.
     pub(crate) unschedulable: NodeSet,
+    pub(crate) being_removed: NodeSet,
     /// For each label key, the domains that it divides the nodes into.
     topologies: HashMap<Str, Topology>,
     /// The NoSchedule and NoExecute taints.
@@ -162,6 +163,7 @@ impl Nodes {
         let old = std::mem::replace(&mut self.entries[id.index()].node, new.clone());
         self.all.set(id, new.is_some());
         self.unschedulable.set_sparingly(id, new.as_ref().is_some_and(|node| node.unschedulable));
+        self.being_removed.set_sparingly(id, new.as_ref().is_some_and(|node| node.is_being_removed()));
         if same_topology(old.as_deref(), new.as_deref()) {
             return;
         }

@@ -34,7 +34,7 @@ pub(crate) struct Load<'a> {
     series_by_pod: HashMap<PodIndex, SeriesIndex>,
     /// The series that have to be shared out again.
     changed: BTreeSet<SeriesIndex>,
-    /// The nodes, in the order of the input.
+    /// Every node that there has been: those of the input in its order, and then those that pools have added.
     pub(crate) nodes: Vec<NodeLoad>,
     nodes_by_name: HashMap<Str, usize>,
     are_nodes_stale: bool,
@@ -49,7 +49,22 @@ pub(crate) struct NodeLoad {
     pub(crate) allocatable_cpu: f64,
     /// The usage as of [`Load::measure_nodes`]. It can be more than the node has.
     pub(crate) usage: Usage,
+    /// Whether the node has failed or has been removed, so that it has no load.
     pub(crate) has_failed: bool,
+    /// What an hour of the node costs. It is `None` once the node has been removed.
+    pub(crate) hourly_price: Option<f64>,
+}
+
+impl NodeLoad {
+    fn idle(node: &Arc<Node>, cluster: &Cluster) -> Self {
+        Self {
+            node: node.clone(),
+            allocatable_cpu: Usage::of(&node.allocatable).cpu.max(1.0),
+            usage: Usage::default(),
+            has_failed: false,
+            hourly_price: Some(cluster.pools().price_of(node).hourly),
+        }
+    }
 }
 
 impl<'a> Load<'a> {
@@ -58,12 +73,6 @@ impl<'a> Load<'a> {
         for row in &trace.rows {
             rows_by_name.entry(&row.workload).or_default().push(row);
         }
-        let idle = |node: &Arc<Node>| NodeLoad {
-            node: node.clone(),
-            allocatable_cpu: Usage::of(&node.allocatable).cpu.max(1.0),
-            usage: Usage::default(),
-            has_failed: false,
-        };
         let mut load = Self {
             trace,
             rows_by_name,
@@ -72,7 +81,7 @@ impl<'a> Load<'a> {
             series_by_id: HashMap::default(),
             series_by_pod: HashMap::default(),
             changed: BTreeSet::new(),
-            nodes: cluster.nodes().map(idle).collect(),
+            nodes: cluster.nodes().map(|node| NodeLoad::idle(node, cluster)).collect(),
             nodes_by_name: cluster.nodes().map(|node| node.meta.name.clone()).zip(0..).collect(),
             are_nodes_stale: false,
             stays: Vec::new(),
@@ -161,6 +170,20 @@ impl<'a> Load<'a> {
     pub(crate) fn handle_failed(&mut self, node: &Str) {
         if let Some(place) = self.nodes_by_name.get(node) {
             self.nodes[*place].has_failed = true;
+        }
+    }
+
+    pub(crate) fn handle_node_added(&mut self, name: &Str, cluster: &Cluster) {
+        if let Some(node) = cluster.scheduler().node(name).filter(|_| !self.nodes_by_name.contains_key(name)) {
+            self.nodes_by_name.insert(name.clone(), self.nodes.len());
+            self.nodes.push(NodeLoad::idle(node, cluster));
+        }
+    }
+
+    pub(crate) fn handle_node_removed(&mut self, name: &Str) {
+        if let Some(place) = self.nodes_by_name.remove(name) {
+            self.nodes[place].has_failed = true;
+            self.nodes[place].hourly_price = None;
         }
     }
 

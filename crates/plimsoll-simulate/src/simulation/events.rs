@@ -44,6 +44,7 @@ impl Simulation<'_> {
             }
             Change::Fail(choice) => {
                 let nodes = self.choose_nodes(choice)?;
+                self.cluster.lose_zone(choice);
                 for evacuation in self.cluster.fail_nodes(&nodes) {
                     self.load.handle_failed(&evacuation.node);
                 }

@@ -5,9 +5,9 @@ mod summary;
 
 use std::sync::Arc;
 
-use plimsoll_cluster::{Cluster, Denial, Drain, Event, Staging, WorkloadIndex};
+use plimsoll_cluster::{Cluster, Denial, Drain, Event, NodeRemover, Staging, WorkloadIndex};
 use plimsoll_manifest::{Diagnostic, Input, Script};
-use plimsoll_model::{Object, Pod};
+use plimsoll_model::{ListedPrice, Object, Pod};
 use plimsoll_scheduler::Profiles;
 
 use crate::autoscaling::Autoscalers;
@@ -27,6 +27,10 @@ pub struct Settings {
     pub profiles: Profiles,
     /// When the run starts, in seconds since the Unix epoch. By default it is a midnight after all of the input.
     pub start: Option<i64>,
+    /// Whether no node autoscaler acts.
+    pub has_fixed_nodes: bool,
+    /// The user's prices, with the shapes of some instance types.
+    pub prices: Arc<[ListedPrice]>,
 }
 
 /// One run of a Scenario under one policy.
@@ -43,6 +47,8 @@ pub struct Simulation<'a> {
     autoscalers: Autoscalers,
     /// The drains that are not over.
     drains: Vec<Drain>,
+    /// What removes idle nodes, if any pool grows.
+    node_remover: Option<NodeRemover>,
     /// Whether the input has terminating pods that have not ended yet.
     has_terminating_pods: bool,
     /// How many more pods the workloads that were scaled in this second are about to make.
@@ -76,6 +82,7 @@ impl<'a> Simulation<'a> {
             monitor: Monitor::new(&settings.profiles, &policy.scheduler_names(input, script)),
             autoscalers: Autoscalers::new(policy.autoscaler),
             drains: Vec::new(),
+            node_remover: cluster.grows().then(NodeRemover::default),
             has_terminating_pods,
             n_pods_to_come: 0,
             forgotten_pod: Arc::default(),
@@ -127,6 +134,7 @@ impl<'a> Simulation<'a> {
                 self.play_event(number, &event.change)?;
             }
             self.settle()?;
+            self.remove_idle_nodes()?;
             // The input's next update comes once all before it is ready.
             while self.cluster.next_wakeup().is_none() && self.cluster.begin_next_stage() {
                 self.settle()?;
@@ -175,12 +183,25 @@ impl<'a> Simulation<'a> {
         loop {
             self.schedule()?;
             self.follow_cluster();
-            if !self.advance_drains() {
+            let now = self.clock.unix();
+            if !self.advance_drains()
+                && !self.node_remover.as_mut().is_some_and(|it| it.advance(&mut self.cluster, now))
+            {
                 break;
             }
         }
         self.n_pods_to_come = 0;
         self.steps.check(0)
+    }
+
+    /// Lets the node autoscalers look for nodes to remove, on each whole minute.
+    fn remove_idle_nodes(&mut self) -> Result<(), Box<Diagnostic>> {
+        let Some(remover) = self.node_remover.as_mut().filter(|_| self.clock.elapsed.is_multiple_of(MINUTE)) else {
+            return Ok(());
+        };
+        let n_pods_tried = remover.look(&mut self.cluster, self.clock.unix());
+        self.steps.take(self.load.n_steps_of_a_look() + n_pods_tried as u64 * steps::PER_NEW_POD);
+        self.settle()
     }
 
     fn schedule(&mut self) -> Result<(), Box<Diagnostic>> {
@@ -237,6 +258,8 @@ impl<'a> Simulation<'a> {
                     self.load.handle_deleted(pod, self.clock);
                     self.cluster.forget_pod(pod, &self.forgotten_pod);
                 }
+                Event::NodeAdded(name) => self.load.handle_node_added(&name, &self.cluster),
+                Event::NodeRemoved(name) => self.load.handle_node_removed(&name),
                 Event::Refused(refusal) => self.notes.add_refusal(&refusal),
             }
         }
@@ -297,6 +320,9 @@ fn set_up_cluster(
         scheduler_name: policy.scheduler.clone(),
         now: Some(clock.unix()),
         startup_delay: Some(script.scenario.startup_delay as u32),
+        has_fixed_nodes: settings.has_fixed_nodes,
+        node_startup_delay: script.scenario.node_startup_delay as u32,
+        prices: settings.prices.clone(),
         staging: Staging::All,
         coverage: input.coverage.clone(),
         taken_at: input.taken_at,

@@ -20,6 +20,11 @@ impl Simulation<'_> {
             figures: self.tally.figures(),
             timeline: self.tally.timeline(&self.load),
             stays: std::mem::take(&mut self.load.stays),
+            node_changes: self.node_remover.as_ref().map(|_| {
+                let n_removed = self.load.nodes.iter().filter(|node| node.hourly_price.is_none()).count();
+                (self.cluster.added_nodes().len(), n_removed)
+            }),
+            is_cost_estimated: self.load.nodes.iter().any(|it| self.cluster.pools().price_of(&it.node).is_estimate),
             n_pending: self.cluster.n_unbound(),
             n_refused: self.cluster.refusals().map(|refusal| refusal.n_pods).sum(),
             unjudged: self.cluster.unjudged().cloned().collect(),

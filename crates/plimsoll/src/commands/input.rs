@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, ValueHint};
 use plimsoll_cluster::Remark;
-use plimsoll_manifest::{Diagnostic, Input, NodeGroup, NodeSize, Options};
-use plimsoll_model::{Str, some_of};
+use plimsoll_manifest::{Diagnostic, Input, NodeGroup, NodeSize, Options, read_prices};
+use plimsoll_model::{Object, ScalingGroup, Str, some_of};
 use plimsoll_plan::{Settings, Settled};
 use plimsoll_scheduler::{Profiles, Registry};
 
@@ -44,6 +44,20 @@ pub(crate) struct InputArgs {
     /// The size of the nodes in a kind config [default: cpu=4,memory=16Gi]
     #[arg(long, value_name = "RESOURCES")]
     pub(crate) node_size: Option<NodeSize>,
+    /// Let no node autoscaler act, so that the nodes are those of the input
+    #[arg(long)]
+    pub(crate) fixed_nodes: bool,
+    /// The bounds within which Cluster Autoscaler keeps a group that nodes' labels name, such as workers=2:10
+    #[arg(long, value_name = "NAME=MIN:MAX", conflicts_with = "fixed_nodes")]
+    pub(crate) node_group: Vec<ScalingGroup>,
+    /// What an hour of each instance type costs, as CSV [default: an estimate from its size]
+    ///
+    /// The columns are instance_type and hourly, and if you like region, capacity_type, cpu, memory, gpus and pods.
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub(crate) prices: Option<PathBuf>,
+    /// Print no notes on stderr, only warnings and errors
+    #[arg(long)]
+    pub(crate) quiet: bool,
     /// A KubeSchedulerConfiguration whose profiles to use
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub(crate) config: Option<PathBuf>,
@@ -73,6 +87,7 @@ impl InputArgs {
 
     /// Reads the files, on top of the snapshot if there is one.
     pub(crate) fn load_over(&self, snapshot: Option<Snapshot>, plugins: &Registry) -> Result<Loaded, Stop> {
+        render::set_quiet(self.quiet);
         let context_namespace = snapshot.as_ref().map(|snapshot| Str::from(snapshot.namespace.as_str()));
         let namespace = self.namespace.clone().or(context_namespace);
         let options = Options {
@@ -90,6 +105,8 @@ impl InputArgs {
             profiles: self.profiles(&input, plugins)?,
             scheduler: self.scheduler.clone(),
             now: self.now.map(|now| now.as_second()),
+            has_fixed_nodes: self.fixed_nodes,
+            prices: self.prices.as_deref().map(read_prices).transpose()?.unwrap_or_default().into(),
             forecast: None,
             figures: None,
         };
@@ -111,6 +128,7 @@ impl InputArgs {
         }
         input.read_policies(options);
         input.add_nodes(&self.add_nodes);
+        input.objects.extend(self.node_group.iter().map(|group| Object::ScalingGroup(group.clone().into())));
         input
     }
 

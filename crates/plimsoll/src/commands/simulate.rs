@@ -71,7 +71,12 @@ pub(crate) fn run(args: &SimulateArgs, plugins: &Registry) -> Result<bool, Stop>
     let Loaded { input, settings, namespace } = args.input.load(plugins)?;
     let script = read_script(&input, namespace)?;
     let asked = Policy { scheduler: settings.scheduler, autoscaler: args.autoscaler.map(Scaling::from) };
-    let settings = Settings { profiles: settings.profiles, start: settings.now };
+    let settings = Settings {
+        profiles: settings.profiles,
+        start: settings.now,
+        has_fixed_nodes: settings.has_fixed_nodes,
+        prices: settings.prices,
+    };
     let policies = if args.compare { contenders(&input, &script, &settings.profiles, &asked) } else { vec![asked] };
     if policies.len() > MAX_POLICIES {
         let error = Diagnostic::error(format!("there are more policies to compare than the limit of {MAX_POLICIES}"));

@@ -1,6 +1,7 @@
 //! Notes, warnings and errors on stderr, laid out as a compiler's are.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use plimsoll_manifest::{Diagnostic, Severity};
@@ -11,11 +12,19 @@ const MOST_NOTES: usize = 25;
 const MOST_WARNINGS: usize = 50;
 const MOST_ERRORS: usize = 500;
 
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
+
+/// Says whether notes are left out from now on.
+pub(crate) fn set_quiet(is_quiet: bool) {
+    IS_QUIET.store(is_quiet, Ordering::Relaxed);
+}
+
 /// Prints diagnostics to stderr, with the errors last. Past a limit for each severity, the rest are only counted.
 pub(crate) fn diagnostics(diagnostics: &[Diagnostic]) {
     let mut stderr = anstream::stderr().lock();
     for severity in [Severity::Note, Severity::Warning, Severity::Error] {
         let (noun, most) = match severity {
+            Severity::Note if IS_QUIET.load(Ordering::Relaxed) => continue,
             Severity::Note => ("more note", MOST_NOTES),
             Severity::Warning => ("more warning", MOST_WARNINGS),
             Severity::Error => ("more error", MOST_ERRORS),

@@ -11,7 +11,7 @@ use plimsoll_scheduler::{Cause, Failure, NodeReport, Plugin, Reason, Verdict};
 
 use super::table::Table;
 use super::{
-    BAD, BOLD, GOOD, counted, fixes, limit_unless_wide, load, plain, styled, unjudged, words, write_heading,
+    BAD, BOLD, GOOD, counted, fixes, limit_unless_wide, load, plain, pools, styled, unjudged, words, write_heading,
     write_indented,
 };
 
@@ -30,6 +30,12 @@ pub(crate) fn write(out: &mut dyn Write, answer: &Answer, is_wide: bool) -> io::
     if let Some(eviction) = &answer.preemption {
         write_preemption(out, eviction, limit_unless_wide(MOST_VICTIMS, is_wide))?;
     }
+    if !answer.pools.is_empty() {
+        write_heading(out, "No pool adds a node")?;
+        for line in pools::refusal_lines(&answer.pools) {
+            write_indented(out, &line)?;
+        }
+    }
     write_fixes(out, answer)?;
     unjudged::write(out, &answer.unjudged, is_wide)
 }
@@ -43,11 +49,16 @@ fn write_outcome(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     match &answer.outcome {
         Outcome::Fits(node) => {
             writeln!(out, "{}", styled(GOOD, format!("{pod} fits, and goes to {node}.")))?;
+            for line in pools::added_lines(answer.node_added.as_slice()) {
+                writeln!(out, "That is a new node. The pool {}", plain(&line))?;
+            }
             if answer.n_stuck > 0 {
                 let stuck = counted(answer.n_stuck, "pod");
                 writeln!(out, "{}", styled(BAD, format!("But {stuck} of its workload will not run.")))?;
             }
-            if let Some(recorded) = &answer.pod.status.unschedulable_message {
+            if let Some(recorded) =
+                answer.pod.status.unschedulable_message.as_ref().filter(|_| answer.node_added.is_none())
+            {
                 let recorded = plain(recorded);
                 writeln!(out, "The dump may be partial or stale: the cluster's scheduler said \"{recorded}\"")?;
             }

@@ -1,9 +1,12 @@
 //! Fixes, as instructions for people.
 
 use plimsoll_cluster::Bound;
-use plimsoll_model::{OUT_OF_SERVICE_TAINT, ResourceList, ZONE_LABEL, quantity_of, some_of};
+use plimsoll_model::{
+    NODE_POOL_LABEL, NODES_LIMIT, Node, OUT_OF_SERVICE_TAINT, ResourceList, ZONE_LABEL, quantity_of, some_of,
+};
 use plimsoll_plan::edits::*;
 use plimsoll_plan::{Edit, Fix};
+use plimsoll_pools::Manager;
 
 use super::counted;
 
@@ -66,6 +69,8 @@ fn instruction(edit: &Edit) -> String {
         }
         Edit::RaisePriority(class) => format!("set priorityClassName: {}, so that it preempts", class.0),
         Edit::AddNodes(edit) => add_nodes(edit),
+        Edit::RaisePoolLimit(edit) => raise_pool_limit(edit),
+        Edit::AllowInstanceType(edit) => format!("allow the type {} in the NodePool {}", edit.instance_type, edit.name),
         Edit::MoveVolumes(edit) => format!("move its data to new claims in the storage class {}", edit.storage_class),
         Edit::CreateClaims(claims) => {
             format!("create a PersistentVolumeClaim named {}", some_of(claims.0.iter().map(|key| &key.name), 5))
@@ -101,9 +106,42 @@ fn instruction(edit: &Edit) -> String {
     }
 }
 
+fn raise_pool_limit(edit: &RaisePoolLimit) -> String {
+    let RaisePoolLimit { name, resource, .. } = edit;
+    match edit.manager {
+        Manager::Karpenter => {
+            format!(
+                "raise limits.{} of the NodePool {name} to {}",
+                resource.as_deref().unwrap_or(NODES_LIMIT),
+                edit.limit()
+            )
+        }
+        Manager::ClusterAutoscaler => format!("raise the maximum size of the group {name} to {}", edit.limit()),
+    }
+}
+
+/// Names a node by its type, its pool and its zone, if it has a type or a pool.
+fn sort_of(node: &Node) -> Option<String> {
+    let pool = node.meta.labels.get(NODE_POOL_LABEL).or(node.group_name());
+    let mut text = match (node.instance_type(), pool) {
+        (Some(instance_type), Some(pool)) => format!("{instance_type} in the pool {pool}"),
+        (Some(instance_type), None) => instance_type.to_string(),
+        (None, Some(pool)) => format!("the pool {pool}"),
+        (None, None) => return None,
+    };
+    if let Some(zone) = node.zone() {
+        text += &format!(" ({zone})");
+    }
+    Some(text)
+}
+
 fn add_nodes(edit: &AddNodes) -> String {
-    let models: Vec<_> = edit.like.iter().take(edit.count).map(|node| &node.meta.name).collect();
-    let mut text = format!("add {} like {}", counted(edit.count, "node"), some_of(&models, 5));
+    let models = &edit.like[..edit.like.len().min(edit.count)];
+    let nodes = counted(edit.count, "node");
+    let mut text = match models.iter().map(|node| sort_of(node)).collect::<Option<Vec<_>>>() {
+        Some(sorts) => format!("add {nodes} of {}", some_of(sorts, 5)),
+        None => format!("add {nodes} like {}", some_of(models.iter().map(|node| &node.meta.name), 5)),
+    };
     if models.len() > 1 {
         text += " in turn";
     }

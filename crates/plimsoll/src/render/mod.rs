@@ -20,7 +20,9 @@ pub(crate) mod lab;
 mod load;
 pub(crate) mod packing;
 pub(crate) mod plan;
+mod pools;
 pub(crate) mod remarks;
+pub(crate) mod removal;
 pub(crate) mod simulate;
 pub(crate) mod snapshot;
 mod table;
@@ -35,7 +37,7 @@ use std::sync::LazyLock;
 
 use anstyle::{AnsiColor, Style};
 
-pub(crate) use diagnostic::diagnostics;
+pub(crate) use diagnostic::{diagnostics, set_quiet};
 
 const BOLD: Style = Style::new().bold();
 const GOOD: Style = AnsiColor::Green.on_default().bold();

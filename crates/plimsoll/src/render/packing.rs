@@ -7,7 +7,7 @@ use plimsoll_model::{Str, some_of};
 use plimsoll_plan::{Immovable, Packing, UnplacedPod};
 use plimsoll_scheduler::Failure;
 
-use super::{BAD, GOOD, counted, limit_unless_wide, plain, styled, unjudged, write_indented};
+use super::{BAD, GOOD, counted, limit_unless_wide, plain, removal, styled, unjudged, write_indented};
 
 const MOST_NAMES: usize = 10;
 
@@ -34,6 +34,15 @@ pub(crate) fn write(out: &mut dyn Write, packing: &Packing, is_wide: bool) -> io
         let pods = counted(packing.n_uncreated, "pod");
         writeln!(out, "Left out: {pods} that would not be created. `plimsoll plan` says why.")?;
     }
+    let n_drained = packing.removal.drain_order.len();
+    if n_drained < packing.removable.len() {
+        writeln!(
+            out,
+            "With budgets and the scheduler's own choices, a drain empties only {}.",
+            counted(n_drained, "node")
+        )?;
+    }
+    removal::write(out, &packing.removal, is_wide)?;
     unjudged::write(out, &packing.unjudged, is_wide)
 }
 

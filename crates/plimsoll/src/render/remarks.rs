@@ -45,6 +45,13 @@ fn diagnostic(remark: &Remark, input: &Input) -> Diagnostic {
             );
             Diagnostic::warning(format!("{effect}, as the update {cause}")).help(help)
         }
+        Remark::GroupsWithoutBounds(groups) => Diagnostic::note(format!(
+            "{}; --node-group NAME=MIN:MAX says that one grows",
+            listing("these groups are taken to keep their size", groups)
+        )),
+        Remark::MissingNodePools(pools) => {
+            Diagnostic::note(listing("these pools add no node, as their NodePools are not in the input", pools))
+        }
         Remark::MaxUnavailableDropped(workload) => Diagnostic::warning(format!(
             "{workload} replaces one pod at a time, as this cluster drops a StatefulSet's `maxUnavailable`"
         ))

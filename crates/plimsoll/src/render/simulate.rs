@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
+use plimsoll_pools::Price;
 use plimsoll_simulate::{HOT, Outcome, Scaling, Stay, Timeline};
 
 use super::table::Table;
-use super::{counted, plain};
+use super::{counted, plain, pools};
 
 /// Writes the answer of `simulate`, with a row for each policy.
 pub(crate) fn write(out: &mut dyn Write, outcomes: &[Outcome]) -> io::Result<()> {
@@ -20,8 +21,10 @@ pub(crate) fn write(out: &mut dyn Write, outcomes: &[Outcome]) -> io::Result<()>
         "PENDING-MINUTES",
         "UNSERVED",
         "POD-HOURS",
+        "NODES",
+        "COST",
     ]);
-    for Outcome { policy, figures, .. } in outcomes {
+    for Outcome { policy, figures, node_changes, is_cost_estimated, .. } in outcomes {
         table.push([
             policy.scheduler.as_deref().unwrap_or_default().into(),
             policy.autoscaler.map_or("", Scaling::as_str).into(),
@@ -32,13 +35,17 @@ pub(crate) fn write(out: &mut dyn Write, outcomes: &[Outcome]) -> io::Result<()>
             format!("{:.0}", (figures.pending_hours * 60.0).ceil()),
             figures.unserved_percent().map(|percent| format!("{percent:.3}%")).unwrap_or_default(),
             format!("{:.1}", figures.pod_hours),
+            node_changes.map(|(n_added, n_removed)| format!("+{n_added}/-{n_removed}")).unwrap_or_default(),
+            node_changes
+                .map(|_| pools::hourly(Price { hourly: figures.cost, is_estimate: *is_cost_estimated }))
+                .unwrap_or_default(),
         ]);
     }
     table.write(out)
 }
 
 fn describe_run(timeline: &Timeline) -> String {
-    let nodes = counted(timeline.nodes.len(), "node");
+    let nodes = counted(timeline.n_nodes_at_start, "node");
     let mut text = format!("{nodes} for {}", duration(timeline.duration - timeline.warmup));
     if timeline.warmup > 0 {
         text += &format!(", after a warm-up of {}", duration(timeline.warmup));

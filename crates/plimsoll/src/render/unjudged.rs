@@ -7,7 +7,7 @@ use plimsoll_cluster::{Doubt, Unjudged, WorkloadId};
 use plimsoll_manifest::Diagnostic;
 use plimsoll_model::some_of;
 
-use super::{limit_unless_wide, write_heading, write_indented};
+use super::{limit_unless_wide, pools, write_heading, write_indented};
 
 const MOST_LINES: usize = 10;
 const MOST_SUBJECTS: usize = 4;
@@ -74,6 +74,13 @@ pub(super) fn reason(doubt: &Doubt) -> String {
         Doubt::Unready(pod) => format!("the pod {pod} is not ready, and is assumed to stay so"),
         Doubt::NodeNotReady(node) => {
             format!("the node {node} is not ready, so its kubelet may never end an evicted pod")
+        }
+        Doubt::PoolMayHelp(pool, gap) => format!("the pool {pool} may add a node for it, but {}", pools::gap(gap)),
+        Doubt::PoolAssumed(pool, gap) => {
+            format!("the pool {pool} is assumed to add a node for it, but {}", pools::gap(gap))
+        }
+        Doubt::PoolHasNotActed(pool) => {
+            format!("the pool {pool} adds a node for it here, and has not in the cluster; see the autoscaler's events")
         }
         Doubt::EvictedLater(taint) => format!("a new pod tolerates the taint {taint} of its node only for a while"),
     }

@@ -5,10 +5,9 @@ mod count;
 pub(crate) mod eksctl;
 mod embedded;
 mod group;
-mod instance_type;
 pub(crate) mod kind;
-mod registration;
-mod reservations;
+pub(crate) mod registration;
+pub(crate) mod reservations;
 mod system_pods;
 
 pub(crate) use cluster_config::ClusterConfig;

@@ -5,7 +5,7 @@ use plimsoll_model::{ARCH_LABEL, HOSTNAME_LABEL, LINUX, Labels, Meta, Node, OS_L
 /// Makes a node as its kubelet would register it, with the kubelet's own labels added to `labels`.
 ///
 /// Upstream: `pkg/kubelet/kubelet_node_status.go`.
-pub(super) fn registered_node(name: Str, labels: &Labels, taints: Vec<Taint>, allocatable: ResourceList) -> Node {
+pub(crate) fn registered_node(name: Str, labels: &Labels, taints: Vec<Taint>, allocatable: ResourceList) -> Node {
     let label_or = |key, default: &str| labels.get(key).cloned().unwrap_or_else(|| default.into());
     let os = label_or(OS_LABEL, LINUX);
     let arch = label_or(ARCH_LABEL, "amd64");

@@ -57,7 +57,11 @@ impl Remedy for AddNodes {
         for (missing, nodes) in evidence.commonest(MAX_OF_A_KIND, needs_other_node) {
             edits.push(Self { labels: missing.labels, ..Self::for_pods(evidence, nodes[..1].to_vec()) });
         }
-        edits.retain(|edit| edit.count > 0);
+        // Nobody adds a node by hand to a pool that grows: the fix is whatever lets the pool add it.
+        let grows = |node: &Arc<Node>| cluster.pools().of_node(node).is_some_and(|pool| cluster.pools()[pool].grows());
+        edits.retain(|edit| edit.count > 0 && !(cluster.grows() && edit.like.iter().any(grows)));
+        // Nor can a type be had with more of a resource than it has.
+        edits.retain(|edit| edit.at_least.is_empty() || !cluster.grows());
         edits
     }
 

@@ -2,6 +2,7 @@
 
 use plimsoll_cluster::Cluster;
 use plimsoll_model::{Taint, Toleration};
+use plimsoll_pools::Refusal;
 use plimsoll_scheduler::Cause;
 
 use super::write::edit_pods;
@@ -15,8 +16,19 @@ pub struct Tolerate(pub Vec<Taint>);
 impl Remedy for Tolerate {
     const EDITS_PODS: bool = true;
 
-    fn suggest(evidence: &Evidence, _: &mut Cluster) -> Vec<Self> {
-        evidence.commonest(MAX_OF_A_KIND, taints_to_tolerate).into_iter().map(|(taints, _)| Self(taints)).collect()
+    fn suggest(evidence: &Evidence, cluster: &mut Cluster) -> Vec<Self> {
+        let of_nodes = evidence.commonest(MAX_OF_A_KIND, taints_to_tolerate);
+        let mut edits: Vec<Self> = of_nodes.into_iter().map(|(taints, _)| Self(taints)).collect();
+        // A pool may have no node that shows its taints.
+        for refused in evidence.pool_refusals(cluster) {
+            if let Refusal::Taints(taints) = refused.refusal
+                && edits.len() < 2 * MAX_OF_A_KIND
+                && !edits.iter().any(|edit| edit.0 == taints)
+            {
+                edits.push(Self(taints));
+            }
+        }
+        edits
     }
 
     fn apply(&self, cluster: &mut Cluster, scope: &Scope) -> Result<(), Inapplicable> {

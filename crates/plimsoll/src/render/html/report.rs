@@ -8,7 +8,7 @@ use plimsoll_plan::{Disruption, Finding, Plan, Report, Settings, measured};
 
 use super::{Escaped, end_page, nodes, start_page};
 use crate::render::plan::{rows, summary};
-use crate::render::{changes, check, counted, fixes, unjudged};
+use crate::render::{changes, check, counted, fixes, pools, unjudged};
 
 /// A list shows this many items, and the rest are folded away.
 const MOST_SHOWN: usize = 10;
@@ -27,6 +27,9 @@ pub(crate) fn plan(out: &mut dyn Write, plan: &Plan, input: &Input, settings: &S
         let tone = if changes::is_stuck(rollout) { Tone::Bad } else { Tone::Neutral };
         write_item(out, tone, &changes::describe_rollout(plan, rollout))
     })?;
+    let added = pools::added_lines(&plan.nodes_added);
+    write_section(out, "Nodes added", &added, |out, line| write_item(out, Tone::Neutral, line))?;
+    write_section(out, "Cost", &pools::cost_lines(&plan.costs), |out, line| write_item(out, Tone::Neutral, line))?;
     for section in [summary::pending(&rows)].into_iter().chain(summary::others(plan, input)) {
         write_section(out, section.title, &section.lines, |out, line| write_item(out, Tone::Bad, line))?;
     }

@@ -1,10 +1,12 @@
-//! The JSON of `capacity`, with and without `--fewest-nodes`.
+//! The JSON of `capacity`, for a workload and for the whole fleet.
 
 use std::io::{self, Write};
 
-use plimsoll_plan::{Capacity, Immovable, PackedPod, Packing, UnplacedPod};
+use plimsoll_plan::{Capacity, Cheapest, Immovable, PackedPod, Packing, Removal, UnplacedPod};
 use serde_json::{Value, json};
 
+use super::check::finding_json;
+use super::pools::{nodes_added_json, refusals_json, rounded};
 use super::unjudged_json;
 use crate::render::capacity::why_no_more;
 use crate::render::packing::why_unplaced;
@@ -16,6 +18,9 @@ pub(crate) fn capacity(out: &mut dyn Write, capacity: &Capacity) -> io::Result<(
         "namespace": capacity.subject.key.namespace,
         "running": capacity.n_running,
         "more": capacity.n_more,
+        "moreOnPresentNodes": capacity.n_more_on_present_nodes,
+        "nodesAdded": nodes_added_json(&capacity.nodes_added),
+        "pools": refusals_json(&capacity.pools),
         "message": why_no_more(capacity),
         "unjudged": unjudged_json(&capacity.unjudged),
     });
@@ -34,6 +39,8 @@ pub(crate) fn packing(out: &mut dyn Write, packing: &Packing) -> io::Result<()> 
         "inUse": packing.n_in_use,
         "kept": packing.kept,
         "removable": packing.removable,
+        "drainOrder": packing.removal.drain_order,
+        "givesUp": gives_up_json(&packing.removal),
         "uncreated": packing.n_uncreated,
         "unjudged": unjudged_json(&packing.unjudged),
     });
@@ -41,6 +48,29 @@ pub(crate) fn packing(out: &mut dyn Write, packing: &Packing) -> io::Result<()> 
     output["unplaced"] = unplaced.collect();
     output["pods"] = packing.pods.iter().map(packed_pod_json).collect();
     super::write(out, &output)
+}
+
+/// Writes the answer of `capacity --cheapest`.
+pub(crate) fn cheapest(out: &mut dyn Write, cheapest: &Cheapest) -> io::Result<()> {
+    let output = json!({
+        "hourlyCost": {
+            "now": rounded(cheapest.now.hourly),
+            "best": rounded(cheapest.best.hourly),
+            "lowerBound": rounded(cheapest.lower_bound),
+            "estimated": cheapest.now.is_estimate || cheapest.best.is_estimate,
+        },
+        "nodesAdded": nodes_added_json(&cheapest.removal.nodes_added),
+        "drainOrder": cheapest.removal.drain_order,
+        "givesUp": gives_up_json(&cheapest.removal),
+        "outOfSteps": cheapest.is_out_of_steps,
+        "unplaced": cheapest.n_unplaced,
+        "unjudged": unjudged_json(&cheapest.unjudged),
+    });
+    super::write(out, &output)
+}
+
+fn gives_up_json(removal: &Removal) -> Option<Value> {
+    Some(removal.gives_up.as_ref()?.iter().map(finding_json).collect())
 }
 
 fn packed_pod_json(packed: &PackedPod) -> Value {

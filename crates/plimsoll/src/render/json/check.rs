@@ -23,7 +23,7 @@ pub(crate) fn report(out: &mut dyn Write, report: &Report, decision_time: Durati
     super::write(out, &output)
 }
 
-fn finding_json(finding: &Finding) -> Value {
+pub(super) fn finding_json(finding: &Finding) -> Value {
     let nodes: &[Str] = if finding.check == Check::Drain { &finding.places } else { &[] };
     let zones: &[Str] = if finding.check == Check::ZoneLoss { &finding.places } else { &[] };
     json!({

@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::fixes::fixes_json;
+use super::pools::{nodes_added_json, refusals_json};
 use super::{Displayed, unjudged_json};
 use crate::render::load::{LoadPercents, ResourcePercents};
 use crate::render::words;
@@ -29,6 +30,8 @@ pub(crate) fn answer(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
         bound_to: answer.bound_to.as_deref(),
         nodes: answer.nodes.iter().map(|node| NodeOutput::new(node, &answer.outcome)).collect(),
         preemption: answer.preemption.as_ref().map(preemption_json),
+        nodes_added: nodes_added_json(answer.node_added.as_slice()),
+        pools: refusals_json(&answer.pools),
         fixes: fixes_json(&answer.fixes),
         unjudged: unjudged_json(&answer.unjudged),
     };
@@ -44,6 +47,8 @@ struct AnswerOutput<'a> {
     bound_to: Option<&'a str>,
     nodes: Vec<NodeOutput<'a>>,
     preemption: Option<Value>,
+    nodes_added: Value,
+    pools: Value,
     fixes: Value,
     unjudged: Value,
 }

@@ -36,6 +36,12 @@ fn edit_json(edit: &Edit) -> Value {
         Edit::SpreadOverZones(edit) => json!({"type": "spreadOverZones", "required": edit.hard}),
         Edit::Relax(edit) => relax(edit),
         Edit::AddNodes(edit) => add_nodes(edit),
+        Edit::RaisePoolLimit(edit) => {
+            json!({"type": "raisePoolLimit", "pool": edit.name, "resource": edit.resource, "limit": edit.limit().to_string()})
+        }
+        Edit::AllowInstanceType(edit) => {
+            json!({"type": "allowInstanceType", "pool": edit.name, "instanceType": edit.instance_type})
+        }
         Edit::Uncordon(edit) => json!({"type": "uncordon", "nodes": edit.0}),
         Edit::LabelNodes(edit) => json!({"type": "labelNodes", "nodes": edit.nodes, "labels": labels(&edit.labels)}),
         Edit::MoveVolumes(edit) => json!({"type": "moveVolumes", "storageClass": edit.storage_class}),

@@ -11,6 +11,7 @@ mod check;
 mod explain;
 mod fixes;
 mod plan;
+mod pools;
 mod simulate;
 
 use std::fmt::Display;
@@ -21,7 +22,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 pub(crate) use autoscaler::autoscaler;
-pub(crate) use capacity::{capacity, packing};
+pub(crate) use capacity::{capacity, cheapest, packing};
 pub(crate) use check::report;
 pub(crate) use explain::answer;
 pub(crate) use plan::{Timing, plan};

@@ -12,6 +12,7 @@ use plimsoll_scheduler::{Failure, Skew};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::pools::{costs_json, nodes_added_json, total_cost_json};
 use super::{Displayed, unjudged_json};
 use crate::render::{changes, words};
 
@@ -42,12 +43,16 @@ pub(crate) fn plan(out: &mut dyn Write, plan: &Plan, input: &Input, timing: &Tim
         drains: drains.map(disruption_json).collect(),
         failures: failures.map(disruption_json).collect(),
         uncounted: uncounted.collect(),
+        nodes_added: nodes_added_json(&plan.nodes_added),
+        hourly_cost: total_cost_json(&plan.costs),
+        pools: costs_json(&plan.costs),
         nodes: plan.nodes.iter().map(NodeOutput::new).collect(),
     };
     super::write(out, &output)
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct PlanOutput<'a> {
     summary: Summary,
     pods: Vec<PodOutput<'a>>,
@@ -60,6 +65,9 @@ struct PlanOutput<'a> {
     failures: Vec<Value>,
     uncounted: Vec<Value>,
     unjudged: Value,
+    nodes_added: Value,
+    hourly_cost: Value,
+    pools: Value,
     nodes: Vec<NodeOutput<'a>>,
 }
 

@@ -12,7 +12,7 @@ pub(crate) fn simulation(out: &mut dyn Write, outcomes: &[Outcome]) -> io::Resul
     let output = json!({
         "durationSeconds": timeline.map(|timeline| timeline.duration),
         "warmupSeconds": timeline.map(|timeline| timeline.warmup),
-        "nodes": timeline.map(|timeline| timeline.nodes.len()),
+        "nodes": timeline.map(|timeline| timeline.n_nodes_at_start),
         "results": Value::from_iter(outcomes.iter().map(result_json)),
     });
     super::write(out, &output)
@@ -30,6 +30,11 @@ fn result_json(outcome: &Outcome) -> Value {
         "pendingPercent": to_six_decimals(figures.pending_percent()),
         "unservedPercent": figures.unserved_percent().map(to_six_decimals),
         "podHours": to_six_decimals(figures.pod_hours),
+        "nodeHours": to_six_decimals(figures.node_hours),
+        "cost": to_six_decimals(figures.cost),
+        "costEstimated": outcome.is_cost_estimated,
+        "addedNodes": outcome.node_changes.map_or(0, |(n_added, _)| n_added),
+        "removedNodes": outcome.node_changes.map_or(0, |(_, n_removed)| n_removed),
         "bound": outcome.stays.len(),
         "pendingAtEnd": outcome.n_pending,
         "notCreatedAtEnd": outcome.n_refused,

@@ -11,7 +11,7 @@ use plimsoll_manifest::Input;
 use plimsoll_model::WorkloadKind;
 use plimsoll_plan::{Plan, PlannedPod};
 
-use super::{BAD, GOOD, changes, limit_unless_wide, shell_word, styled, write_heading, write_indented};
+use super::{BAD, GOOD, changes, limit_unless_wide, pools, shell_word, styled, write_heading, write_indented};
 use rows::WorkloadRow;
 
 const MOST_LINES_IN_A_SECTION: usize = 10;
@@ -29,6 +29,8 @@ pub(crate) fn write(out: &mut dyn Write, plan: &Plan, input: &Input, is_wide: bo
     nodes::write(out, &plan.nodes, is_wide)?;
 
     let most_lines = limit_unless_wide(MOST_LINES_IN_A_SECTION, is_wide);
+    write_section(out, "Nodes added", pools::added_lines(&plan.nodes_added).into_iter(), most_lines)?;
+    pools::write_costs(out, &plan.costs)?;
     let rollouts = changes::stuck_rollouts_first(plan);
     let rollout_lines = rollouts.into_iter().map(|rollout| changes::describe_rollout(plan, rollout));
     write_section(out, "Rollouts", rollout_lines, most_lines)?;

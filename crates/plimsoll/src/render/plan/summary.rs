@@ -93,7 +93,11 @@ pub(in crate::render) fn totals(plan: &Plan, rows: &[WorkloadRow<'_>]) -> String
     if !plan.bound.is_empty() {
         text += &format!(", {} already running", plan.bound.len());
     }
-    text += &format!(", on {}.", counted(plan.nodes.len(), "node"));
+    text += &format!(", on {}", counted(plan.nodes.len(), "node"));
+    if !plan.nodes_added.is_empty() {
+        text += &format!(", {} of them new", plan.nodes_added.len());
+    }
+    text += ".";
 
     let n_stuck = plan.rollouts.iter().filter(|rollout| changes::is_stuck(rollout)).count();
     if n_stuck > 0 {

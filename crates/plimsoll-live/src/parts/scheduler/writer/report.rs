@@ -79,3 +79,25 @@ fn status_of(report: &Report, is_inherited: bool) -> Value {
     }
     json!({"conditions": [condition], "nominatedNodeName": report.nominated_node})
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Karpenter and Cluster Autoscaler both add a node only for a pod with this condition and no nominated node.
+    #[test]
+    fn a_pod_that_fits_nowhere_is_left_as_the_node_autoscalers_expect() {
+        let message = "0/3 nodes are available: 3 Insufficient cpu.".into();
+        let pod = Arc::new(Pod::default());
+        let report = Report { pod, message, is_error: false, nominated_node: None, is_news: true, victims: Vec::new() };
+        let status = status_of(&report, false);
+        let condition = &status["conditions"][0];
+        let seen = ["type", "status", "reason"].map(|field| &condition[field]);
+        assert_eq!(seen, ["PodScheduled", "False", "Unschedulable"]);
+        // In a patch, null takes an earlier nomination away.
+        assert_eq!(status.get("nominatedNodeName"), Some(&Value::Null));
+
+        let status = status_of(&Report { is_error: true, ..report }, false);
+        assert_eq!(status["conditions"][0]["reason"], "SchedulerError");
+    }
+}

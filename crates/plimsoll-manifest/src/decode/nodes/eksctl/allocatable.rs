@@ -2,23 +2,17 @@
 //!
 //! Upstream: `nodeadm/internal/kubelet/config.go` in amazon-eks-ami, and the `kubelet-config` template of Bottlerocket.
 
-use plimsoll_model::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Quantity, ResourceList};
+use plimsoll_model::cloud::eks::{self, ADDRESSES_PER_PREFIX, Addressing, network_of};
+use plimsoll_model::cloud::{InstanceShape, KUBELET_DEFAULT_MAX_PODS};
+use plimsoll_model::{EPHEMERAL_STORAGE, EvictionHard, PODS, Quantity, Reservations, ResourceList};
 
 use super::addons::VpcCni;
 use super::machine::Machine;
-use crate::decode::nodes::instance_type::{InstanceShape, Network};
-use crate::decode::nodes::reservations::{CpuCount, EvictionHard, Reservations, merge_resources};
+use crate::decode::nodes::reservations::{self, apply_configuration, count_of_cpus, merge_resources, merge_thresholds};
 use crate::node_size::NodeSize;
 use crate::syntax::Value;
 
-const GPU: &str = "nvidia.com/gpu";
 const DEFAULT_VOLUME_GIB: i64 = 80;
-/// The thousandths of an instance's memory that the kubelet sees. Karpenter plans with the same share.
-const VISIBLE_MEMORY_PER_MILLE: i64 = 925;
-/// `aws-node` and `kube-proxy` run on the node's own network, so the limit on pods has room for them on top.
-const N_HOST_NETWORK_PODS: i64 = 2;
-const ADDRESSES_PER_PREFIX: i64 = 16;
-const KUBELET_DEFAULT_MAX_PODS: i64 = 110;
 /// A script that holds one of these words, in any case, may set what the node offers.
 const KUBELET_WORDS: [&str; 4] = ["max-pods", "maxpods", "reserved", "eviction"];
 
@@ -80,7 +74,8 @@ pub(super) struct Offer {
 impl GroupSettings<'_> {
     /// Works out what a node offers. One whose instance type is not known offers the `fallback` size.
     pub(super) fn offer(&self, fallback: &NodeSize) -> Offer {
-        let mut resources = self.machine.shape.map_or_else(|| fallback.resources.clone(), visible_resources);
+        let mut resources =
+            self.machine.shape.map_or_else(|| fallback.resources.clone(), InstanceShape::visible_resources);
         let volume_gib = self.entry.get("volumeSize").int(1..=1 << 20).unwrap_or(DEFAULT_VOLUME_GIB);
         resources.set(EPHEMERAL_STORAGE, Quantity::from_bytes(volume_gib << 30));
 
@@ -93,7 +88,8 @@ impl GroupSettings<'_> {
         if let Some(max_pods) = stated_max_pods {
             reservations.max_pods = Some(Quantity::from_units(max_pods));
         }
-        let mut allocatable = reservations.allocatable(&resources, self.entry, "reserve less, or use a larger type");
+        let mut allocatable =
+            reservations::allocatable(&reservations, &resources, self.entry, "reserve less, or use a larger type");
 
         // A Windows pod asks the scheduler for an address as a resource, so the addresses limit the pods outright.
         if let Some(shape) = self.machine.shape
@@ -107,11 +103,9 @@ impl GroupSettings<'_> {
 
     /// Returns the kubelet's settings as the image and EKS leave them.
     fn image_defaults(&self, shape: InstanceShape, stated_max_pods: Option<i64>) -> Reservations {
-        let mut reservations = Reservations::default();
         if self.image == Image::Windows {
             // Upstream: `pkg/kubelet/eviction/defaults_windows.go`.
-            reservations.eviction_hard = EvictionHard::with_memory_mib(500);
-            return reservations;
+            return Reservations { eviction_hard: EvictionHard::with_memory_mib(500), ..Reservations::default() };
         }
         // The image knows nothing of the cluster's CNI settings, and goes by the instance type alone.
         let image_max_pods = pods_with_addresses(shape, VpcCni::default());
@@ -119,15 +113,7 @@ impl GroupSettings<'_> {
         // Only Bottlerocket reserves memory by the limit that the kubelet ends up with.
         let n_pods_reserved_for =
             if self.image == Image::Bottlerocket { stated_max_pods.unwrap_or(max_pods) } else { image_max_pods };
-
-        reservations.max_pods = Some(Quantity::from_units(max_pods));
-        reservations.eviction_hard = EvictionHard::with_memory_mib(100);
-        reservations.kube_reserved = ResourceList::from_iter([
-            (CPU, Quantity::from_milli(reserved_millicores(shape.cpus))),
-            (MEMORY, Quantity::from_bytes((255 + 11 * n_pods_reserved_for) << 20)),
-            (EPHEMERAL_STORAGE, Quantity::from_bytes(1 << 30)),
-        ]);
-        reservations
+        eks::reservations(shape, max_pods, n_pods_reserved_for)
     }
 
     /// Whether EKS works out the limit on pods, which it does for a managed group that has no image of its own.
@@ -157,18 +143,18 @@ impl GroupSettings<'_> {
             let help = "move the group to `nodeGroups` with Amazon Linux or Ubuntu, or remove this";
             extra_config.warn("eksctl would refuse kubeletExtraConfig in this kind of group", help);
         }
-        reservations.apply_configuration(extra_config);
+        apply_configuration(reservations, extra_config);
 
         for (key, value) in self.entry.get("bottlerocket").get("settings").get("kubernetes").map() {
             match key.text() {
                 "kube-reserved" => merge_resources(&mut reservations.kube_reserved, value),
                 "system-reserved" => merge_resources(&mut reservations.system_reserved, value),
-                "reserved-cpus" => reservations.reserved_cpus = CpuCount::decode(value),
+                "reserved-cpus" => reservations.reserved_cpus = count_of_cpus(value),
                 "max-pods" => reservations.max_pods = Some(value.quantity(PODS)),
                 "eviction-hard" => {
                     // Bottlerocket relies on the kubelet's own thresholds, which all go once any is set.
                     reservations.eviction_hard = EvictionHard::default();
-                    reservations.eviction_hard.merge(value);
+                    merge_thresholds(&mut reservations.eviction_hard, value);
                 }
                 _ => {}
             }
@@ -211,37 +197,8 @@ impl GroupSettings<'_> {
     }
 }
 
-/// Returns what a kubelet finds on an instance of this shape, with its own default for the number of pods.
-fn visible_resources(shape: InstanceShape) -> ResourceList {
-    let mut resources = ResourceList::from_iter([
-        (CPU, Quantity::from_units(shape.cpus)),
-        (MEMORY, Quantity::from_bytes((shape.memory_mib * VISIBLE_MEMORY_PER_MILLE / 1000) << 20)),
-        (PODS, Quantity::from_units(KUBELET_DEFAULT_MAX_PODS)),
-    ]);
-    if shape.gpus > 0 {
-        resources.set(GPU, Quantity::from_units(shape.gpus));
-    }
-    resources
-}
-
-fn network_of(shape: InstanceShape) -> Network {
-    shape.network.unwrap_or(Network::usual(shape.cpus))
-}
-
-/// Returns how many pods the VPC CNI can start on a Linux node of this shape.
-///
-/// Upstream: the formula at the head of `misc/eni-max-pods.txt` in amazon-vpc-cni-k8s.
+/// Returns how many pods the cluster's VPC CNI can start on a Linux node of this shape.
 fn pods_with_addresses(shape: InstanceShape, cni: VpcCni) -> i64 {
-    let network = network_of(shape);
-    let interfaces = network.interfaces - i64::from(cni.has_custom_networking);
-    let addresses_per_slot = if cni.has_prefixes && shape.is_nitro { ADDRESSES_PER_PREFIX } else { 1 };
-    // Each interface keeps its first address for itself.
-    interfaces * (network.addresses - 1) * addresses_per_slot + N_HOST_NETWORK_PODS
-}
-
-/// Returns the CPU that is reserved: 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest.
-fn reserved_millicores(cpus: i64) -> i64 {
-    let cores_between = |first: i64, last: i64| cpus.clamp(first, last) - first;
-    let of_the_rest = cores_between(4, i64::from(i32::MAX)) * 5 / 2;
-    cores_between(0, 1) * 60 + cores_between(1, 2) * 10 + cores_between(2, 4) * 5 + of_the_rest
+    let VpcCni { has_custom_networking, has_prefixes, .. } = cni;
+    eks::pods_with_addresses(shape, Addressing { has_custom_networking, has_prefixes })
 }

@@ -1,8 +1,8 @@
 //! The machines of an eksctl node group: its instance types, or what its `instanceSelector` asks of one.
 
+use plimsoll_model::cloud::{InstanceShape, ec2};
 use plimsoll_model::{CPU, MEMORY, Quantity, Str};
 
-use crate::decode::nodes::instance_type::InstanceShape;
 use crate::node_size::NodeSize;
 use crate::syntax::Value;
 
@@ -28,12 +28,12 @@ impl Machine {
         }
         let written = instance_types(group);
         let name = written.first().map_or(DEFAULT_INSTANCE_TYPE.into(), |first| first.name());
-        let shape = InstanceShape::of(&name);
+        let shape = ec2::shape_of(&name);
         if shape.is_none() {
             let message = format!("the size of {name} is not known, so {fallback} are assumed");
             written.first().unwrap_or(&group).warn(message, "give it with --node-size");
         }
-        let alternatives = written.iter().skip(1).map(|other| InstanceShape::of(other.str())).collect();
+        let alternatives = written.iter().skip(1).map(|other| ec2::shape_of(other.str())).collect();
         Self { instance_type: Some(name), shape, alternatives }
     }
 }

@@ -5,10 +5,11 @@ mod allocatable;
 mod machine;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use plimsoll_model::{
-    ARCH_LABEL, INSTANCE_TYPE_LABEL, Labels, OS_LABEL, PODS, REGION_LABEL, Str, Taint, WINDOWS, WINDOWS_BUILD_LABEL,
-    WindowsServer, format_str, some_of,
+    ARCH_LABEL, GroupSource, INSTANCE_TYPE_LABEL, Labels, OS_LABEL, Object, PODS, REGION_LABEL, ScalingGroup, Str,
+    Taint, WINDOWS, WINDOWS_BUILD_LABEL, WindowsServer, format_str, some_of,
 };
 
 use super::cluster_config::{ClusterConfig, unjudged};
@@ -36,6 +37,9 @@ const UNSIMULATED_FEATURES: [(&str, &str); 3] =
 /// The number of nodes that eksctl gives a group that states none.
 const DEFAULT_COUNT: u32 = 2;
 
+/// No region has more zones than this.
+const MAX_ZONES: u32 = 16;
+
 /// One entry of `nodeGroups` or `managedNodeGroups`.
 struct DecodedGroup {
     nodes: NodeGroup,
@@ -51,6 +55,7 @@ pub(crate) fn cluster(object: Value<'_>, fallback: &NodeSize) -> ClusterConfig {
 
     let mut groups = Vec::new();
     let mut summaries = Vec::new();
+    let mut other_objects = Vec::new();
     let mut group_names = BTreeSet::new();
     let mut count = NodeCount::default();
     for (key, is_managed) in [("nodeGroups", false), ("managedNodeGroups", true)] {
@@ -66,21 +71,33 @@ pub(crate) fn cluster(object: Value<'_>, fallback: &NodeSize) -> ClusterConfig {
             }
             count = count + nodes.node_count();
             let n_nodes = nodes.names.len();
-            if n_nodes > 0 {
+            let scaling = scaling_group(object, entry, &nodes);
+            if n_nodes > 0 || scaling.bounds.is_some_and(|(_, max)| max > 0) {
                 reasons.extend(doubts.iter().map(|doubt| format!("node group {group_name}: {doubt}")));
             }
             let n_pods = nodes.size.resources.amount(PODS);
             summaries.push(format!("{group_name} has {n_nodes} that each offer {} for {n_pods} pods", nodes.size));
             groups.push(nodes);
+            other_objects.push(Object::ScalingGroup(Arc::new(scaling)));
         }
     }
     let assumptions = format!(
-        "node sizes are assumed from instance type names, less what EKS reserves, with the default add-ons' pods and \
-        no autoscaling: {}",
+        "node sizes are assumed from instance type names, less what EKS reserves, with the default add-ons' pods: {}",
         some_of(summaries, 12)
     );
     let unjudged = reasons.into_iter().map(|reason| unjudged(KIND, &name, reason)).collect();
-    ClusterConfig { name, groups, system_workloads: addons.workloads, other_objects: Vec::new(), assumptions, unjudged }
+    ClusterConfig { name, groups, system_workloads: addons.workloads, other_objects, assumptions, unjudged }
+}
+
+/// The bounds of a group, with a node for each zone in which it may grow. eksctl's default for each bound is the size.
+fn scaling_group(cluster: Value<'_>, entry: Value<'_>, nodes: &NodeGroup) -> ScalingGroup {
+    let n_nodes = nodes.names.len() as u32;
+    let bound = |key| entry.get(key).int(0..=MAX_NODES).unwrap_or(n_nodes);
+    let zones = zones(cluster, entry, cluster.get("metadata").get("region").str(), MAX_ZONES);
+    let names = NodeNames::Numbered { prefix: "template".into(), count: zones.len() as u32 };
+    let templates = NodeGroup { names, zones, ..nodes.clone() }.nodes(|_| false);
+    let bounds = (bound("minSize"), bound("maxSize"));
+    ScalingGroup { templates, ..ScalingGroup::new(entry.get("name").text(), GroupSource::Eksctl, bounds) }
 }
 
 /// Says which of the `cluster`'s nodes and pods a plan does not have.

@@ -1,9 +1,9 @@
 //! What kubeadm patches say about a node's kubelet.
 
-use plimsoll_model::{Labels, PODS, Quantity, Str, Taint};
+use plimsoll_model::{EvictionHard, Labels, PODS, Quantity, Reservations, Str, Taint, Threshold};
 
 use super::patch::{Argument, KUBELET, arguments, each_patch, warn_of_json_patch};
-use crate::decode::nodes::reservations::{CpuCount, EvictionHard, Reservations, Threshold};
+use crate::decode::nodes::reservations::{apply_configuration, count_of_cpus};
 use crate::decode::{label_problem, taints};
 use crate::syntax::Value;
 
@@ -71,7 +71,7 @@ impl Kubelet {
     }
 
     fn apply_configuration(&mut self, config: Value<'_>) {
-        self.reservations.apply_configuration(config);
+        apply_configuration(&mut self.reservations, config);
         let registered_taints = config.peek("registerWithTaints");
         if !registered_taints.is_absent() {
             self.registered_taints = taints(registered_taints);
@@ -103,7 +103,7 @@ fn apply_reservation_flag(reservations: &mut Reservations, flag: &str, value: Va
     match flag {
         "system-reserved" => reservations.system_reserved = comma_separated(value, "RESOURCE=AMOUNT", parse_amount),
         "kube-reserved" => reservations.kube_reserved = comma_separated(value, "RESOURCE=AMOUNT", parse_amount),
-        "reserved-cpus" => reservations.reserved_cpus = CpuCount::decode(value),
+        "reserved-cpus" => reservations.reserved_cpus = count_of_cpus(value),
         "max-pods" => reservations.max_pods = Some(value.quantity(PODS)),
         "eviction-hard" => {
             let thresholds: Vec<_> = comma_separated(value, "SIGNAL<AMOUNT", parse_threshold);

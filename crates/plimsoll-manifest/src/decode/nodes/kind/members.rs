@@ -8,6 +8,7 @@ use super::kubelet::{Kubelet, is_forbidden_label};
 use super::patch::{INIT, JOIN, KUBELET, warn_of_wrong_kind};
 use crate::decode::Fields;
 use crate::decode::nodes::count::NodeCount;
+use crate::decode::nodes::reservations;
 use crate::node_size::NodeSize;
 use crate::syntax::Value;
 
@@ -70,8 +71,12 @@ pub(super) fn members<'a>(object: Value<'a>, cluster_name: &str, size: &NodeSize
         let labels = own_labels(entry, &kubelet);
         let name = names.next(role, kubelet.name.clone(), entry);
         let capacity = kubelet.reservations.capacity(&size.resources);
-        let allocatable =
-            kubelet.reservations.allocatable(&size.resources, entry, "give the host's size with --node-size");
+        let allocatable = reservations::allocatable(
+            &kubelet.reservations,
+            &size.resources,
+            entry,
+            "give the host's size with --node-size",
+        );
         let taints = taints(&kubelet, role, is_only_node);
 
         count = count + NodeCount::made_up(1, labels.iter().count() + taints.len());

@@ -1,4 +1,4 @@
-//! The cells and numbers of a load file, as spreadsheets of any locale save them.
+//! The cells and numbers of a table, as spreadsheets of any locale save them.
 
 use std::ops::Range;
 
@@ -7,10 +7,8 @@ use crate::diagnostic::{Diagnostic, Finding};
 use crate::limits::MAX_TIMES;
 use crate::syntax::split;
 
-pub(super) const SERIES_HEADING: &str = "series";
-pub(super) const METRIC_HEADING: &str = "metric";
-/// Two columns name a row's series and its metric, and the others hold numbers.
-const N_NAMING_COLUMNS: usize = 2;
+/// A load file has two columns besides its times.
+const MAX_COLUMNS: usize = MAX_TIMES + 2;
 const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 /// What spreadsheets, data frames, databases and dashboards write where they have no sample.
 #[rustfmt::skip]
@@ -22,9 +20,9 @@ const MISSING_SAMPLES: [&str; 19] = [
 const MAX_NUMBER: f64 = 1e12;
 
 /// One cell, with its place in the file.
-pub(super) struct Cell<'a> {
+pub(crate) struct Cell<'a> {
     /// The cell's text, without its quotes and the space around it.
-    pub(super) text: &'a str,
+    pub(crate) text: &'a str,
     span: Range<usize>,
     /// The cell's column, counted from 1.
     column: usize,
@@ -32,24 +30,34 @@ pub(super) struct Cell<'a> {
 
 impl Cell<'_> {
     /// Whether the cell holds this word, in any case.
-    pub(super) fn is(&self, word: &str) -> bool {
+    pub(crate) fn is(&self, word: &str) -> bool {
         self.text.eq_ignore_ascii_case(word)
     }
 
     /// Whether the cell is empty, or says that there is no sample.
-    pub(super) fn is_missing(&self) -> bool {
+    pub(crate) fn is_missing(&self) -> bool {
         MISSING_SAMPLES.iter().any(|word| self.is(word))
     }
 
+    /// The same cell with only a part of its text.
+    pub(crate) fn narrowed_to<'b>(&self, text: &'b str) -> Cell<'b> {
+        Cell { text, span: self.span.clone(), column: self.column }
+    }
+
+    /// The same cell without the sign or the code of a currency.
+    pub(crate) fn as_amount(&self) -> Cell<'_> {
+        self.narrowed_to(without_currency(self.text))
+    }
+
     /// Makes an error that points at this cell.
-    pub(super) fn fault(&self, problem: impl Into<String>, help: impl Into<String>) -> Box<Finding> {
+    pub(crate) fn fault(&self, problem: impl Into<String>, help: impl Into<String>) -> Box<Finding> {
         let error = Diagnostic::error(format!("column {}: {}", self.column, problem.into())).help(help);
         Box::new(error.spanning(self.span.start, self.span.len()))
     }
 }
 
-/// Reads a load file row by row. No cell of one holds a quote or a line break, so a row is a line.
-pub(super) struct CsvReader<'a> {
+/// Reads a table row by row. No cell holds a line break, so a row is a line.
+pub(crate) struct CsvReader<'a> {
     text: &'a str,
     /// The offset at which the next row starts.
     offset: usize,
@@ -59,8 +67,11 @@ pub(super) struct CsvReader<'a> {
 }
 
 impl<'a> CsvReader<'a> {
-    /// Starts at the header, which is the first line with both headings. Returns `None` if there is none.
-    pub(super) fn at_header(text: &'a str) -> Option<Self> {
+    /// Starts at the header, which is the first line that has a cell for each test. Returns `None` if there is none.
+    pub(crate) fn at_header(text: &'a str, headings: [fn(&str) -> bool; 2]) -> Option<Self> {
+        let is_header = |line: &str, separator: char| {
+            headings.iter().all(|is_heading| line.split(separator).map(unquote).any(is_heading))
+        };
         split::lines(text, 0..text.len()).find_map(|(offset, line)| {
             let separator = SEPARATORS.into_iter().find(|separator| is_header(line, *separator))?;
             let decimal_mark = detect_decimal_mark(&text[offset..], separator);
@@ -69,18 +80,26 @@ impl<'a> CsvReader<'a> {
     }
 
     /// Finds a line above the reader's that has one of these `words` in a cell, and returns its place in the file.
-    pub(super) fn find_earlier_line_with(&self, words: &[&str]) -> Option<Range<usize>> {
+    pub(crate) fn find_earlier_line_with(&self, words: &[&str]) -> Option<Range<usize>> {
         let has_word = |line: &str| words.iter().any(|word| has_cell(line, self.separator(), word));
         let (offset, line) = split::lines(self.text, 0..self.offset).find(|(_, line)| has_word(line))?;
         Some(offset..offset + line.trim_end().len())
     }
 
-    pub(super) fn separator(&self) -> char {
+    /// Finds a line above the reader's that has a number among other cells, and returns its place in the file.
+    pub(crate) fn find_earlier_row_like_data(&self) -> Option<Range<usize>> {
+        let is_number = |cell: &str| without_currency(unquote(cell)).replacen(',', ".", 1).parse::<f64>().is_ok();
+        let is_data = |line: &str| !line.starts_with('#') && line.split(self.separator()).skip(1).any(is_number);
+        let (offset, line) = split::lines(self.text, 0..self.offset).find(|(_, line)| is_data(line))?;
+        Some(offset..offset + line.trim_end().len())
+    }
+
+    pub(crate) fn separator(&self) -> char {
         self.separator.into()
     }
 
     /// Returns the next row that is not blank, without the empty cells at its end.
-    pub(super) fn next_row(&mut self) -> Result<Option<Vec<Cell<'a>>>, Box<Finding>> {
+    pub(crate) fn next_row(&mut self) -> Result<Option<Vec<Cell<'a>>>, Box<Finding>> {
         while self.offset < self.text.len() {
             let end = self.text[self.offset..].find('\n').map_or(self.text.len(), |len| self.offset + len);
             let mut cells = self.split_line(self.offset..end)?;
@@ -113,7 +132,7 @@ impl<'a> CsvReader<'a> {
             if is_in_quotes {
                 return Err(cell.fault("the quote is not closed on this line", "close it, or remove it"));
             }
-            if cells.len() >= N_NAMING_COLUMNS + MAX_TIMES {
+            if cells.len() >= MAX_COLUMNS {
                 let problem = format!("more times than the limit of {MAX_TIMES}");
                 return Err(cell.fault(problem, "use a longer step between the columns"));
             }
@@ -124,7 +143,7 @@ impl<'a> CsvReader<'a> {
     }
 
     /// Reads a cell as a number. One that could be a thousand times larger is refused, and not guessed at.
-    pub(super) fn number(&self, cell: &Cell<'_>) -> Result<f64, Box<Finding>> {
+    pub(crate) fn number(&self, cell: &Cell<'_>) -> Result<f64, Box<Finding>> {
         let text = cell.text;
         let is_ambiguous = |mark| Some(mark) != self.decimal_mark && may_separate_thousands(text, mark);
         if is_ambiguous('.') || is_ambiguous(',') {
@@ -144,8 +163,11 @@ impl<'a> CsvReader<'a> {
     }
 }
 
-fn is_header(line: &str, separator: char) -> bool {
-    has_cell(line, separator, SERIES_HEADING) && has_cell(line, separator, METRIC_HEADING)
+/// Takes off the sign or the code of a currency, which a spreadsheet writes before or after an amount.
+fn without_currency(text: &str) -> &str {
+    const CODES: [&str; 4] = ["USD", "US$", "EUR", "GBP"];
+    let without_code = CODES.iter().find_map(|code| text.strip_prefix(code).or_else(|| text.strip_suffix(code)));
+    without_code.unwrap_or(text).trim_matches(|letter: char| letter.is_whitespace() || "$€£¥".contains(letter))
 }
 
 fn has_cell(line: &str, separator: char, word: &str) -> bool {
@@ -171,8 +193,8 @@ fn detect_decimal_mark(table: &str, separator: char) -> Option<char> {
         return Some('.');
     }
     let is_surely_used = |mark: char| {
-        let cells = table.lines().flat_map(|line| line.split(separator).skip(N_NAMING_COLUMNS));
-        let with_mark = cells.filter(|cell| cell.contains(mark)).map(unquote);
+        let cells = table.lines().flat_map(|line| line.split(separator));
+        let with_mark = cells.filter(|cell| cell.contains(mark)).map(unquote).map(without_currency);
         let mut numbers = with_mark.filter(|cell| cell.replacen(',', ".", 1).parse::<f64>().is_ok());
         numbers.any(|number| !may_separate_thousands(number, mark))
     };

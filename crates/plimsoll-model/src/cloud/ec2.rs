@@ -3,52 +3,58 @@
 //! AWS names a type by its series, generation, options and size, and sizes most families by the same few rules. A
 //! family that follows none of the rules here is unknown, and is never guessed at.
 
+use super::{InstanceShape, Network};
+use crate::{Str, format_str};
+
 /// The sizes of a burstable `t` instance. The first has 512 MiB, and each has twice the memory of the one before.
 const BURSTABLE_SIZES: [&str; 7] = ["nano", "micro", "small", "medium", "large", "xlarge", "2xlarge"];
 /// No later generation is known to follow the rules here.
 const LATEST_GENERATION: u32 = 9;
 
-/// What an instance of one type has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct InstanceShape {
-    pub(super) cpus: i64,
-    /// The memory that AWS lists for the type, of which the kernel keeps some.
-    pub(super) memory_mib: i64,
-    /// How many whole NVIDIA GPUs the instance has.
-    pub(super) gpus: i64,
-    pub(super) is_arm: bool,
-    /// Whether the instance runs on Nitro, and so can be given prefixes of addresses.
-    pub(super) is_nitro: bool,
-    /// The limits of the instance's network, or `None` if its family has limits of its own for each size.
-    pub(super) network: Option<Network>,
-}
-
-/// The network interfaces that an instance's first network card can have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Network {
-    pub(super) interfaces: i64,
-    /// How many IPv4 addresses each interface can have, its own included.
-    pub(super) addresses: i64,
-}
-
-impl InstanceShape {
-    /// Works out the shape from a name such as `m5.large`. Returns `None` for a name that follows no rule known here.
-    pub(super) fn of(instance_type: &str) -> Option<Self> {
-        let (family, size) = instance_type.split_once('.')?;
-        let family = Family::parse(family)?;
-        if family.series == "t" {
-            return family.burstable_shape(size);
-        }
-        let cpus = family.cpus(size)?;
-        Some(Self {
-            cpus,
-            memory_mib: family.memory_mib(cpus)?,
-            gpus: family.gpus(cpus),
-            is_arm: family.is_arm(),
-            is_nitro: family.is_nitro(),
-            network: family.network(cpus),
-        })
+/// Works out the shape from a name such as `m5.large`. Returns `None` for a name that follows no rule known here.
+pub fn shape_of(instance_type: &str) -> Option<InstanceShape> {
+    let (family, size) = instance_type.split_once('.')?;
+    let family = Family::parse(family)?;
+    if family.series == "t" {
+        return family.burstable_shape(size);
     }
+    let cpus = family.cpus(size)?;
+    Some(InstanceShape {
+        cpus,
+        memory_mib: family.memory_mib(cpus)?,
+        gpus: family.gpus(cpus),
+        is_arm: family.is_arm(),
+        is_nitro: family.is_nitro(),
+        network: family.network(cpus),
+    })
+}
+
+/// The families that stand for all of EC2 in a pool that names none: the general, compute and memory series in
+/// recent generations and for each maker of processors, and one or two of each other series that has a rule here.
+pub fn usual_families() -> Vec<Str> {
+    let mut families = Vec::new();
+    for generation in ["5", "5a", "6i", "6a", "6g", "7i", "7a", "7g", "8i", "8g"] {
+        families.extend(["c", "m", "r"].map(|series| format_str!("{series}{generation}")));
+    }
+    families.extend(["t3", "t3a", "t4g", "g4dn", "g5", "g5g", "g6", "g6e", "p4d", "p5", "i4i", "x2idn"].map(Str::from));
+    families
+}
+
+/// The types that a family such as `m6i` has, as far as its sizes follow the usual steps.
+pub fn types_of(family: &str) -> Vec<Str> {
+    let Some(parsed) = Family::parse(family) else { return Vec::new() };
+    if parsed.series == "t" {
+        return BURSTABLE_SIZES.iter().map(|size| format_str!("{family}.{size}")).collect();
+    }
+    let size = |cpus: i64| match cpus {
+        1 => format_str!("{family}.medium"),
+        2 => format_str!("{family}.large"),
+        4 => format_str!("{family}.xlarge"),
+        _ => format_str!("{family}.{}xlarge", cpus / 4),
+    };
+    let is_flex = family.ends_with("-flex");
+    let steps = [1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 384].into_iter();
+    steps.filter(|cpus| parsed.has_size(*cpus) && (!is_flex || *cpus <= 64)).map(size).collect()
 }
 
 impl Network {
@@ -100,14 +106,18 @@ impl Network {
 
 /// The part of a name before its dot. In `g4dn`, the series is `g`, the generation is 4 and the options are `dn`.
 #[derive(Clone, Copy)]
-struct Family<'a> {
-    series: &'a str,
-    generation: u32,
-    options: &'a str,
+pub struct Family<'a> {
+    /// The letters before the number.
+    pub series: &'a str,
+    /// The number.
+    pub generation: u32,
+    /// The letters after it, of which the first may name the processor's maker.
+    pub options: &'a str,
 }
 
 impl<'a> Family<'a> {
-    fn parse(family: &'a str) -> Option<Self> {
+    /// It is `None` for text that is no family's name, or that of a generation which is too new.
+    pub fn parse(family: &'a str) -> Option<Self> {
         // A flex family has the shapes of the one that it is named after.
         let family = family.strip_suffix("-flex").unwrap_or(family);
         let (series, rest) = family.split_at(family.find(|letter: char| letter.is_ascii_digit())?);
@@ -117,7 +127,34 @@ impl<'a> Family<'a> {
         is_known.then_some(Self { series, generation, options })
     }
 
-    fn is_arm(self) -> bool {
+    /// Whether the family has a size with this many CPUs.
+    fn has_size(self, cpus: i64) -> bool {
+        let is_amd = self.options.starts_with('a');
+        let (least, most) = match (self.series, self.generation) {
+            ("c", 5) if !is_amd && matches!(cpus, 32 | 64) => return false,
+            ("c" | "m" | "r", 5) if self.options.contains('z') || (self.series, self.options) == ("c", "n") => (2, 8),
+            ("c" | "m" | "r", ..5) => (2, 16),
+            ("c" | "m" | "r", 5) => (2, 96),
+            ("c" | "m" | "r", 6 | 7) if self.is_arm() => (1, 64),
+            ("c" | "m" | "r", 6) => (2, if is_amd { 192 } else { 128 }),
+            ("c" | "m" | "r", _) if self.is_arm() => (1, if cpus == 128 { 0 } else { 192 }),
+            ("c" | "m" | "r", _) if is_amd => (1, if cpus == 128 && self.generation > 7 { 0 } else { 192 }),
+            ("c" | "m" | "r", 7) => (2, if cpus == 128 { 0 } else { 192 }),
+            ("c" | "m" | "r", _) => (2, 384),
+            ("g", _) if self.is_arm() => (4, if cpus == 48 { 0 } else { 64 }),
+            ("g", 4) => (4, 64),
+            ("g", _) => (4, if cpus == 128 { 0 } else { 192 }),
+            ("p", 4) => (96, 96),
+            ("p", 5) => (192, 192),
+            ("i", 4) if !self.is_arm() => (2, 128),
+            ("x", 2) if self.options == "idn" => (64, 128),
+            _ => return false,
+        };
+        (least..=most).contains(&cpus)
+    }
+
+    /// Whether the family's processors are AWS's own.
+    pub fn is_arm(self) -> bool {
         self.options.starts_with('g') || self.series == "a"
     }
 
