@@ -13,7 +13,7 @@ use crate::settings::Progress;
 const OPTIONS: DrainOptions = DrainOptions { force: false, delete_emptydir_data: true };
 /// A search may make so many changes to the cluster, and so many more for each pod if it may add nodes.
 const MIN_EFFORT: usize = 250_000;
-const EFFORT_PER_POD: usize = 40;
+const EFFORT_PER_POD: usize = 25;
 /// Steps get further nodes after at most so many plays.
 const MAX_ADDITIONS: usize = 5;
 
