@@ -42,7 +42,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         return compare_builds(options, [&binary, other]);
     }
     let nodes = nodes(options.backlog.nodes);
-    let workloads = options.backlog.workloads();
+    let mut workloads = options.backlog.workloads().to_vec();
+    // The pods that show a workload's load would take room that `preemption` has none of to spare.
+    workloads.retain(|workload| !options.load || *workload != Workload::Preemption);
     // Ours first, so that the control plane takes no CPU from it.
     let time = |workload: Workload, n_pods: usize| {
         let mut pods = workload.pods(n_pods);
