@@ -183,7 +183,7 @@ impl Evaluator<'_> {
         let has_counted_pod = contributions.iter().any(PodContribution::is_counted);
         let is_fatal = match self.observation.autoscaler.kind {
             // With no pod counted, Kubernetes reports that first.
-            AutoscalerKind::HorizontalPodAutoscaler => has_counted_pod,
+            AutoscalerKind::HorizontalPodAutoscaler | AutoscalerKind::ScaledObject => has_counted_pod,
             // An `Autoscaler` fails only where leaving pods out has left it none to count.
             AutoscalerKind::Autoscaler => {
                 !has_counted_pod

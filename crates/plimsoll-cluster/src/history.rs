@@ -71,7 +71,7 @@ impl History {
             None => newest.flatten(),
         };
         // Where nothing tells which of the pods' revisions is meant, each that could be stands.
-        let is_guess = !is_latest_certain && !is_changed && workload.kind != WorkloadKind::Deployment;
+        let is_guess = !is_latest_certain && !is_changed && !workload.kind.has_replica_sets();
         let newest_fits = pods.last().is_some_and(|pod| looks_made_from(&workload.template, pod));
         let stands = |pod: &Pod| is_guess && (!newest_fits || looks_made_from(&workload.template, pod));
 
@@ -111,9 +111,9 @@ impl History {
 fn records(kind: WorkloadKind, traces: &Traces) -> HashMap<RevisionLabel, Record> {
     let mut records = HashMap::default();
     for set in &traces.replica_sets {
-        let label = set.template.labels.get(POD_TEMPLATE_HASH_LABEL).cloned();
-        let template =
-            PodTemplate { labels: set.template.labels.without(POD_TEMPLATE_HASH_LABEL), ..set.template.clone() };
+        let key = template::revision_key(kind, &set.template.labels);
+        let label = set.template.labels.get(key).cloned();
+        let template = PodTemplate { labels: set.template.labels.without(key), ..set.template.clone() };
         records.insert(
             label,
             Record { template, rank: set.replicas.into(), replica_failure: set.replica_failure.clone() },

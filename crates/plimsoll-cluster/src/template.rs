@@ -12,8 +12,16 @@ pub(crate) fn revision_name(workload: &Workload, salt: &str) -> Str {
 
 /// The value of the label that says which revision a pod was made from.
 pub(crate) fn revision_label(kind: WorkloadKind, pod: &Pod) -> Option<&Str> {
-    let key = if kind == WorkloadKind::Deployment { POD_TEMPLATE_HASH_LABEL } else { REVISION_LABEL };
-    pod.meta.labels.get(key).filter(|_| kind.has_rollouts())
+    pod.meta.labels.get(revision_key(kind, &pod.meta.labels)).filter(|_| kind.has_rollouts())
+}
+
+/// The key under which these labels of a pod or a ReplicaSet name a revision. A Rollout may adopt a Deployment's.
+pub(crate) fn revision_key(kind: WorkloadKind, labels: &Labels) -> &'static str {
+    match kind {
+        WorkloadKind::Rollout if labels.get(POD_TEMPLATE_HASH_LABEL).is_none() => "rollouts-pod-template-hash",
+        WorkloadKind::Rollout | WorkloadKind::Deployment => POD_TEMPLATE_HASH_LABEL,
+        _ => REVISION_LABEL,
+    }
 }
 
 /// What every pod of a revision starts from. It has no name yet.
@@ -23,9 +31,9 @@ pub(crate) fn prototype(workload: &Workload, revision: &Str) -> Pod {
     let name = &workload.meta.name;
     let mut owner = Owner { kind: workload.kind.as_str().into(), name: name.clone() };
     let added_labels = match workload.kind {
-        WorkloadKind::Deployment => {
+        WorkloadKind::Deployment | WorkloadKind::Rollout => {
             owner = Owner { kind: WorkloadKind::ReplicaSet.as_str().into(), name: format_str!("{name}-{revision}") };
-            vec![(POD_TEMPLATE_HASH_LABEL, revision.clone())]
+            vec![(revision_key(workload.kind, &workload.template.labels), revision.clone())]
         }
         WorkloadKind::StatefulSet | WorkloadKind::DaemonSet => vec![(REVISION_LABEL, revision.clone())],
         WorkloadKind::Job | WorkloadKind::CronJob => {
@@ -48,12 +56,14 @@ pub(crate) fn prototype(workload: &Workload, revision: &Str) -> Pod {
 ///
 /// Upstream: `getNewReplicaSet` in `pkg/controller/deployment/sync.go`.
 pub(crate) fn replica_set(workload: &Workload, revision: &Str) -> Option<Object> {
-    if workload.kind != WorkloadKind::Deployment {
+    if !workload.kind.has_replica_sets() {
         return None;
     }
     let meta = Meta::named(workload.meta.namespace.clone(), format_str!("{}-{revision}", workload.meta.name));
     let mut replica_set = Workload { kind: WorkloadKind::ReplicaSet, meta, ..workload.clone() };
-    replica_set.selector.require(Requirement::equals(POD_TEMPLATE_HASH_LABEL, revision.clone()));
+    replica_set
+        .selector
+        .require(Requirement::equals(revision_key(workload.kind, &workload.template.labels), revision.clone()));
     Some(Object::Workload(Arc::new(replica_set)))
 }
 

@@ -209,7 +209,9 @@ impl ClusterWorkload {
         match self.revisions_by_label.get(&label) {
             Some(revision) => *revision,
             // A Deployment's revision is not listed if all its pods are terminating.
-            None if pod.meta.terminating && self.kind() == Some(WorkloadKind::Deployment) => RevisionId::EARLIER,
+            None if pod.meta.terminating && self.kind().is_some_and(WorkloadKind::has_replica_sets) => {
+                RevisionId::EARLIER
+            }
             None => self.controller.spec().latest,
         }
     }

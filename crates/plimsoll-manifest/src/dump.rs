@@ -108,7 +108,7 @@ impl Dump {
         }
         self.diagnostics.extend(content.diagnostics);
         for (item, _) in content.items {
-            if let Item::Written { kind, json } = item {
+            if let Item::Written { kind, json, .. } = item {
                 self.objects.push((kind, json));
             }
         }

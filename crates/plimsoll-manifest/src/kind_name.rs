@@ -10,7 +10,7 @@ pub enum KindNameError {
     NotKindAndName,
     /// The kind is not that of a pod, a workload or an autoscaler.
     #[error(
-        "the kind must be pod, deployment, statefulset, daemonset, replicaset, replicationcontroller, job, cronjob, \
+        "the kind must be pod, deployment, rollout, statefulset, daemonset, replicaset, replicationcontroller, job, cronjob, \
          hpa or autoscaler"
     )]
     UnknownKind,

@@ -6,6 +6,7 @@
 #![deny(missing_docs)]
 
 mod annotation;
+mod change;
 mod config_file;
 mod csv;
 mod decode;
@@ -29,13 +30,14 @@ mod trace;
 mod uncounted;
 
 pub use annotation::{is_figure, newest_figure, zone_warning};
+pub use change::{Change, Manifest, ManifestId, Manifests};
 pub use config_file::read_documents;
 pub use decode::nodes::kind::{KindCluster, KindMount, KindNetworking, KindNode, KindNodeError, KindPortMapping};
 pub use decode::nodes::{NodeGroup, NodeGroupError};
 pub use decode::{SnapshotHeader, SnapshotItem, Stored, StoredDecoder, go_duration};
 pub use diagnostic::{Diagnostic, Excerpt, Origin, Severity};
 pub use dump::{Dump, Log};
-pub use input::Input;
+pub use input::{Input, Side};
 pub use kind_name::{KindNameError, kind_and_name};
 pub use node_size::{NodeSize, NodeSizeError};
 pub use options::Options;

@@ -110,6 +110,12 @@ kinds! {
     Deployment = namespaced("apps/v1", "Deployment", "deployments").short_names(&["deploy"])
         .removed_versions(OLD_APPS)
         .in_snapshots(Expected);
+    /// A Rollout is Argo's Deployment, with canary and blue-green updates.
+    Rollout = namespaced("argoproj.io/v1alpha1", "Rollout", "rollouts").short_names(&["ro"])
+        .in_snapshots(Optional);
+    /// A ScaledObject has KEDA scale a workload by events.
+    ScaledObject = namespaced("keda.sh/v1alpha1", "ScaledObject", "scaledobjects")
+        .in_snapshots(Optional);
     /// A ReplicaSet keeps a number of equal pods.
     ReplicaSet = namespaced("apps/v1", "ReplicaSet", "replicasets").short_names(&["rs"])
         .removed_versions(OLD_APPS)

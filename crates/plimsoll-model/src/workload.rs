@@ -22,6 +22,8 @@ pub struct Workload {
     pub selector: Selector,
     /// What the workload's new pods are made from.
     pub template: PodTemplate,
+    /// The Deployment from which a Rollout takes its template, by its `workloadRef`.
+    pub template_from: Option<Str>,
     /// How the pods are replaced when the template changes.
     pub rollout: Rollout,
     /// Whether a StatefulSet's `podManagementPolicy` is `OrderedReady`, so that each pod waits for the one before it.
@@ -57,6 +59,7 @@ impl Workload {
             job: JobSize::default(),
             selector,
             template,
+            template_from: None,
             rollout: Rollout { strategy: Strategy::OnDelete, min_ready_seconds: 0, paused: false },
             ordered: true,
             first_ordinal: 0,
@@ -155,6 +158,8 @@ pub enum Strategy {
     },
     /// All the old pods are deleted before any new one is made.
     Recreate,
+    /// The old pods all stay until every new one is available, as in a blue-green update or a canary behind a router.
+    BlueGreen,
     /// A pod is replaced only when something else deletes it. The kinds that have no rollouts behave so too.
     OnDelete,
 }
@@ -174,6 +179,8 @@ pub enum WorkloadKind {
     ReplicaSet,
     /// A ReplicationController is the core group's older form of a ReplicaSet.
     ReplicationController,
+    /// A Rollout of Argo's runs its pods as a Deployment does, with strategies of its own.
+    Rollout,
     /// A StatefulSet runs numbered pods, each with claims of its own.
     StatefulSet,
 }
@@ -187,6 +194,7 @@ impl From<WorkloadKind> for Kind {
             WorkloadKind::Job => Self::Job,
             WorkloadKind::ReplicaSet => Self::ReplicaSet,
             WorkloadKind::ReplicationController => Self::ReplicationController,
+            WorkloadKind::Rollout => Self::Rollout,
             WorkloadKind::StatefulSet => Self::StatefulSet,
         }
     }
@@ -194,13 +202,14 @@ impl From<WorkloadKind> for Kind {
 
 impl WorkloadKind {
     /// Every kind of workload, in the order of their names.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::CronJob,
         Self::DaemonSet,
         Self::Deployment,
         Self::Job,
         Self::ReplicaSet,
         Self::ReplicationController,
+        Self::Rollout,
         Self::StatefulSet,
     ];
 
@@ -216,7 +225,12 @@ impl WorkloadKind {
 
     /// Whether a new template makes the kind's controller replace its pods.
     pub fn has_rollouts(self) -> bool {
-        matches!(self, Self::DaemonSet | Self::Deployment | Self::StatefulSet)
+        matches!(self, Self::DaemonSet | Self::Deployment | Self::Rollout | Self::StatefulSet)
+    }
+
+    /// Whether the kind has a ReplicaSet for each of its templates.
+    pub fn has_replica_sets(self) -> bool {
+        matches!(self, Self::Deployment | Self::Rollout)
     }
 
     /// Returns the kind that a manifest's `kind` names, if it is a workload's.

@@ -22,7 +22,9 @@ mod target;
 
 pub use autoscaler::{OtherWorkload, find_autoscaler, other_workloads, situation};
 pub use capacity::Capacity;
-pub use check::{Finding, Report, Severity};
+pub use check::{
+    Diff, Finding, Hindrance, MAX_NODES_CHECKED_WHOLE, Moment, Question, Report, Severity, Shortage, diff,
+};
 pub use cost::{NodesCost, PoolCost};
 pub use explain::{Answer, Eviction, Outcome, explain, explain_without_fixes};
 pub use fixes::{Edit, Fix, edits};

@@ -1,6 +1,9 @@
 //! What can be wrong with a workload, as `check` reports it and as fixes are sought for it.
 
-use plimsoll_cluster::{Cluster, Denial, Obstacle, Stall};
+use std::sync::Arc;
+
+use plimsoll_cluster::{Cluster, Denial, Obstacle, Rejection, Stall};
+use plimsoll_model::Str;
 
 /// The way in which a case fails.
 #[derive(Clone, Debug)]
@@ -13,6 +16,10 @@ pub enum Problem {
     Returns,
     /// Every replica is in one zone.
     OneZone,
+    /// The API server refuses the object itself.
+    Refused(Arc<Rejection>),
+    /// An autoscaler has no size, for the reason in its condition.
+    NoSize(Str),
 }
 
 impl Problem {

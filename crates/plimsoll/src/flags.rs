@@ -18,7 +18,7 @@ pub(crate) enum Format {
     Json,
 }
 
-/// The values of `--output` for `plan` and `check`, which can also write a page.
+/// The values of `--output` for `plan`, which can also write a page.
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub(crate) enum ReportFormat {
     /// A summary that fits a screen
@@ -30,6 +30,26 @@ pub(crate) enum ReportFormat {
     Json,
     /// One page that needs nothing else, with every node and pod
     Html,
+}
+
+/// The values of `--output` for `check` and `diff`, whose findings can also go to a pull request.
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub(crate) enum FindingsFormat {
+    /// A few lines for each finding
+    #[default]
+    Table,
+    /// Everything, with kube-scheduler's own messages and the patches
+    Wide,
+    /// For programs
+    Json,
+    /// One page that needs nothing else
+    Html,
+    /// Annotations for GitHub Actions
+    Github,
+    /// SARIF 2.1.0, for code scanning
+    Sarif,
+    /// A comment for a pull request
+    Markdown,
 }
 
 // The flags that pick a cluster. This is no doc comment, since clap would take that for a command's description.

@@ -12,6 +12,7 @@ mod log;
 mod plugin;
 mod progress;
 mod render;
+mod review;
 mod stop;
 
 pub use app::App;

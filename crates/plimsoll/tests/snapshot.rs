@@ -100,7 +100,7 @@ fn files_go_on_top_in_the_namespace_of_the_context() {
         "same.yaml",
         &json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": pod("p")["spec"]}).to_string(),
     );
-    assert_eq!(n_scheduled(cluster.run("plan --live -f same.yaml -o json", 0, &["Pod/p replaces the one at http"])), 1);
+    assert_eq!(n_scheduled(cluster.run("plan --live -f same.yaml -o json", 0, &[])), 1);
     assert_eq!(n_scheduled(cluster.run("plan --live -f p.yaml -n other -o json", 0, &[])), 2);
     cluster.write("empty.yaml", "");
     cluster.run("plan --live -f empty.yaml", 2, &["the input is empty"]);

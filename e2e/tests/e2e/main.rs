@@ -12,6 +12,7 @@ mod checker;
 mod crane;
 mod example;
 mod faults;
+mod gate;
 mod harness;
 mod install;
 mod lifecycle;

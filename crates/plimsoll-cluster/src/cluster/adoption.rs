@@ -76,7 +76,10 @@ impl Cluster {
         for object in objects.iter() {
             // A Deployment and a Job select by a label of their own making too, which no other pod has.
             if let Object::Workload(workload) = object
-                && !matches!(workload.kind, WorkloadKind::Deployment | WorkloadKind::Job | WorkloadKind::CronJob)
+                && !matches!(
+                    workload.kind,
+                    WorkloadKind::Deployment | WorkloadKind::Rollout | WorkloadKind::Job | WorkloadKind::CronJob
+                )
             {
                 adopters.add(workload);
             }

@@ -68,7 +68,11 @@ impl Cluster {
             if let Object::Autoscaler(autoscaler) = object
                 && let Some(target) = self.target_of(autoscaler)
             {
-                families[target.get()].autoscaler = Some(autoscaler.clone());
+                // KEDA keeps the HorizontalPodAutoscaler that it has made in step with the ScaledObject.
+                let chosen = &mut families[target.get()].autoscaler;
+                if chosen.as_ref().is_none_or(|earlier| earlier.kind != AutoscalerKind::ScaledObject) {
+                    *chosen = Some(autoscaler.clone());
+                }
             }
         }
         let earlier = updates.iter().flat_map(|update| &update.replaced).map(|(index, object)| (*index, object));

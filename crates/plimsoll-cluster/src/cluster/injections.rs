@@ -29,7 +29,10 @@ impl Cluster {
             }
             let names: Vec<Str> = injected.container_names().cloned().collect();
             // Jobs and DaemonSets often opt out of a mesh that all else is in.
-            if matches!(self[index].kind(), Some(WorkloadKind::Deployment | WorkloadKind::StatefulSet)) {
+            if matches!(
+                self[index].kind(),
+                Some(WorkloadKind::Deployment | WorkloadKind::Rollout | WorkloadKind::StatefulSet)
+            ) {
                 let namespace = self[index].id.key.namespace.clone();
                 common.entry(namespace).or_insert_with(|| names.clone()).retain(|name| names.contains(name));
             }

@@ -227,7 +227,7 @@ impl Cluster {
         workload.status.refused = None;
         let step = workload.controller.step();
         // Each ReplicaSet of a Deployment has a controller of its own, which goes on if another's pods are refused.
-        let is_deployment = workload.object().kind == WorkloadKind::Deployment;
+        let is_deployment = workload.object().kind.has_replica_sets();
         for batch in step.create.chunk_by(|one, next| !is_deployment || one.revision == next.revision) {
             self.create_in_turn(index, batch);
         }

@@ -34,6 +34,8 @@ fn resize(spec: &mut Spec, sets: &ReplicaSets, terminating: &Replicas) -> bool {
         scale(spec, sets);
     } else if rollout.strategy == Strategy::Recreate {
         recreate(spec, sets, terminating);
+    } else if rollout.strategy == Strategy::BlueGreen {
+        blue_green(spec, sets);
     } else if !reconcile_new(spec) {
         scale_down_old(spec, sets);
     }
@@ -74,6 +76,18 @@ fn recreate(spec: &mut Spec, sets: &ReplicaSets, terminating: &Replicas) {
             revision.size = 0;
         } else if !has_old_pods {
             revision.size = spec.replicas;
+        }
+    }
+}
+
+/// The stable ReplicaSet keeps its size until all the new pods are available. An update that was overtaken ends at once.
+fn blue_green(spec: &mut Spec, sets: &ReplicaSets) {
+    let is_promoted = sets.n_available(spec.latest) >= spec.replicas;
+    for (id, revision) in &mut spec.revisions {
+        if *id == spec.latest {
+            revision.size = spec.replicas;
+        } else if is_promoted || *id != spec.stable {
+            revision.size = 0;
         }
     }
 }
@@ -128,7 +142,7 @@ fn scale(spec: &mut Spec, sets: &ReplicaSets) {
         for (_, old) in active.into_iter().filter(|(id, _)| **id != latest) {
             old.size = 0;
         }
-    } else if strategy != Strategy::Recreate {
+    } else if matches!(strategy, Strategy::RollingUpdate { .. }) {
         scale_in_proportion(active, size_with_surge(strategy, sized_for), size_with_surge(strategy, replicas));
     }
 }

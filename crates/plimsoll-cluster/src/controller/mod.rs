@@ -46,7 +46,7 @@ impl Controller {
     pub(crate) fn new(spec: Spec) -> Self {
         let pods = Pods::default();
         let kind = match spec.workload.kind {
-            WorkloadKind::Deployment => KindState::Deployment,
+            WorkloadKind::Deployment | WorkloadKind::Rollout => KindState::Deployment,
             WorkloadKind::StatefulSet => KindState::StatefulSet(Ordinals::new(&spec, &pods.replicas)),
             WorkloadKind::DaemonSet => KindState::DaemonSet(Daemons::default()),
             WorkloadKind::ReplicaSet

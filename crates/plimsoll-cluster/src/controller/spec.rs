@@ -156,7 +156,7 @@ impl Spec {
     pub(super) fn partition(&self) -> Option<u32> {
         match self.workload.rollout.strategy {
             Strategy::RollingUpdate { partition, .. } => Some(self.workload.first_ordinal.saturating_add(partition)),
-            Strategy::Recreate | Strategy::OnDelete => None,
+            Strategy::Recreate | Strategy::BlueGreen | Strategy::OnDelete => None,
         }
     }
 }

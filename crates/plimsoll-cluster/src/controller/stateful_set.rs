@@ -113,7 +113,7 @@ impl Ordinals {
 fn max_unavailable(spec: &Spec) -> usize {
     match spec.workload.rollout.strategy {
         Strategy::RollingUpdate { max_unavailable, .. } => max_unavailable.rounded_down_of(spec.replicas) as usize,
-        Strategy::Recreate | Strategy::OnDelete => 1,
+        Strategy::Recreate | Strategy::BlueGreen | Strategy::OnDelete => 1,
     }
 }
 

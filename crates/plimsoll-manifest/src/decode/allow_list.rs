@@ -4,7 +4,7 @@
 //! its type has no room for free text.
 
 use super::keep::{Keep, fields};
-use super::{meta, namespace, node, storage};
+use super::{keda, meta, namespace, node, storage};
 
 /// `resourceVersion` is left out, since it changes with fields that are not kept.
 pub(super) const METADATA: Keep = fields!(
@@ -16,6 +16,7 @@ pub(super) const METADATA: Keep = fields!(
         meta::SCALE_DOWN_OPT_OUTS[0].0,
         meta::SCALE_DOWN_OPT_OUTS[1].0,
         meta::SCALE_DOWN_OPT_OUTS[2].0,
+        keda::PAUSED_REPLICAS,
         node::MACHINE_OWNER,
         namespace::ALLOWED_TOLERATIONS,
         namespace::DEFAULT_TOLERATIONS,

@@ -51,7 +51,7 @@ const OPERATED: [(&str, &[&str]); 17] = [
     ("rabbitmq.com", &["RabbitmqCluster"]),
     ("opentelemetry.io", &["OpenTelemetryCollector"]),
     ("helm.toolkit.fluxcd.io", &["HelmRelease"]),
-    ("argoproj.io", &["Application", "ApplicationSet", "Workflow", "CronWorkflow", "Rollout"]),
+    ("argoproj.io", &["Application", "ApplicationSet", "Workflow", "CronWorkflow", "Experiment"]),
     ("tekton.dev", &["TaskRun", "PipelineRun"]),
     ("kubevirt.io", &["VirtualMachine", "VirtualMachineInstance"]),
     ("serving.kserve.io", &["InferenceService"]),

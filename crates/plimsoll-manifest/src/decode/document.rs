@@ -9,6 +9,7 @@ use super::catalog::{self, Recognised};
 use super::{
     Decoder, Item, ListType, Purpose, config, crane, kinds, nodes, scaling_groups, scenario, snapshot, usage, validate,
 };
+use crate::change::outline::Outline;
 use crate::limits::MAX_DEPTH;
 use crate::syntax::{self, Tree, Value, hints};
 use crate::{Diagnostic, KindCluster, Severity, Uncounted};
@@ -126,7 +127,12 @@ impl Decoder<'_> {
             if !kinds.contains(&kind) {
                 return Some(Item::Irrelevant);
             }
-            return Some(Item::Written { kind: kind.into(), json: json_without_managed_fields(value) });
+            return Some(Item::Written { kind: kind.into(), json: json_without_managed_fields(value), outline: None });
+        }
+        if matches!(self.reading.purpose, Purpose::Change) && kind != "Kustomization" {
+            let outline = Some(Box::new(Outline::of(value)));
+            let written = Item::Written { kind: kind.into(), json: value.to_json().to_string().into(), outline };
+            self.output.items.push((written, value.offset()));
         }
 
         let options = self.reading.options;

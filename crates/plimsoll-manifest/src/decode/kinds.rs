@@ -10,7 +10,8 @@ use super::allow_list::{
 };
 use super::keep::{Keep, fields};
 use super::{
-    Decoder, autoscaler, karpenter, load_policy, namespace, node, policy, scaling_groups, storage, usage, workload,
+    Decoder, argo, autoscaler, karpenter, keda, load_policy, namespace, node, policy, scaling_groups, storage, usage,
+    workload,
 };
 use crate::syntax::Value;
 
@@ -125,6 +126,14 @@ pub(super) fn decoding(kind: Kind) -> Option<Decoding> {
         Kind::Deployment => Decoding {
             decode: |decoder, value, meta| workload_object(decoder, value, WorkloadKind::Deployment, meta),
             kept: metadata_and!("spec": WORKLOAD_SPEC, "status": fields!("conditions": Keep::Conditions)),
+        },
+        Kind::Rollout => Decoding {
+            decode: |decoder, value, meta| workload_object(decoder, value, WorkloadKind::Rollout, meta),
+            kept: metadata_and!("spec": argo::ROLLOUT_SPEC),
+        },
+        Kind::ScaledObject => Decoding {
+            decode: |_, value, meta| Object::Autoscaler(Arc::new(keda::scaled_object(value, meta))),
+            kept: metadata_and!("spec": keda::SCALED_OBJECT_SPEC),
         },
         Kind::ReplicaSet => Decoding {
             decode: |decoder, value, meta| workload_object(decoder, value, WorkloadKind::ReplicaSet, meta),

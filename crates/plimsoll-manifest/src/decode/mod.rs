@@ -3,6 +3,7 @@
 mod affinity;
 mod allow_list;
 pub(crate) mod apply;
+mod argo;
 mod autoscaler;
 mod catalog;
 mod config;
@@ -10,6 +11,7 @@ mod crane;
 mod digest;
 mod document;
 mod karpenter;
+mod keda;
 mod keep;
 mod kinds;
 mod load_policy;
@@ -45,6 +47,7 @@ pub(crate) use snapshot::SnapshotContents;
 pub use snapshot::{SnapshotHeader, SnapshotItem};
 pub use stored::{Stored, StoredDecoder};
 
+use crate::change::outline::Outline;
 use crate::diagnostic::Finding;
 use crate::syntax::Value;
 use crate::{KindCluster, Options, Severity, Uncounted};
@@ -64,10 +67,11 @@ pub(crate) enum Item {
     Cluster(Box<ClusterConfig>),
     /// A kind config that is read for [`Purpose::Lab`].
     Lab(Box<KindCluster>),
-    /// An object that is read for [`Purpose::Dump`].
+    /// An object that is read for [`Purpose::Dump`], or with its outline for [`Purpose::Change`].
     Written {
         kind: Str,
         json: Box<str>,
+        outline: Option<Box<Outline>>,
     },
     Config(Box<SchedulerConfiguration>),
     /// The text of a scheduler configuration, under this key of a ConfigMap.
@@ -146,6 +150,8 @@ impl ListType {
 pub(crate) enum Purpose<'a> {
     /// Objects are decoded into the model's types.
     Plan,
+    /// They are decoded too, and each comes after an [`Item::Written`] of itself.
+    Change,
     /// A kind config is read in full, and its cluster may be given another name.
     Lab { name: Option<&'a str> },
     /// Objects of these kinds are kept as they are, and none is decoded.

@@ -12,8 +12,8 @@ const USUAL_NODE_STARTUP_SECONDS: u64 = 90;
 const SPEC: Fields = Fields::new(&["duration", "warmup", "startupDelay", "nodeStartupDelay", "load", "events"]);
 const EVENT: Fields =
     Fields::new(&["at", "restart", "scale", "apply", "delete", "drain", "fail", "replicas", "namespace", "force"]);
-const RESTARTABLE_KINDS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
-const SCALABLE_KINDS: [&str; 4] = ["Deployment", "StatefulSet", "ReplicaSet", "ReplicationController"];
+const RESTARTABLE_KINDS: [&str; 4] = ["Deployment", "StatefulSet", "DaemonSet", "Rollout"];
+const SCALABLE_KINDS: [&str; 5] = ["Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Rollout"];
 const SECONDS_PER_DAY: u64 = 86_400;
 
 /// The field of an event that says what it does, and holds what it does it to.

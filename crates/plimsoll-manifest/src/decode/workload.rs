@@ -1,19 +1,19 @@
 //! Workloads, and the Services that point at them.
 
 use plimsoll_model::{
-    ControllerRevision, IntOrPercent, JobSize, Meta, PodTemplate, Rollout, Selector, Service, Strategy, Workload,
-    WorkloadKind,
+    ControllerRevision, IntOrPercent, JobSize, Meta, PodTemplate, Rollout, Selector, Service, Strategy, UnjudgedObject,
+    Workload, WorkloadKind,
 };
 
 use super::meta::condition;
 use super::policy::int_or_percent;
-use super::{Decoder, affinity, apply, digest, storage};
+use super::{Decoder, Item, affinity, apply, argo, digest, storage};
 use crate::limits::MAX_PODS;
 use crate::syntax::Value;
 
 const MAX_CLAIM_TEMPLATES: usize = 100;
 /// A surge may be any percentage, so this only keeps the arithmetic in range.
-const MAX_SURGE_PERCENT: u32 = 100_000;
+pub(super) const MAX_SURGE_PERCENT: u32 = 100_000;
 
 impl Decoder<'_> {
     pub(super) fn workload(&mut self, object: Value<'_>, kind: WorkloadKind, meta: Meta) -> Workload {
@@ -24,8 +24,16 @@ impl Decoder<'_> {
             _ => own_spec,
         };
 
-        let mut workload = Workload::new(kind, meta, self.pod_template(object, spec.require("template")));
-        if let Some(selector) = selector(object, spec, &workload) {
+        let reference = spec.peek("workloadRef").present().filter(|_| kind == WorkloadKind::Rollout);
+        let template = match reference {
+            Some(_) => PodTemplate::default(),
+            None => self.pod_template(object, spec.require("template")),
+        };
+        let mut workload = Workload::new(kind, meta, template);
+        workload.template_from = reference.map(|reference| reference.require("name").name());
+        if reference.is_some() {
+            workload.selector = affinity::selector(spec.get("selector")).unwrap_or_default();
+        } else if let Some(selector) = selector(object, spec, &workload) {
             workload.selector = selector;
         }
         workload.replicas = match kind {
@@ -41,6 +49,11 @@ impl Decoder<'_> {
             if workload.meta.stored { apply::is_size_applied(object) } else { Some(workload.states_replicas) };
         if let Some(rollout) = rollout(kind, spec) {
             workload.rollout = rollout;
+        }
+        if kind == WorkloadKind::Rollout && argo::has_further_pods(spec.peek("strategy"), workload.replicas) {
+            let reason = "the pods of its experiments and of setCanaryScale are not played".into();
+            let doubt = UnjudgedObject { kind: kind.as_str().into(), key: workload.meta.key(), reason };
+            self.output.items.push((Item::Unjudged(Box::new(doubt)), object.offset()));
         }
         if kind == WorkloadKind::StatefulSet {
             add_stateful_set_fields(&mut workload, object, spec);
@@ -185,6 +198,18 @@ impl StrategyRules {
 }
 
 fn rollout(kind: WorkloadKind, spec: Value<'_>) -> Option<Rollout> {
+    let strategy = match kind {
+        WorkloadKind::Rollout => argo::strategy(spec.get("strategy")),
+        _ => strategy(kind, spec)?,
+    };
+    Some(Rollout {
+        strategy,
+        min_ready_seconds: spec.get("minReadySeconds").int(0..=u32::MAX).unwrap_or(0),
+        paused: spec.get("paused").flag(),
+    })
+}
+
+fn strategy(kind: WorkloadKind, spec: Value<'_>) -> Option<Strategy> {
     let rules = StrategyRules::of(kind)?;
     let strategy = spec.get(rules.field);
     let settings = strategy.get("rollingUpdate");
@@ -197,11 +222,7 @@ fn rollout(kind: WorkloadKind, spec: Value<'_>) -> Option<Rollout> {
         max_unavailable: int_or_percent(settings.get("maxUnavailable"), 100).unwrap_or(rules.default_max_unavailable),
         partition: partition.unwrap_or(0),
     };
-    Some(Rollout {
-        strategy: strategy.get("type").choice(&[("RollingUpdate", rolling), rules.other_type]).unwrap_or(rolling),
-        min_ready_seconds: spec.get("minReadySeconds").int(0..=u32::MAX).unwrap_or(0),
-        paused: spec.get("paused").flag(),
-    })
+    Some(strategy.get("type").choice(&[("RollingUpdate", rolling), rules.other_type]).unwrap_or(rolling))
 }
 
 fn job_size(spec: Value<'_>, status: Value<'_>) -> JobSize {

@@ -26,7 +26,7 @@ impl FileContent {
     }
 
     /// Decodes a file's text, and the policies that are text in its ConfigMaps.
-    pub(super) fn parse(source: &Source, text: &str, reading: &Reading<'_>) -> Self {
+    pub(crate) fn parse(source: &Source, text: &str, reading: &Reading<'_>) -> Self {
         let mut content = Self::parse_outermost(source, text, reading);
         for (item, origin) in &mut content.items {
             let Item::EmbeddedPolicy { key, text } = item else { continue };

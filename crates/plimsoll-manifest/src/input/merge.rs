@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use plimsoll_model::{
-    CsiNode, Key, Kind, LimitType, MigratedPlugin, Object, RefusedObject, Scenario, Str, UnjudgedObject, format_str,
-    name_suffix, some_of, stable_hash,
+    CsiNode, Key, Kind, LimitType, MigratedPlugin, Object, RefusedObject, Scenario, Str, UnjudgedObject, Workload,
+    format_str, name_suffix, some_of, stable_hash,
 };
 
 use super::Input;
@@ -17,15 +17,15 @@ use super::content::FileContent;
 use super::update::Updates;
 use crate::decode::apply::Record;
 use crate::decode::nodes::{ClusterConfig, NodeCount};
-use crate::decode::{Item, SnapshotContents};
+use crate::decode::{Item, Reading, SnapshotContents};
 use crate::diagnostic::{Diagnostic, Origin, Severity};
 use crate::limits::MAX_CLUSTERS;
-use crate::source::kustomization_error;
+use crate::source::{Source, kustomization_error};
 
 const ONE_CLUSTER_HELP: &str = "pass one cluster config at a time";
 
 /// Builds an [`Input`] from one file after another.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Merger {
     pub(super) input: Input,
     updates: Updates,
@@ -40,12 +40,12 @@ pub(super) struct Merger {
     /// How many names have been made from each `generateName`.
     n_generated: HashMap<Str, u32>,
     /// The kind and eksctl configs, whose objects are added last.
-    clusters: Vec<(ClusterConfig, Origin)>,
+    clusters: Vec<(Arc<ClusterConfig>, Origin)>,
     /// What is said once for many objects, with the names of those objects.
     remarks: BTreeMap<Remark, BTreeSet<Str>>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct ObjectId {
     kind: &'static str,
     key: Key,
@@ -57,13 +57,26 @@ impl ObjectId {
     }
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Remark {
     severity: Severity,
     topic: &'static str,
 }
 
 impl Merger {
+    /// Starts from the text of a snapshot that has just been taken from `server`.
+    pub(super) fn of_snapshot(server: &str, snapshot: &str, reading: &Reading<'_>) -> Self {
+        let mut merger = Self::default();
+        merger.add_file(FileContent::parse(&Source::given(server), snapshot, reading).without_lines());
+        merger.end_argument();
+        merger
+    }
+
+    /// Whether there is an object of this one's kind and name.
+    pub(super) fn has(&self, object: &Object) -> bool {
+        self.indexes.contains_key(&ObjectId::of(object))
+    }
+
     pub(super) fn add_file(&mut self, content: FileContent) {
         self.input.diagnostics.extend(content.diagnostics);
         self.is_in_snapshot = false;
@@ -75,7 +88,36 @@ impl Merger {
 
     /// Marks the end of one `-f`. A workload that a later one changes is rolled out, and not just replaced.
     pub(super) fn end_argument(&mut self) {
+        self.follow_workload_refs();
         self.updates.end_argument(&self.input.objects);
+    }
+
+    /// Each Rollout with a `workloadRef`, by its index, and the Deployment that it names.
+    fn workload_refs(&self) -> Vec<(usize, Arc<Workload>, Option<Arc<Workload>>)> {
+        let workload_at = |index: usize| match &self.input.objects[index] {
+            Object::Workload(workload) => Some(workload),
+            _ => None,
+        };
+        let entry = |index: usize| {
+            let rollout = workload_at(index)?;
+            let key = Key::new(&rollout.meta.namespace, rollout.template_from.as_ref()?);
+            let source = self.indexes.get(&ObjectId { kind: Kind::Deployment.name(), key });
+            Some((index, rollout.clone(), source.and_then(|source| workload_at(*source)).cloned()))
+        };
+        (0..self.input.objects.len()).filter_map(entry).collect()
+    }
+
+    /// Gives each Rollout with a `workloadRef` the template that its Deployment has now.
+    fn follow_workload_refs(&mut self) {
+        for (index, rollout, deployment) in self.workload_refs() {
+            let Some(deployment) = deployment.filter(|it| it.template != rollout.template) else { continue };
+            if self.updates.is_earlier(index) && !rollout.template.spec.containers.is_empty() {
+                self.updates.note_change(index, &self.input.objects[index]);
+            }
+            let selector = if rollout.selector.is_empty() { &deployment.selector } else { &rollout.selector }.clone();
+            let followed = Workload { template: deployment.template.clone(), selector, ..Workload::clone(&rollout) };
+            self.input.objects[index] = Object::Workload(Arc::new(followed));
+        }
     }
 
     fn report(&mut self, diagnostic: Diagnostic) {
@@ -152,7 +194,7 @@ impl Merger {
             let message = format!("the cluster {} replaces the one in {earlier_origin}", cluster.name);
             self.report(Diagnostic::note(message).at(origin.clone()));
         }
-        self.clusters.push((cluster, origin));
+        self.clusters.push((Arc::new(cluster), origin));
     }
 
     fn set_scenario(&mut self, scenario: Scenario, origin: Origin) {
@@ -215,7 +257,8 @@ impl Merger {
         }
         if is_repeated {
             self.add_remark(Severity::Note, "given more than once, and counted once", subject);
-        } else {
+        } else if !old.meta().stored {
+            // Applying a manifest over the cluster's own object is what people expect, and needs no note.
             let message = format!("{subject} replaces the one at {}", self.input.origins[index]);
             self.report(Diagnostic::note(message).at(origin.clone()));
         }
@@ -258,6 +301,11 @@ impl Merger {
 
     pub(super) fn finish(mut self) -> Input {
         self.add_objects_of_clusters();
+        for (_, rollout, _) in self.workload_refs().into_iter().filter(|(.., deployment)| deployment.is_none()) {
+            let reason = "the Deployment in its workloadRef is not in the input, so its template is not known".into();
+            let kind = Kind::Rollout.name().into();
+            self.input.coverage.unjudged.push(UnjudgedObject { kind, key: rollout.meta.key(), reason });
+        }
         for (Remark { severity, topic }, subjects) in std::mem::take(&mut self.remarks) {
             self.report(Diagnostic::new(severity, format!("{topic}: {}", some_of(subjects, 8))));
         }
@@ -290,8 +338,8 @@ impl Merger {
             for object in cluster.objects(|kind, key| self.indexes.contains_key(&ObjectId { kind, key })) {
                 self.add_object(object, None, origin.clone());
             }
-            self.input.coverage.unjudged.extend(cluster.unjudged);
-            self.report(Diagnostic::note(cluster.assumptions).at(origin));
+            self.input.coverage.unjudged.extend(cluster.unjudged.iter().cloned());
+            self.report(Diagnostic::note(&cluster.assumptions).at(origin));
         }
     }
 

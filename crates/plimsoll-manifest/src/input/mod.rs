@@ -4,6 +4,7 @@ mod apply;
 mod content;
 mod merge;
 mod scheduler_config;
+mod sides;
 mod update;
 
 use std::collections::BTreeSet;
@@ -17,6 +18,7 @@ use rayon::prelude::*;
 
 pub(crate) use content::FileContent;
 use merge::Merger;
+pub use sides::Side;
 
 use crate::decode::Reading;
 use crate::decode::nodes::{NodeCount, NodeGroup};
@@ -55,20 +57,17 @@ pub struct Input {
 impl Input {
     /// Reads files, directories and `-` for standard input, as `kubectl apply -f` does.
     pub fn read(paths: &[PathBuf], options: &Options) -> Self {
-        Self::read_on_top(Merger::default(), paths, &Reading::new(options), options.recursive)
+        Self::read_on_top(Merger::default(), paths, &Reading::new(options), options.recursive).finish()
     }
 
     /// Reads `paths` on top of the text of a snapshot that has just been taken from `server`.
     pub fn read_over_cluster(server: &str, snapshot: &str, paths: &[PathBuf], options: &Options) -> Self {
         let reading = Reading::new(options);
-        let mut merger = Merger::default();
-        merger.add_file(FileContent::parse(&Source::given(server), snapshot, &reading).without_lines());
-        merger.end_argument();
-        Self::read_on_top(merger, paths, &reading, options.recursive)
+        Self::read_on_top(Merger::of_snapshot(server, snapshot, &reading), paths, &reading, options.recursive).finish()
     }
 
     /// Reads `paths` in parallel, and merges them in order over what `merger` has already.
-    fn read_on_top(mut merger: Merger, paths: &[PathBuf], reading: &Reading<'_>, recursive: bool) -> Self {
+    fn read_on_top(mut merger: Merger, paths: &[PathBuf], reading: &Reading<'_>, recursive: bool) -> Merger {
         let mut listing = Listing::default();
         // These are the numbers of files that have been listed when each path ends.
         let mut argument_ends = BTreeSet::new();
@@ -97,7 +96,7 @@ impl Input {
             let help = "if it comes through a pipe, check that the command before it worked";
             merger.input.diagnostics.push(Diagnostic::error("the input is empty: it holds no objects").help(help));
         }
-        merger.finish()
+        merger
     }
 
     /// Says which files and directories were passed over.

@@ -3,7 +3,7 @@
 use plimsoll_model::{Object, Update, Workload, WorkloadKind};
 
 /// Collects the updates while files are put together.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Updates {
     pub(super) finished: Vec<Update>,
     /// What the present `-f` has done so far.
@@ -18,8 +18,13 @@ impl Updates {
             // A dump is always the truth.
             (false, true) => false,
             // Within one `-f`, an object only replaces another.
-            _ => index < self.current.added.start,
+            _ => self.is_earlier(index),
         }
+    }
+
+    /// Whether the object at `index` was there before the present `-f`.
+    pub(super) fn is_earlier(&self, index: usize) -> bool {
+        index < self.current.added.start
     }
 
     /// Notes that the present `-f` changes `old`, which is at `index`.

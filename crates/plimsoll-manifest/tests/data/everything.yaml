@@ -283,3 +283,29 @@
       capacity.cluster-autoscaler.kubernetes.io/taints: k=v:NoSchedule
 - {apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineSet, metadata: {name: workers-1, uid: u}}
 - {apiVersion: cluster.x-k8s.io/v1beta1, kind: MachinePool, metadata: {name: more, uid: u}}
+- apiVersion: argoproj.io/v1alpha1
+  kind: Rollout
+  metadata: {name: blue, uid: u}
+  spec:
+    replicas: 2
+    selector: {matchLabels: {app: blue}}
+    template: {metadata: {labels: {app: blue}}, spec: {containers: [{name: c, image: i, args: [SECRET]}]}}
+    strategy: {blueGreen: {activeService: SECRET}}
+- apiVersion: argoproj.io/v1alpha1
+  kind: Rollout
+  metadata: {name: canary, uid: u}
+  spec:
+    workloadRef: {kind: Deployment, name: absent}
+    strategy:
+      canary:
+        dynamicStableScale: true
+        trafficRouting: {nginx: {stableIngress: SECRET}}
+        steps: [{setWeight: 30}, {analysis: {args: [{name: token, value: SECRET}]}}]
+- apiVersion: keda.sh/v1alpha1
+  kind: ScaledObject
+  metadata: {name: queue, uid: u, annotations: {autoscaling.keda.sh/paused-replicas: "3"}}
+  spec:
+    scaleTargetRef: {apiVersion: argoproj.io/v1alpha1, kind: Rollout, name: blue}
+    minReplicaCount: 1
+    maxReplicaCount: 9
+    triggers: [{type: rabbitmq, metadata: {host: SECRET}}]

@@ -51,12 +51,18 @@ pub enum AutoscalerKind {
     HorizontalPodAutoscaler,
     /// Plimsoll's custom resource, which adds `dryRun` and `adaptive` to the same spec.
     Autoscaler,
+    /// KEDA's custom resource, for which KEDA makes a HorizontalPodAutoscaler.
+    ScaledObject,
 }
 
 impl Autoscaler {
-    /// Returns the size within the autoscaler's bounds that is nearest to `replicas`. It leaves a size of 0 alone.
+    /// Returns the size within the autoscaler's bounds that is nearest to `replicas`. Only KEDA acts on a size of 0.
     pub fn bounded(&self, replicas: u32) -> u32 {
-        if replicas == 0 { 0 } else { replicas.max(self.spec.min_replicas).min(self.spec.max_replicas) }
+        if replicas == 0 && self.kind != AutoscalerKind::ScaledObject {
+            0
+        } else {
+            replicas.max(self.spec.min_replicas).min(self.spec.max_replicas)
+        }
     }
 }
 
@@ -65,6 +71,7 @@ impl From<AutoscalerKind> for Kind {
         match kind {
             AutoscalerKind::HorizontalPodAutoscaler => Self::HorizontalPodAutoscaler,
             AutoscalerKind::Autoscaler => Self::Autoscaler,
+            AutoscalerKind::ScaledObject => Self::ScaledObject,
         }
     }
 }
@@ -75,7 +82,7 @@ impl AutoscalerKind {
         Kind::from(self).name()
     }
 
-    /// Returns the kind that a manifest's `kind` names, if it is an autoscaler's.
+    /// Returns the kind that a manifest's `kind` names, if it is one of the two that Plimsoll can run.
     pub fn from_name(name: &str) -> Option<Self> {
         [Self::HorizontalPodAutoscaler, Self::Autoscaler].into_iter().find(|kind| kind.as_str() == name)
     }

@@ -5,7 +5,11 @@ use std::sync::Arc;
 
 use plimsoll_cluster::{Cluster, ClusterWorkload, Drain, DrainOptions, Evacuation, Presence, WorkloadIndex};
 use plimsoll_manifest::Diagnostic;
-use plimsoll_model::{Check, Checks, MAX_PODS, Node, NodeChoice, Str, Strategy, WorkloadKind, ZONE_LABEL, some_of};
+use plimsoll_model::{
+    Check, Checks, MAX_PODS, Node, NodeChoice, Object, Str, Strategy, WorkloadKind, ZONE_LABEL, some_of,
+};
+
+use super::report::Moment;
 
 /// The flags with which a node upgrade drains. Bare pods are reported all the same.
 const UPGRADE: DrainOptions = DrainOptions { force: true, delete_emptydir_data: true };
@@ -23,6 +27,11 @@ pub(super) enum Case {
     Drain(Str),
     /// The nodes of this zone fail.
     ZoneLoss(Str),
+    /// Those nodes of this zone fail that are among these, and the others are cordoned. It costs little on a large
+    /// cluster, and shows all that a zone's loss does to their pods but the contest for room.
+    PartialZoneLoss(Str, BTreeSet<Str>),
+    /// Nothing is played: it asks what these workloads, in ascending order, are stuck on.
+    Standing(Vec<WorkloadIndex>, Moment),
     /// The nodes of this zone fail, and are declared out of service. It asks only about these workloads, in ascending
     /// order, whose pods otherwise stay on those nodes.
     FencedZoneLoss(Str, Vec<WorkloadIndex>),
@@ -119,16 +128,26 @@ impl Case {
     pub(super) fn check(&self) -> Check {
         match self {
             Self::DaemonSet(_) => Check::DaemonSet,
-            Self::Rollout(_) | Self::NextRun(_) => Check::Rollout,
+            Self::Rollout(_) | Self::NextRun(_) | Self::Standing(..) => Check::Rollout,
             Self::Drain(_) => Check::Drain,
-            Self::ZoneLoss(_) | Self::FencedZoneLoss(..) | Self::OneZone(_) => Check::ZoneLoss,
+            Self::ZoneLoss(_) | Self::PartialZoneLoss(..) | Self::FencedZoneLoss(..) | Self::OneZone(_) => {
+                Check::ZoneLoss
+            }
             Self::Maxima(_) => Check::AutoscaleMax,
         }
     }
 
+    pub(super) fn moment(&self) -> Moment {
+        if let Self::Standing(_, moment) = self { *moment } else { Moment::InCase }
+    }
+
     /// The node or the zone that the case takes away.
     pub(super) fn place(&self) -> Option<&Str> {
-        if let Self::Drain(place) | Self::ZoneLoss(place) | Self::FencedZoneLoss(place, _) = self {
+        if let Self::Drain(place)
+        | Self::ZoneLoss(place)
+        | Self::PartialZoneLoss(place, _)
+        | Self::FencedZoneLoss(place, _) = self
+        {
             Some(place)
         } else {
             None
@@ -140,19 +159,20 @@ impl Case {
         match self {
             Self::Drain(_) => Self::Drain(place),
             Self::FencedZoneLoss(_, workloads) => Self::FencedZoneLoss(place, workloads.clone()),
+            Self::PartialZoneLoss(_, nodes) => Self::PartialZoneLoss(place, nodes.clone()),
             _ => Self::ZoneLoss(place),
         }
     }
 
     pub(super) fn is_zone_loss(&self) -> bool {
-        matches!(self, Self::ZoneLoss(_) | Self::FencedZoneLoss(..))
+        matches!(self, Self::ZoneLoss(_) | Self::PartialZoneLoss(..) | Self::FencedZoneLoss(..))
     }
 
     /// Plays the change until the cluster has settled. Returns what became of the pods of the nodes that it empties.
     pub(super) fn play(&self, cluster: &mut Cluster) -> Vec<Evacuation> {
         let mut evacuations = Vec::new();
         match self {
-            Self::DaemonSet(_) | Self::OneZone(_) => {}
+            Self::DaemonSet(_) | Self::OneZone(_) | Self::Standing(..) => {}
             Self::Rollout(workload) => {
                 cluster.restart(*workload);
                 cluster.retry(*workload);
@@ -162,9 +182,14 @@ impl Case {
                 let node = cluster.scheduler().node(name).cloned();
                 evacuations = Drain::run(cluster, node.as_slice(), UPGRADE, &mut |_, _| {});
             }
-            Self::ZoneLoss(zone) | Self::FencedZoneLoss(zone, _) => {
+            Self::ZoneLoss(zone) | Self::PartialZoneLoss(zone, _) | Self::FencedZoneLoss(zone, _) => {
                 let in_zone = cluster.nodes().filter(|node| node.meta.labels.get(ZONE_LABEL) == Some(zone));
-                let nodes: Vec<Arc<Node>> = in_zone.filter(|node| !node.is_unreachable()).cloned().collect();
+                let mut nodes: Vec<Arc<Node>> = in_zone.filter(|node| !node.is_unreachable()).cloned().collect();
+                if let Self::PartialZoneLoss(_, failing) = self {
+                    for node in nodes.extract_if(.., |node| !failing.contains(&node.meta.name)) {
+                        cluster.apply(Object::Node(Arc::new(node.cordoned(true))));
+                    }
+                }
                 if matches!(self, Self::FencedZoneLoss(..)) && !cluster.is_fencing() {
                     cluster.fence_unreachable_nodes();
                 }

@@ -2,15 +2,17 @@
 
 use std::cell::Cell;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 use plimsoll_cluster::{Checkpoint, Cluster, Denial, Doubt, Obstacle, Unjudged, WorkloadId, WorkloadIndex};
 use plimsoll_model::Check;
 
 use super::cases::Case;
 use super::findings::Findings;
+use super::hindrance::Hindrance;
+use super::reach::Reach;
 use super::replay::Replay;
-use super::report::Finding;
+use super::report::{Finding, Moment, Severity};
 use super::silence;
 use super::symptoms::{self, Baseline, Cause, Symptom};
 use crate::fixes::Damage;
@@ -20,6 +22,30 @@ use crate::problem::Problem;
 /// Beyond that they are tried from where the case ended, so that a zone's pods do not all move again for each trial.
 const MAX_REPLAYED_CHANGES: usize = 20_000;
 
+/// A look at every node is slow beside a case, so only so many Pending pods of one run get one.
+const MAX_HINDRANCES: usize = 600;
+/// Of a group's symptoms, the worst so many do, since any of them may come to have a finding of its own.
+const MAX_HINDRANCES_PER_GROUP: usize = 16;
+
+/// How bad an earlier check has found it for each workload.
+#[derive(Default)]
+pub(super) struct Known(HashMap<(Check, WorkloadId), Severity>);
+
+impl Known {
+    pub(super) fn of(findings: &[Finding]) -> Self {
+        let mut known = Self::default();
+        for finding in findings {
+            finding.affected.iter().for_each(|id| known.add(finding.check, id, finding.severity));
+        }
+        known
+    }
+
+    pub(super) fn add(&mut self, check: Check, id: &WorkloadId, severity: Severity) {
+        let worst = self.0.entry((check, id.clone())).or_insert(severity);
+        *worst = severity.max(*worst);
+    }
+}
+
 /// What has been seen in the cases so far.
 pub(super) struct Checker<'a> {
     baseline: &'a Baseline,
@@ -28,8 +54,12 @@ pub(super) struct Checker<'a> {
     findings: Findings,
     /// The workloads and bare pods that each check has a finding for.
     reported: HashSet<(Check, WorkloadId)>,
-    /// Those that an earlier check had one for.
-    known: HashSet<(Check, WorkloadId)>,
+    known: Known,
+    /// Those of the known ones that have shown again.
+    seen_again: HashSet<(Check, WorkloadId)>,
+    /// The workloads whose symptoms count, if not all do.
+    reach: Option<&'a Reach>,
+    n_hindrances: usize,
     /// The workloads and bare pods whose findings an annotation silences.
     silenced: HashSet<(Check, WorkloadId)>,
     /// All that the cases so far have had to assume.
@@ -41,21 +71,20 @@ pub(super) struct Checker<'a> {
 pub(super) struct Outcome {
     pub(super) findings: Vec<Finding>,
     pub(super) n_silenced: usize,
+    pub(super) seen_again: HashSet<(Check, WorkloadId)>,
     pub(super) unjudged: IndexSet<Unjudged>,
 }
 
 impl<'a> Checker<'a> {
-    /// With the findings of an earlier check, it reports only what is new, and seeks no fixes.
-    pub(super) fn new(baseline: &'a Baseline, is_draining: bool, earlier: Option<&[Finding]>) -> Self {
-        let mut known = HashSet::default();
-        for finding in earlier.unwrap_or_default() {
-            known.extend(finding.affected.iter().map(|id| (finding.check, id.clone())));
-        }
+    pub(super) fn new(baseline: &'a Baseline, is_draining: bool) -> Self {
         Self {
-            known,
+            known: Known::default(),
+            seen_again: HashSet::default(),
+            reach: None,
+            n_hindrances: 0,
             baseline,
             is_draining,
-            findings: Findings::new(earlier.is_none()),
+            findings: Findings::new(true),
             reported: HashSet::default(),
             silenced: HashSet::default(),
             unjudged: IndexSet::new(),
@@ -63,8 +92,26 @@ impl<'a> Checker<'a> {
         }
     }
 
+    pub(super) fn seeking_fixes(self, wants_fixes: bool) -> Self {
+        Self { findings: Findings::new(wants_fixes), ..self }
+    }
+
+    /// Reports only what is new, or worse than it is known to be.
+    pub(super) fn leaving_out(self, known: Known) -> Self {
+        Self { known, ..self }
+    }
+
+    pub(super) fn only_for(self, reach: &'a Reach) -> Self {
+        Self { reach: Some(reach), ..self }
+    }
+
     pub(super) fn finish(self, cluster: &Cluster) -> Outcome {
-        Outcome { findings: self.findings.finish(cluster), n_silenced: self.silenced.len(), unjudged: self.unjudged }
+        Outcome {
+            findings: self.findings.finish(cluster),
+            n_silenced: self.silenced.len(),
+            seen_again: self.seen_again,
+            unjudged: self.unjudged,
+        }
     }
 
     fn is_reported(&self, check: Check, id: &WorkloadId) -> bool {
@@ -118,10 +165,12 @@ impl<'a> Checker<'a> {
     /// Adds the symptoms to the findings, and then undoes the case, which began at the checkpoint.
     fn report(&mut self, case: &Case, symptoms: Vec<Symptom>, checkpoint: Checkpoint, cluster: &mut Cluster) {
         self.reported.extend(symptoms.iter().map(|symptom| (case.check(), symptom.affected.clone())));
-        let groups = symptoms::by_cause(symptoms);
+        let mut groups = symptoms::by_cause(symptoms);
+        groups.iter_mut().for_each(|group| self.look_into(group, cluster));
         let damage = Damage::of(cluster);
         let is_costly = cluster.n_changes().saturating_mul(groups.len()) > MAX_REPLAYED_CHANGES;
-        let is_resumed = is_costly && (case.is_zone_loss() || matches!(case, Case::Maxima(_)));
+        let is_resumed =
+            matches!(case, Case::Standing(..)) || is_costly && (case.is_zone_loss() || matches!(case, Case::Maxima(_)));
         let replay = Replay { case, baseline: self.baseline, is_resumed, n_explanations: &self.n_explanations };
         let find_fixes = |cluster: &mut Cluster| {
             for group in groups {
@@ -137,6 +186,23 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// Finds out why the Pending pods of a group's worst symptoms have no place. The cluster is as the case left it.
+    fn look_into(&mut self, group: &mut [Symptom], cluster: &mut Cluster) {
+        let mut worst_first: Vec<&mut Symptom> = group.iter_mut().collect();
+        worst_first.sort_by_key(|symptom| std::cmp::Reverse((symptom.severity, symptom.n_pods)));
+        // The last half of the looks is kept for the worst symptom of each later group.
+        let n_wanted = if self.n_hindrances < MAX_HINDRANCES / 2 { MAX_HINDRANCES_PER_GROUP } else { 1 };
+        for symptom in worst_first.into_iter().take(n_wanted) {
+            if let Problem::Stuck(Obstacle::Pending(pod, failure)) = &symptom.problem
+                && self.n_hindrances < MAX_HINDRANCES
+                && self.findings.wants_fixes
+            {
+                self.n_hindrances += 1;
+                symptom.hindrance = Some(Hindrance::of(pod, failure, cluster).into());
+            }
+        }
+    }
+
     /// Whether a symptom makes a finding. One that is silenced, or that shows only a partial input, does not.
     fn counts(&mut self, symptom: &Symptom, case: &Case, cluster: &Cluster) -> bool {
         let id = &symptom.affected;
@@ -145,8 +211,18 @@ impl<'a> Checker<'a> {
         if is_bare && (self.is_reported(Check::Drain, id) || self.is_left_to_drain(symptom, case, cluster)) {
             return false;
         }
-        if !symptom.is_certain(cluster) || self.known.contains(&(case.check(), id.clone())) {
+        // What is stuck now is so whatever its cause, and whoever has accepted that.
+        if case.moment() == Moment::Now {
+            return true;
+        }
+        if !symptom.is_certain(cluster) || self.reach.is_some_and(|reach| !reach.covers(id)) {
             return false;
+        }
+        if let Some(known) = self.known.0.get(&(case.check(), id.clone())) {
+            self.seen_again.insert((case.check(), id.clone()));
+            if *known >= symptom.severity {
+                return false;
+            }
         }
         if let Problem::Stuck(Obstacle::Unready(pod)) = &symptom.problem {
             self.unjudged.insert(Unjudged { subject: id.clone(), doubt: Doubt::Unready(pod.name.clone()) });

@@ -9,7 +9,7 @@ use plimsoll_model::{Check, Kind, ResourceList};
 
 use super::cases::Case;
 use super::replay::Replay;
-use super::report::Finding;
+use super::report::{Finding, Moment};
 use super::symptoms::{Cause, Symptom, by_cause};
 use crate::fixes::edits::FenceNodes;
 use crate::fixes::{Damage, Demand, Edit, Engine, Fix, Scope, Suggestion};
@@ -26,7 +26,7 @@ const MAX_ALIKE: usize = 3;
 
 /// The findings so far.
 pub(super) struct Findings {
-    wants_fixes: bool,
+    pub(super) wants_fixes: bool,
     /// The findings on each topic, oldest first.
     by_topic: HashMap<Topic, Vec<Draft>>,
     n_drafts: usize,
@@ -36,6 +36,7 @@ pub(super) struct Findings {
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Topic {
     check: Check,
+    moment: Moment,
     cause: Cause,
     is_after_fencing: bool,
     /// A workload that lacks pods is not mended in the same way as one that is in the way of a drain.
@@ -75,6 +76,7 @@ impl Findings {
         let mut group = Group { symptoms: &symptoms, replay, engine, suggestions: None };
         let topic = Topic {
             check: replay.case.check(),
+            moment: replay.case.moment(),
             cause: symptoms[0].cause.clone(),
             is_after_fencing: matches!(replay.case, Case::FencedZoneLoss(..)),
             problem: std::mem::discriminant(&symptoms[0].problem),
@@ -108,7 +110,10 @@ impl Findings {
             drafts.extend(of_topic.into_iter().map(|draft| (topic.clone(), draft)));
         }
         drafts.sort_by_key(|(_, draft)| draft.number);
-        drafts.into_iter().map(|(topic, draft)| draft.finish(&topic, cluster)).collect()
+        drafts
+            .into_iter()
+            .map(|(topic, draft)| Finding { has_had_search: self.wants_fixes, ..draft.finish(&topic, cluster) })
+            .collect()
     }
 }
 
@@ -167,6 +172,9 @@ impl Draft {
         }
         Finding {
             check: topic.check,
+            moment: topic.moment,
+            hindrance: worst.hindrance.clone(),
+            is_of_old_pods: worst.is_of_old_pods,
             is_after_fencing: topic.is_after_fencing,
             is_operated,
             severity: worst.severity,
@@ -176,6 +184,7 @@ impl Draft {
             n_wanted: worst.n_wanted,
             affected: distinct(self.symptoms.iter().map(|symptom| &symptom.affected)),
             places: distinct(self.symptoms.iter().filter_map(|symptom| symptom.place.as_ref())),
+            has_had_search: true,
             fixes: self.fixes,
         }
     }

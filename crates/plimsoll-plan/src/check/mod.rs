@@ -2,10 +2,14 @@
 
 mod cases;
 mod checker;
+mod diff;
 mod findings;
+mod hindrance;
+mod reach;
 mod replay;
 mod report;
 mod silence;
+mod stuck;
 mod symptoms;
 
 use std::cmp::Reverse;
@@ -21,8 +25,11 @@ use plimsoll_model::{Check, Checks, some_of};
 use crate::settings::Progress;
 use crate::settled::Settled;
 use cases::{Case, Cases};
-use checker::{Checker, Outcome};
-pub use report::{Finding, Report, Severity};
+use checker::{Checker, Known, Outcome};
+pub use diff::{Diff, Question, diff};
+pub use hindrance::{Hindrance, Shortage};
+pub use reach::MAX_NODES_CHECKED_WHOLE;
+pub use report::{Finding, Moment, Report, Severity};
 use symptoms::Baseline;
 
 /// The checks in groups that do not depend on each other, with the one that tends to take longest first.
@@ -75,7 +82,7 @@ impl Settled<'_> {
         let work = |cluster: &mut Cluster, on_case: &mut dyn FnMut()| {
             let mut outcomes = Vec::new();
             while let Some(batch) = batches.get(n_taken.fetch_add(1, Ordering::Relaxed)) {
-                let mut checker = Checker::new(baseline, is_draining, None);
+                let mut checker = Checker::new(baseline, is_draining);
                 for case in batch {
                     checker.examine(case, cluster);
                     on_case();
@@ -120,17 +127,24 @@ impl Settled<'_> {
 pub(crate) fn findings_without_fixes(cluster: &mut Cluster, known: &[Finding]) -> Vec<Finding> {
     let cases = Cases::of(cluster, Checks::from_iter(Check::ALL));
     let baseline = Baseline::of(cluster);
-    let mut checker = Checker::new(&baseline, true, Some(known));
-    for case in &cases.all {
+    let checker = Checker::new(&baseline, true).seeking_fixes(false).leaving_out(Known::of(known));
+    examine_in_turn(cluster, &cases.all, checker).findings
+}
+
+/// Plays the cases on this thread. The findings come worst first.
+fn examine_in_turn(cluster: &mut Cluster, cases: &[Case], mut checker: Checker<'_>) -> Outcome {
+    for case in cases {
         checker.examine(case, cluster);
     }
-    let mut findings = checker.finish(cluster).findings;
-    put_worst_first(&mut findings);
-    findings
+    let mut outcome = checker.finish(cluster);
+    put_worst_first(&mut outcome.findings);
+    outcome
 }
 
 fn put_worst_first(findings: &mut [Finding]) {
-    findings.sort_by_key(|it| (Reverse((it.severity, it.affected.len(), it.n_pods)), it.check));
+    findings.sort_by_key(|it| {
+        (Reverse((it.severity, it.moment != Moment::InCase, it.affected.len(), it.n_pods)), it.check)
+    });
 }
 
 /// The objects that the API server refuses. A workload whose pods are refused is still in the cases; these are not.

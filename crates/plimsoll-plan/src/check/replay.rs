@@ -38,7 +38,7 @@ impl Replay<'_> {
     /// The cluster must be as the case left it.
     fn evidence(&self, cluster: &mut Cluster, symptoms: &[Symptom]) -> Evidence {
         let first = &symptoms[0];
-        let is_rollout = matches!(self.case, Case::Rollout(_));
+        let is_rollout = matches!(self.case, Case::Rollout(_)) || first.is_of_old_pods;
         let mut evidence = Evidence::new(first.problem.clone(), 0);
         evidence.is_rollout = is_rollout;
         evidence.is_zone_loss = self.case.is_zone_loss();

@@ -1,9 +1,12 @@
 //! The answer of `check`.
 
+use std::sync::Arc;
+
 use plimsoll_cluster::{Unjudged, WorkloadId};
 use plimsoll_manifest::Diagnostic;
 use plimsoll_model::{Check, Str};
 
+use super::hindrance::Hindrance;
 use crate::fixes::Fix;
 use crate::problem::Problem;
 
@@ -27,12 +30,18 @@ pub struct Report {
 pub struct Finding {
     /// The check that found it.
     pub check: Check,
+    /// When it shows.
+    pub moment: Moment,
     /// How bad its worst case is.
     pub severity: Severity,
     /// The workload that it hits hardest, a disruption budget, or a pod that has no controller.
     pub subject: WorkloadId,
     /// What goes wrong in its worst case.
     pub problem: Problem,
+    /// Why its Pending pod has no place, if that was looked into.
+    pub hindrance: Option<Arc<Hindrance>>,
+    /// Whether the pods that it is about are old ones that a rollout cannot replace, as against pods that lack.
+    pub is_of_old_pods: bool,
     /// How many of the subject's pods the worst case is about.
     pub n_pods: usize,
     /// How many pods the subject wants in that case.
@@ -45,8 +54,53 @@ pub struct Finding {
     pub is_after_fencing: bool,
     /// Whether an operator owns the subject, so that no fix changes it.
     pub is_operated: bool,
+    /// Whether fixes were sought.
+    pub has_had_search: bool,
     /// The changes that were played and cured it.
     pub fixes: Vec<Fix>,
+}
+
+impl Finding {
+    /// A finding about one object, for which no fix is sought.
+    pub fn of_one(subject: WorkloadId, problem: Problem, severity: Severity, moment: Moment) -> Self {
+        Self {
+            check: Check::Rollout,
+            moment,
+            severity,
+            affected: vec![subject.clone()],
+            subject,
+            problem,
+            hindrance: None,
+            is_of_old_pods: false,
+            n_pods: 1,
+            n_wanted: 1,
+            places: Vec::new(),
+            is_after_fencing: false,
+            is_operated: false,
+            has_had_search: false,
+            fixes: Vec::new(),
+        }
+    }
+
+    /// Whether two findings about one object each say the same.
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        self.subject == other.subject
+            && match (&self.problem, &other.problem) {
+                (Problem::Refused(own), Problem::Refused(other)) => own == other,
+                (own, other) => std::mem::discriminant(own) == std::mem::discriminant(other),
+            }
+    }
+}
+
+/// When a finding shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Moment {
+    /// It shows in the event that its check plays.
+    InCase,
+    /// It shows as soon as a change is applied.
+    Applied,
+    /// It is there already.
+    Now,
 }
 
 /// How bad a finding is. A worse one is greater.

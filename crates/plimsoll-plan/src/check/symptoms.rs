@@ -9,6 +9,7 @@ use plimsoll_model::{Key, Labels, Node, NodeSelectorTerm, Pod, Str, WorkloadKind
 use plimsoll_scheduler::{Failure, Reason};
 
 use super::cases::{Case, max_replicas};
+use super::hindrance::Hindrance;
 use super::report::Severity;
 use crate::fixes::edits::{has_lost_volume, tied_claims};
 use crate::problem::Problem;
@@ -25,6 +26,8 @@ pub(super) struct Symptom {
     /// The node that this pod was on.
     pub(super) pod_node: Option<Str>,
     pub(super) problem: Problem,
+    pub(super) hindrance: Option<Arc<Hindrance>>,
+    pub(super) is_of_old_pods: bool,
     pub(super) severity: Severity,
     /// How many pods the symptom is about.
     pub(super) n_pods: usize,
@@ -143,6 +146,15 @@ impl Baseline {
         }
     }
 
+    /// The same, as if these workloads lacked nothing.
+    pub(super) fn without(mut self, workloads: &[WorkloadIndex]) -> Self {
+        for workload in workloads {
+            self.shortfalls.remove(workload);
+            self.old_pods.remove(workload);
+        }
+        self
+    }
+
     pub(super) fn shortfall(&self, workload: WorkloadIndex) -> usize {
         self.shortfalls.get(&workload).copied().unwrap_or(0)
     }
@@ -157,8 +169,8 @@ impl Baseline {
         let suspects: BTreeSet<WorkloadIndex> = match case {
             Case::DaemonSet(own) | Case::Rollout(own) | Case::OneZone(own) => BTreeSet::from([*own]),
             Case::Maxima(autoscaled) => autoscaled.iter().copied().chain(touched).collect(),
-            Case::NextRun(_) | Case::Drain(_) | Case::ZoneLoss(_) => touched.collect(),
-            Case::FencedZoneLoss(_, workloads) => {
+            Case::NextRun(_) | Case::Drain(_) | Case::ZoneLoss(_) | Case::PartialZoneLoss(..) => touched.collect(),
+            Case::FencedZoneLoss(_, workloads) | Case::Standing(workloads, _) => {
                 return workloads.iter().filter_map(|workload| self.symptom_of(*workload, cluster, case)).collect();
             }
         };
@@ -185,13 +197,19 @@ impl Baseline {
         let mut n_wanted = workload.n_wanted();
         let mut n_pods = workload.shortfall();
         let mut severity = Severity::Degraded;
+        let is_of_old_pods = match case {
+            Case::Rollout(own) => *own == index,
+            Case::Standing(..) => workload.n_to_replace() > 0,
+            _ => false,
+        };
         match case {
             Case::OneZone(own) if *own == index && !is_worse => return in_one_zone(cluster, index),
             Case::DaemonSet(own) if *own == index => {}
-            Case::Rollout(own) if *own == index => {
+            _ if is_of_old_pods => {
                 n_pods = workload.n_to_replace();
                 severity = Severity::Blocked;
             }
+            Case::Standing(..) => {}
             Case::Maxima(autoscaled) if autoscaled.binary_search(&index).is_ok() => {
                 let maximum = max_replicas(workload) as usize;
                 if workload.shortfall() == 0 || (!is_worse && maximum <= n_wanted) {
@@ -217,6 +235,8 @@ impl Baseline {
             pod: None,
             pod_node: None,
             problem,
+            hindrance: None,
+            is_of_old_pods,
             severity,
             n_pods,
             n_wanted,
@@ -262,6 +282,8 @@ fn of_pod(cluster: &Cluster, case: &Case, index: PodIndex, problem: Problem) -> 
         pod_node: pod.state.node().or(pod.state.last_node()).cloned(),
         severity: if matches!(problem, Problem::Returns) { Severity::Degraded } else { Severity::Blocked },
         problem,
+        hindrance: None,
+        is_of_old_pods: false,
         n_pods: 1,
         n_wanted: 1,
         place: case.place().cloned(),
@@ -343,6 +365,8 @@ fn in_one_zone(cluster: &Cluster, index: WorkloadIndex) -> Option<Symptom> {
         pod: None,
         pod_node: None,
         problem: Problem::OneZone,
+        hindrance: None,
+        is_of_old_pods: false,
         severity: Severity::Outage,
         n_pods: workload.n_bound(),
         n_wanted: workload.n_wanted(),

@@ -20,7 +20,7 @@ use crate::settled::Settled;
 use player::{Player, Steps};
 
 /// Two runs of `check` would be most of the work on a larger cluster, so there they are made only on request.
-pub const MAX_NODES_CHECKED_UNASKED: usize = 1000;
+pub const MAX_NODES_CHECKED_UNASKED: usize = 500;
 
 /// When a smaller fleet is held to `check`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -25,7 +25,7 @@ pub(crate) struct CapacityArgs {
     /// Find the cheapest fleet that holds every pod, from the present nodes and the pools' types
     #[arg(long, conflicts_with = "target", group = "fleet")]
     cheapest: bool,
-    /// Say which findings of `check` the new fleet would add, even on a cluster of over 1,000 nodes
+    /// Say which findings of `check` the new fleet would add, even on a cluster of over 500 nodes
     #[arg(long, requires = "fleet")]
     always_check: bool,
     #[command(flatten)]

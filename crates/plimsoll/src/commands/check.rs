@@ -9,9 +9,10 @@ use plimsoll_model::{Check, Checks};
 use plimsoll_scheduler::Registry;
 
 use super::input::InputArgs;
-use crate::flags::ReportFormat;
+use crate::flags::FindingsFormat;
 use crate::progress::{self, Meter};
 use crate::render;
+use crate::review::Located;
 use crate::stop::Stop;
 
 #[derive(Args)]
@@ -24,7 +25,7 @@ pub(crate) struct CheckArgs {
     only: Vec<Check>,
     /// Output format
     #[arg(short, long, value_enum, default_value_t)]
-    output: ReportFormat,
+    output: FindingsFormat,
 }
 
 /// No check has the name that `--only` was given.
@@ -54,13 +55,18 @@ pub(crate) fn run(args: &CheckArgs, plugins: &Registry) -> Result<bool, Stop> {
     // The process is about to end, so the time to free a large plan would be wasted.
     let plan = ManuallyDrop::new(settled.plan());
     loaded.report(&plan.remarks, &[&plan.diagnostics[..], &report.diagnostics].concat());
-    if matches!(args.output, ReportFormat::Json | ReportFormat::Html) {
+    if matches!(args.output, FindingsFormat::Json | FindingsFormat::Html) {
         render::diagnostics(&render::unjudged::warnings(&report.unjudged));
     }
+    let findings = Located::in_input(&report.findings, &loaded.input);
+    let review = render::check::review(&report, &findings);
     super::print(|out| match args.output {
-        ReportFormat::Json => render::json::report(out, &report, decision_time),
-        ReportFormat::Html => render::html::report::check(out, &report, &plan, &loaded.input, &loaded.settings),
-        format => render::check::write(out, &report, format == ReportFormat::Wide),
+        FindingsFormat::Json => render::json::report(out, &report, &findings, decision_time),
+        FindingsFormat::Html => render::html::report::check(out, &report, &plan, &loaded.input, &loaded.settings),
+        FindingsFormat::Github => render::ci::github(out, &review),
+        FindingsFormat::Markdown => render::ci::markdown(out, &review),
+        FindingsFormat::Sarif => render::json::sarif(out, &review),
+        format => render::check::write(out, &report, &findings, format == FindingsFormat::Wide),
     })?;
     Ok(report.findings.is_empty())
 }

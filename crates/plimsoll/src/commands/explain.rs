@@ -1,8 +1,8 @@
-//! `plimsoll explain`, for a pod, a workload or an autoscaler.
+//! `plimsoll explain`, for a pod, a workload, an autoscaler, a node or the whole cluster.
 
 use clap::Args;
-use plimsoll_manifest::{Diagnostic, Input, kind_and_name};
-use plimsoll_model::{Autoscaler, AutoscalerKind, Object, Str};
+use plimsoll_manifest::{Diagnostic, Input, KindNameError, kind_and_name};
+use plimsoll_model::{Autoscaler, AutoscalerKind, Kind, Object, Str};
 use plimsoll_plan::{Outcome, Target};
 use plimsoll_scheduler::Registry;
 
@@ -10,13 +10,14 @@ use super::input::InputArgs;
 use crate::flags::Format;
 use crate::progress::{self, Meter};
 use crate::render;
+use crate::review::Located;
 use crate::stop::Stop;
 
 #[derive(Args)]
 pub(crate) struct ExplainArgs {
-    /// A pod, a workload or an autoscaler, such as pod/db-0, deployment/web or hpa/web
-    #[arg(value_name = "KIND/NAME", value_parser = kind_and_name)]
-    target: (Str, Str),
+    /// A pod, a workload, an autoscaler or a node, such as pod/db-0, deployment/web or hpa/web [default: all that is stuck]
+    #[arg(value_name = "KIND/NAME", value_parser = target)]
+    target: Option<(Str, Str)>,
     #[command(flatten)]
     input: InputArgs,
     /// Output format
@@ -24,9 +25,21 @@ pub(crate) struct ExplainArgs {
     output: Format,
 }
 
+fn target(text: &str) -> Result<(Str, Str), KindNameError> {
+    match text.split_once('/') {
+        Some((kind, name)) if Kind::from_kubectl_word(kind) == Some(Kind::Node) && !name.is_empty() => {
+            Ok((Kind::Node.name().into(), name.into()))
+        }
+        _ => kind_and_name(text),
+    }
+}
+
 /// Returns whether the target runs in full, or for an autoscaler, whether it can work out a size.
 pub(crate) fn run(args: &ExplainArgs, plugins: &Registry) -> Result<bool, Stop> {
-    let (kind, name) = args.target.clone();
+    let Some((kind, name)) = args.target.clone() else { return explain_stuck(args, None, plugins) };
+    if kind == Kind::Node.name() {
+        return explain_stuck(args, Some(&name), plugins);
+    }
     if let Some(kind) = AutoscalerKind::from_name(&kind) {
         return explain_autoscaler(args, kind, name, plugins);
     }
@@ -42,6 +55,28 @@ pub(crate) fn run(args: &ExplainArgs, plugins: &Registry) -> Result<bool, Stop> 
         format => render::explain::write(out, &answer, format == Format::Wide),
     })?;
     Ok(answer.n_stuck == 0 && matches!(answer.outcome, Outcome::Fits(_)))
+}
+
+/// Lists what holds up the drain of a node, or with none, all that is stuck. Returns whether there is nothing.
+fn explain_stuck(args: &ExplainArgs, node: Option<&Str>, plugins: &Registry) -> Result<bool, Stop> {
+    let started = progress::now();
+    let mut loaded = args.input.load(plugins)?;
+    loaded.add_usage();
+    let mut settled = loaded.settle()?;
+    let (mut report, if_none) = match node {
+        Some(node) => (settled.explain_drain(node)?, format!("Nothing holds up a drain of {node}.")),
+        None => (progress::spin("trying fixes", || settled.stuck()), "Nothing is stuck.".into()),
+    };
+    if let Some(namespace) = args.input.namespace.as_ref().filter(|_| node.is_none()) {
+        report.findings.retain(|finding| finding.affected.iter().any(|id| id.key.namespace == *namespace));
+    }
+    loaded.report(&settled.remarks(), settled.diagnostics());
+    let findings = Located::in_input(&report.findings, &loaded.input);
+    super::print(|out| match args.output {
+        Format::Json => render::json::report(out, &report, &findings, progress::now() - started),
+        format => render::check::write_stuck(out, &report, &findings, &if_none, format == Format::Wide),
+    })?;
+    Ok(findings.is_empty())
 }
 
 fn explain_autoscaler(args: &ExplainArgs, kind: AutoscalerKind, name: Str, plugins: &Registry) -> Result<bool, Stop> {

@@ -88,36 +88,47 @@ impl InputArgs {
     /// Reads the files, on top of the snapshot if there is one.
     pub(crate) fn load_over(&self, snapshot: Option<Snapshot>, plugins: &Registry) -> Result<Loaded, Stop> {
         render::set_quiet(self.quiet);
-        let context_namespace = snapshot.as_ref().map(|snapshot| Str::from(snapshot.namespace.as_str()));
-        let namespace = self.namespace.clone().or(context_namespace);
-        let options = Options {
-            namespace: namespace.clone().unwrap_or(Options::default().namespace),
-            recursive: self.recursive,
-            node_size: self.node_size.clone().unwrap_or_default(),
-            known_plugins: plugins.names().collect(),
-        };
-        let input = ManuallyDrop::new(self.read(snapshot, &options));
+        let options = self.options(snapshot.as_ref(), plugins);
+        let namespace = (self.namespace.is_some() || snapshot.is_some()).then(|| options.namespace.clone());
+        let mut input = ManuallyDrop::new(progress::spin("reading", || match snapshot {
+            Some(snapshot) => Input::read_over_cluster(&snapshot.server, &snapshot.text, &self.files, &options),
+            None => Input::read(&self.files, &options),
+        }));
+        self.complete(&mut input, &options);
         render::diagnostics(&input.diagnostics);
         if input.has_errors() {
             return Err(Stop::BadInput);
         }
-        let settings = Settings {
-            profiles: self.profiles(&input, plugins)?,
+        let settings = self.settings(&input, plugins)?;
+        Ok(Loaded { input, settings, namespace })
+    }
+
+    /// How files are read. The snapshot's context gives the namespace, unless `-n` does.
+    pub(crate) fn options(&self, snapshot: Option<&Snapshot>, plugins: &Registry) -> Options {
+        let context_namespace = snapshot.map(|snapshot| Str::from(snapshot.namespace.as_str()));
+        Options {
+            namespace: self.namespace.clone().or(context_namespace).unwrap_or(Options::default().namespace),
+            recursive: self.recursive,
+            node_size: self.node_size.clone().unwrap_or_default(),
+            known_plugins: plugins.names().collect(),
+        }
+    }
+
+    /// How the input is played.
+    pub(crate) fn settings(&self, input: &Input, plugins: &Registry) -> Result<Settings, Stop> {
+        Ok(Settings {
+            profiles: self.profiles(input, plugins)?,
             scheduler: self.scheduler.clone(),
             now: self.now.map(|now| now.as_second()),
             has_fixed_nodes: self.fixed_nodes,
             prices: self.prices.as_deref().map(read_prices).transpose()?.unwrap_or_default().into(),
             forecast: None,
             figures: None,
-        };
-        Ok(Loaded { input, settings, namespace })
+        })
     }
 
-    fn read(&self, snapshot: Option<Snapshot>, options: &Options) -> Input {
-        let mut input = progress::spin("reading", || match snapshot {
-            Some(snapshot) => Input::read_over_cluster(&snapshot.server, &snapshot.text, &self.files, options),
-            None => Input::read(&self.files, options),
-        });
+    /// Adds what the flags say to what the files have said.
+    pub(crate) fn complete(&self, input: &mut Input, options: &Options) {
         if let Some(path) = &self.config {
             input.read_config(path, options);
         } else if let Some((_, origin)) = &input.config
@@ -129,7 +140,6 @@ impl InputArgs {
         input.read_policies(options);
         input.add_nodes(&self.add_nodes);
         input.objects.extend(self.node_group.iter().map(|group| Object::ScalingGroup(group.clone().into())));
-        input
     }
 
     fn profiles(&self, input: &Input, plugins: &Registry) -> Result<Profiles, Box<Diagnostic>> {
@@ -152,10 +162,7 @@ impl InputArgs {
 impl Loaded {
     /// Lets the profiles that place by load go by the usage in the input.
     pub(crate) fn add_usage(&mut self) {
-        let (forecast, diagnostics) = plimsoll_plan::forecast(&self.input, &self.settings);
-        render::diagnostics(&diagnostics);
-        self.settings.forecast = forecast;
-        self.settings.figures = plimsoll_plan::figures(&self.input, &self.settings);
+        add_usage(&mut self.settings, &self.input);
     }
 
     /// Prints the notes and warnings that come with an answer.
@@ -169,6 +176,14 @@ impl Loaded {
             Meter::run("placing pods", |progress| plimsoll_plan::settle(&self.input, &self.settings, progress))?;
         Ok(ManuallyDrop::new(settled))
     }
+}
+
+/// Gives the settings the forecasts and the figures that the input's usage makes.
+pub(crate) fn add_usage(settings: &mut Settings, input: &Input) {
+    let (forecast, diagnostics) = plimsoll_plan::forecast(input, settings);
+    render::diagnostics(&diagnostics);
+    settings.forecast = forecast;
+    settings.figures = plimsoll_plan::figures(input, settings);
 }
 
 pub(crate) fn warn_of_profiles(profiles: &Profiles) {

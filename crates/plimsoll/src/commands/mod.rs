@@ -2,6 +2,7 @@
 
 mod capacity;
 mod check;
+mod diff;
 mod explain;
 mod input;
 mod install;
@@ -45,12 +46,14 @@ enum Command {
 
 {EXIT_STATUS}"))]
     Plan(plan::PlanArgs),
-    /// Show why one pod fits or does not, node by node, and what would fix it; or how an autoscaler gets its size
+    /// Show why one pod fits or does not, node by node, and what would fix it; how an autoscaler gets its size; or all that is stuck
     #[command(after_help = format!("Examples:
   plimsoll explain deployment/web -f examples/three-nodes
   plimsoll explain pod/db-0 -n shop -f cluster.json
   plimsoll explain pod/db-0 --live
   plimsoll explain hpa/web --live
+  plimsoll explain node/worker-3 --live
+  plimsoll explain --live
 
 {EXIT_STATUS}"))]
     Explain(explain::ExplainArgs),
@@ -61,6 +64,13 @@ enum Command {
 
 Exit status: 0 with no finding, 1 with one, 2 on bad input.")]
     Check(check::CheckArgs),
+    /// Judge a change to manifests by what it would break, for a pull request
+    #[command(after_help = "Examples:
+  plimsoll diff -f cluster.json --base main/deploy --head deploy
+  helm template ./chart | plimsoll diff --live --server-dry-run --head - -o github
+
+Exit status: 0 with no new finding, 1 with one, 2 on bad input.")]
+    Diff(diff::DiffArgs),
     /// Show how many more replicas of a workload fit, or how few nodes hold everything
     #[command(after_help = "Examples:
   plimsoll capacity deployment/web --live
@@ -118,6 +128,7 @@ pub(crate) fn main(plugins: &Registry) -> ExitCode {
         Command::Plan(args) => plan::run(&args, plugins),
         Command::Explain(args) => explain::run(&args, plugins),
         Command::Check(args) => check::run(&args, plugins),
+        Command::Diff(args) => diff::run(&args, plugins),
         Command::Capacity(args) => capacity::run(&args, plugins),
         Command::Simulate(args) => simulate::run(&args, plugins),
         Command::Run(args) => run::run(&args, plugins).map(|()| true),

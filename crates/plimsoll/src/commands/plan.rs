@@ -57,7 +57,9 @@ pub(crate) fn run(args: &PlanArgs, plugins: &Registry) -> Result<bool, Stop> {
     }
     super::print(|out| match args.output {
         ReportFormat::Json => render::json::plan(out, &plan, &loaded.input, &timing),
-        ReportFormat::Html => render::html::report::plan(out, &plan, &loaded.input, &loaded.settings),
+        ReportFormat::Html => {
+            render::html::report::plan(out, &plan, &settled.stuck_pods(), &loaded.input, &loaded.settings)
+        }
         format => render::plan::write(out, &plan, &loaded.input, format == ReportFormat::Wide),
     })?;
     Ok(plan.is_complete())

@@ -9,9 +9,12 @@ pub(crate) mod autoscaler;
 pub(crate) mod capacity;
 mod changes;
 pub(crate) mod check;
+pub(crate) mod ci;
 mod diagnostic;
+pub(crate) mod diff;
 pub(crate) mod doctor;
 pub(crate) mod explain;
+pub(crate) mod finding;
 mod fixes;
 pub(crate) mod html;
 pub(crate) mod json;
@@ -39,6 +42,8 @@ use anstyle::{AnsiColor, Style};
 
 pub(crate) use diagnostic::{diagnostics, set_quiet};
 
+/// The columns at which paragraphs are wrapped where stdout is no terminal.
+const PIPE_WIDTH: usize = 120;
 const BOLD: Style = Style::new().bold();
 const GOOD: Style = AnsiColor::Green.on_default().bold();
 const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -80,6 +85,29 @@ fn write_heading(out: &mut dyn Write, title: &str) -> io::Result<()> {
 /// Writes one line of a section, indented and made [`plain`].
 fn write_indented(out: &mut dyn Write, line: &str) -> io::Result<()> {
     writeln!(out, "  {}", plain(line))
+}
+
+/// Writes a paragraph, made [`plain`], in lines that fit the terminal.
+fn write_wrapped(out: &mut dyn Write, indent: &str, text: &str) -> io::Result<()> {
+    static WIDTH: LazyLock<usize> =
+        LazyLock::new(|| terminal_size::terminal_size_of(io::stdout()).map_or(PIPE_WIDTH, |(width, _)| width.0.into()));
+    let lines = wrapped(&plain(text), WIDTH.saturating_sub(indent.len()));
+    lines.iter().try_for_each(|line| writeln!(out, "{indent}{line}"))
+}
+
+/// Breaks text at spaces. A word that is wider than a line stays whole, so that a name can be copied.
+fn wrapped(text: &str, width: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            // GitHub Actions would obey a line of a log that starts with two colons.
+            Some(line) if line.chars().count() + word.chars().count() < width || word.starts_with("::") => {
+                *line += &format!(" {word}");
+            }
+            _ => lines.push(word.into()),
+        }
+    }
+    lines
 }
 
 /// Returns how many items of a list to show: all of them with `-o wide`, and otherwise the usual number.

@@ -4,12 +4,12 @@ use std::io::{self, Write};
 
 use indexmap::IndexMap;
 use plimsoll_cluster::AddedNode;
-use plimsoll_model::{CAPACITY_TYPE_LABEL, Node, PODS, SPOT, quantity_of, some_of};
+use plimsoll_model::{CAPACITY_TYPE_LABEL, Node, PODS, SPOT, some_of};
 use plimsoll_plan::{NodesCost, PoolCost};
 use plimsoll_pools::{Gap, Halt, MAX_ADDED_NODES, PoolRefusal, Price, RATES, Refusal};
 
 use super::table::Table;
-use super::{counted, write_heading};
+use super::{counted, words, write_heading};
 
 /// Says why a pool adds no node. The words follow the pool's name and a colon.
 pub(super) fn refusal(refusal: &Refusal) -> String {
@@ -19,11 +19,11 @@ pub(super) fn refusal(refusal: &Refusal) -> String {
         Refusal::Label(Some(requirement)) => format!("no node that it can add has {requirement}"),
         Refusal::Label(None) => "the pod's node affinity is for other nodes, by their names".into(),
         Refusal::TooSmall { resource, needed, most } if most < needed => {
-            let most = quantity_of(resource, (*most).max(0));
+            let most = words::amount(resource, (*most).max(0));
             let needed = if resource == PODS {
                 "a place".into()
             } else {
-                format!("{} {resource}", quantity_of(resource, *needed))
+                format!("{} {resource}", words::amount(resource, *needed))
             };
             format!("no type is large enough: the pod needs {needed}, and the most beside the DaemonSets is {most}")
         }

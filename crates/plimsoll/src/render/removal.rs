@@ -7,7 +7,7 @@ use plimsoll_plan::{Cheapest, Finding, MAX_NODES_CHECKED_UNASKED, Removal};
 use plimsoll_pools::Price;
 
 use super::{
-    BAD, GOOD, check, counted, limit_unless_wide, plain, pools, styled, unjudged, write_heading, write_indented,
+    BAD, GOOD, counted, finding, limit_unless_wide, plain, pools, styled, unjudged, write_heading, write_indented,
 };
 
 const MOST_LINES: usize = 10;
@@ -65,8 +65,9 @@ pub(super) fn write(out: &mut dyn Write, removal: &Removal, is_wide: bool) -> io
         ),
         Some(findings) if findings.is_empty() => write_indented(out, "`plimsoll check` finds nothing new."),
         Some(findings) => {
-            let line =
-                |finding: &Finding| format!("[{}] {}", check::severity_name(finding.severity), check::title(finding));
+            let line = |finding: &Finding| {
+                format!("[{}] {}", finding::severity_name(finding.severity), finding::title(finding))
+            };
             write_lines(out, findings.iter().map(line).collect(), most)
         }
     }

@@ -7,7 +7,7 @@ use plimsoll_cluster::{Doubt, Unjudged, WorkloadId};
 use plimsoll_manifest::Diagnostic;
 use plimsoll_model::some_of;
 
-use super::{limit_unless_wide, pools, write_heading, write_indented};
+use super::{limit_unless_wide, pools, write_heading, write_wrapped};
 
 const MOST_LINES: usize = 10;
 const MOST_SUBJECTS: usize = 4;
@@ -108,7 +108,7 @@ pub(super) fn write(out: &mut dyn Write, unjudged: &[Unjudged], is_wide: bool) -
     write_heading(out, "Not judged")?;
     let most = limit_unless_wide(MOST_LINES, is_wide);
     for line in lines.iter().take(most) {
-        write_indented(out, line)?;
+        write_wrapped(out, "  ", line)?;
     }
     if lines.len() > most {
         writeln!(out, "  ... and {} more (-o wide shows all)", lines.len() - most)?;

@@ -144,6 +144,24 @@ pub(super) fn stall(stall: &Stall) -> String {
     }
 }
 
+/// Says what the reason in an autoscaler's condition means, as a clause.
+pub(super) fn no_size(reason: &str) -> String {
+    let clause = match reason {
+        "FailedGetExternalMetric" => {
+            "its external metric has no value: the adapter is down, may not read its source, or knows no metric of that name"
+        }
+        "FailedGetPodsMetric" | "FailedGetObjectMetric" => "no adapter gives a value for its custom metric",
+        "FailedGetResourceMetric" | "FailedGetContainerResourceMetric" => {
+            "its pods' usage is not known: the metrics API has none, or a container has no request"
+        }
+        "FailedGetScale" => "its target does not exist, or has no `replicas`",
+        "FailedUpdateScale" => "it may not scale its target",
+        "AmbiguousSelector" => "another autoscaler has the same pods",
+        other => return format!("its controller reports {other}"),
+    };
+    clause.into()
+}
+
 /// Says why a drain may not evict a pod.
 pub(super) fn denial(denial: &Denial) -> String {
     match denial {

@@ -82,7 +82,7 @@ async fn write(client: &LeaderClient, autoscaler: &Autoscaler, series: &Series, 
     }
     let component = match kind {
         AutoscalerKind::Autoscaler => "plimsoll",
-        AutoscalerKind::HorizontalPodAutoscaler => "horizontal-pod-autoscaler",
+        AutoscalerKind::HorizontalPodAutoscaler | AutoscalerKind::ScaledObject => "horizontal-pod-autoscaler",
     };
     let body = json!({
         "metadata": {"name": name},

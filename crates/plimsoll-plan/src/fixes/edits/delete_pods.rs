@@ -16,7 +16,8 @@ impl DeletePods {
     pub(crate) fn stuck(cluster: &Cluster, workloads: &[WorkloadIndex]) -> Option<Self> {
         // A Deployment's old ReplicaSet would only make the same pod again.
         let workloads = workloads.iter().map(|index| &cluster[*index]);
-        let pods = workloads.filter(|it| it.kind() != Some(WorkloadKind::Deployment)).flat_map(|it| it.pods());
+        let pods =
+            workloads.filter(|it| !it.kind().is_some_and(WorkloadKind::has_replica_sets)).flat_map(|it| it.pods());
         let is_stuck = |state: &PodState| state.is_unbound() || (state.is_running() && !state.is_ready());
         let stuck = pods.filter(|pod| is_stuck(&cluster[*pod].state) && cluster.is_outdated(*pod));
         let keys: Vec<Key> = stuck.map(|pod| cluster[pod].pod.meta.key()).collect();

@@ -18,7 +18,11 @@ impl Remedy for NoSurge {
 
     fn apply(&self, cluster: &mut Cluster, scope: &Scope) -> Result<(), Inapplicable> {
         for &index in &scope.workloads {
-            if !matches!(cluster[index].kind(), Some(WorkloadKind::Deployment | WorkloadKind::DaemonSet)) {
+            let is_plain_canary = cluster[index].kind() == Some(WorkloadKind::Rollout)
+                && cluster[index].object().rollout.strategy != Strategy::BlueGreen;
+            if !is_plain_canary
+                && !matches!(cluster[index].kind(), Some(WorkloadKind::Deployment | WorkloadKind::DaemonSet))
+            {
                 return Err(Inapplicable);
             }
             edit_workload(cluster, index, |workload| {

@@ -174,7 +174,7 @@ impl Metric<'_> {
             AutoscalerKind::Autoscaler => {
                 format!("These containers request no {resource}, and are left out: {containers}.")
             }
-            AutoscalerKind::HorizontalPodAutoscaler => format!(
+            AutoscalerKind::HorizontalPodAutoscaler | AutoscalerKind::ScaledObject => format!(
                 "These containers request no {resource}, which stops a HorizontalPodAutoscaler: {containers}. \
                  Give them a request, name one container in a ContainerResource metric, or make this an Autoscaler, \
                  which leaves them out."

@@ -7,22 +7,33 @@ use plimsoll_model::IGNORE_ANNOTATION;
 use plimsoll_plan::{Disruption, Finding, Plan, Report, Settings, measured};
 
 use super::{Escaped, end_page, nodes, start_page};
+use crate::render::diff::Verdict;
+use crate::render::finding::{self, Detail};
 use crate::render::plan::{rows, summary};
 use crate::render::{changes, check, counted, fixes, pools, unjudged};
+use crate::review::Located;
 
 /// A list shows this many items, and the rest are folded away.
 const MOST_SHOWN: usize = 10;
 /// In a longer list of drained or failed nodes, each starts with its pods folded away.
 const MOST_UNFOLDED_DISRUPTIONS: usize = 3;
 
-/// Writes the answer of `plan`.
-pub(crate) fn plan(out: &mut dyn Write, plan: &Plan, input: &Input, settings: &Settings) -> io::Result<()> {
+/// Writes the answer of `plan`, with the fixes for what is `stuck` at its end.
+pub(crate) fn plan(
+    out: &mut dyn Write,
+    plan: &Plan,
+    stuck: &[Finding],
+    input: &Input,
+    settings: &Settings,
+) -> io::Result<()> {
     start_page(out, "Plimsoll plan")?;
     let rows = rows::by_workload(plan);
     let is_complete = plan.is_complete();
     let headline = if is_complete { "The plan goes through" } else { "The plan does not go through" };
     write_verdict(out, is_complete, headline, &summary::totals(plan, &rows))?;
 
+    let curable = Vec::from_iter(stuck.iter().filter(|finding| !finding.fixes.is_empty()).map(Located::nowhere));
+    write_section(out, "Fixes", &curable, write_finding)?;
     write_section(out, "Rollouts", &changes::stuck_rollouts_first(plan), |out, rollout| {
         let tone = if changes::is_stuck(rollout) { Tone::Bad } else { Tone::Neutral };
         write_item(out, tone, &changes::describe_rollout(plan, rollout))
@@ -58,7 +69,7 @@ pub(crate) fn check(
     }
     write_verdict(out, findings.is_empty(), &headline, &check::coverage(report))?;
 
-    write_section(out, "Findings", findings, write_finding)?;
+    write_section(out, "Findings", &Located::in_input(findings, input), write_finding)?;
     if let Some(first) = findings.first() {
         writeln!(
             out,
@@ -72,6 +83,19 @@ pub(crate) fn check(
     write_section(out, "Not judged", &not_judged, |out, line| write_item(out, Tone::Bad, line))?;
     write_notes(out, &[&input.diagnostics, &plan.diagnostics, &report.diagnostics])?;
     nodes::write(out, plan, input, &measured(input, settings), findings)?;
+    end_page(out)
+}
+
+/// Writes the answer of `diff`.
+pub(crate) fn diff(out: &mut dyn Write, verdict: &Verdict<'_>) -> io::Result<()> {
+    start_page(out, "Plimsoll diff")?;
+    let mut effects = verdict.effects();
+    write_verdict(out, verdict.passes, &verdict.headline(), &effects.pop().unwrap_or_default())?;
+    write_section(out, "New findings", &verdict.new, write_finding)?;
+    write_section(out, "What else it does", &effects, |out, line| write_item(out, Tone::Neutral, line))?;
+    write_section(out, "Not judged", &unjudged::lines(&verdict.unjudged), |out, line| {
+        write_item(out, Tone::Bad, line)
+    })?;
     end_page(out)
 }
 
@@ -127,14 +151,28 @@ fn write_item(out: &mut dyn Write, tone: Tone, text: &str) -> io::Result<()> {
     writeln!(out, r#"<div class="item {}">{}</div>"#, tone.class(), Escaped(text))
 }
 
-fn write_finding(out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
-    let severity = check::severity_name(finding.severity);
-    write!(out, r#"<div class="item bad"><h3><mark>{severity}</mark> {}</h3>"#, Escaped(check::title(finding)))?;
-    write!(out, "<p>{}</p>", Escaped(check::message(finding)))?;
-    for fix in &finding.fixes {
-        write!(out, "<p><b>Fix:</b> {}.</p>", Escaped(fixes::summary(fix)))?;
+fn write_finding(out: &mut dyn Write, located: &Located<'_>) -> io::Result<()> {
+    let found = located.finding;
+    let severity = finding::severity_name(found.severity);
+    let place = located.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default();
+    write!(
+        out,
+        r#"<div class="item bad"><h3><mark>{severity}</mark> {}</h3>"#,
+        Escaped(finding::title(found) + &place)
+    )?;
+    let [brief, full] = [Detail::Brief, Detail::Full].map(|detail| finding::message(found, detail));
+    write!(out, "<p>{}</p>", Escaped(&brief))?;
+    if full != brief {
+        write!(out, "<details><summary>In full</summary><p>{}</p></details>", Escaped(full))?;
     }
-    if finding.fixes.is_empty() {
+    for (fix, patch) in found.fixes.iter().zip(&located.patches) {
+        write!(out, "<p><b>Fix:</b> {}.</p>", Escaped(fixes::summary(fix)))?;
+        if let Some(patch) = patch {
+            let lines = Vec::from_iter(patch.lines().map(|line| Escaped(line).to_string()));
+            write!(out, "<details><summary>Patch</summary><pre>{}</pre></details>", lines.join("\n"))?;
+        }
+    }
+    if found.fixes.is_empty() && found.has_had_search {
         write!(out, "<p>No small change that was tried cures it.</p>")?;
     }
     writeln!(out, "</div>")

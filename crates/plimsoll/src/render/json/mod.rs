@@ -8,10 +8,12 @@
 mod autoscaler;
 mod capacity;
 mod check;
+mod diff;
 mod explain;
 mod fixes;
 mod plan;
 mod pools;
+mod sarif;
 mod simulate;
 
 use std::fmt::Display;
@@ -24,8 +26,10 @@ use serde_json::{Value, json};
 pub(crate) use autoscaler::autoscaler;
 pub(crate) use capacity::{capacity, cheapest, packing};
 pub(crate) use check::report;
+pub(crate) use diff::diff;
 pub(crate) use explain::answer;
 pub(crate) use plan::{Timing, plan};
+pub(crate) use sarif::sarif;
 pub(crate) use simulate::simulation;
 
 /// Writes a value as indented JSON, and ends the line.
