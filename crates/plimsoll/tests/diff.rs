@@ -224,7 +224,9 @@ fn keda_raises_a_workload_from_zero_and_has_its_maximum_checked() {
     let base = with("minReplicaCount: 1\n  maxReplicaCount: 4");
     let ids = |head: &str| PullRequest::new(&base, &with(head)).new_ids();
     assert_eq!(ids("minReplicaCount: 20\n  maxReplicaCount: 20"), ["apply:pending:default/Deployment/web"]);
-    assert_eq!(ids("minReplicaCount: 1"), ["autoscale-max:pending:default/Deployment/web"]);
+    for least in ["minReplicaCount: 1", "minReplicaCount: 0"] {
+        assert_eq!(ids(least), ["autoscale-max:pending:default/Deployment/web"]);
+    }
 }
 
 #[test]

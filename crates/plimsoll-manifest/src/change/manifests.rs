@@ -122,7 +122,10 @@ impl Manifest {
         };
         let mut id = ManifestId { group: group.into(), kind: text("/kind").unwrap_or_default().into(), key };
         let is_of_admission = group == "admissionregistration.k8s.io";
-        if is_of_admission {
+        // Only a server knows the scope of a kind that is not decoded, but most names tell it.
+        let is_named_for_cluster = id.kind.strip_prefix("Cluster").is_some_and(|rest| !rest.is_empty());
+        let has_no_namespace = is_named_for_cluster && json["metadata"]["namespace"].is_null();
+        if is_of_admission || has_no_namespace || id.kind == "CustomResourceDefinition" {
             id.key.namespace = Str::default();
         }
         let doubt = is_of_admission.then_some("only the API server can tell what it does to new pods");

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use plimsoll_cluster::{Cluster, ClusterWorkload, Drain, DrainOptions, Evacuation, Presence, WorkloadIndex};
 use plimsoll_manifest::Diagnostic;
 use plimsoll_model::{
-    Check, Checks, MAX_PODS, Node, NodeChoice, Object, Str, Strategy, WorkloadKind, ZONE_LABEL, some_of,
+    AutoscalerKind, Check, Checks, MAX_PODS, Node, NodeChoice, Object, Str, Strategy, WorkloadKind, ZONE_LABEL, some_of,
 };
 
 use super::report::Moment;
@@ -116,7 +116,13 @@ impl Cases {
     fn add_maxima(&mut self, cluster: &Cluster) {
         let is_autoscaled =
             |it: &ClusterWorkload| it.autoscaler.is_some() && it.kind().is_some_and(WorkloadKind::is_scalable);
-        let autoscaled: Vec<_> = active(cluster).filter(|(_, it)| is_autoscaled(it)).map(|(index, _)| index).collect();
+        // Only KEDA scales a workload up from no pods.
+        let may_grow = |it: &ClusterWorkload| {
+            let is_of_keda = it.autoscaler.as_ref().is_some_and(|it| it.kind == AutoscalerKind::ScaledObject);
+            it.n_wanted() > 0 || (is_of_keda && it.presence() == Presence::Defined)
+        };
+        let autoscaled = cluster.workloads().filter(|(_, it)| is_autoscaled(it) && may_grow(it));
+        let autoscaled: Vec<_> = autoscaled.map(|(index, _)| index).collect();
         if !autoscaled.is_empty() {
             self.all.push(Case::Maxima(autoscaled));
         }

@@ -1,8 +1,10 @@
 //! `diff`: what a change breaks, as against what was broken before it.
 
+use std::mem::{Discriminant, discriminant};
+
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
-use plimsoll_cluster::{AddedNode, Cluster, Denial, Doubt, Unjudged, WorkloadId, WorkloadIndex};
+use plimsoll_cluster::{AddedNode, Cluster, Denial, Doubt, Rejection, Unjudged, WorkloadId, WorkloadIndex};
 use plimsoll_manifest::{Diagnostic, Side};
 use plimsoll_model::{Check, Kind, NODE_POOL_LABEL, NodeChoice, Object, PodTemplate, Workload, WorkloadKind};
 use plimsoll_pools::Price;
@@ -137,8 +139,9 @@ fn compare(before: Before, settled: &mut Settled<'_>, question: &Question<'_>, r
     let worse = cluster.workloads().map(|(index, _)| index).filter(is_worse).collect();
     let mut new = stuck::of_workloads(cluster, worse, Moment::Applied).findings;
     let singles = singles(cluster, &question.sides[1].hooks);
-    let is_among = |finding: &Finding, others: &[Finding]| others.iter().any(|other| other.is_same_as(finding));
-    new.extend(singles.iter().filter(|finding| !is_among(finding, &before.singles)).cloned());
+    let was_there: HashSet<_> = before.singles.iter().map(gist).collect();
+    let is_there: HashSet<_> = singles.iter().map(gist).collect();
+    new.extend(singles.into_iter().filter(|finding| !was_there.contains(&gist(finding))));
     for (_, pod) in cluster.pods().filter(|(_, pod)| pod.workload.is_none() && pod.state.last_node().is_some()) {
         let id = WorkloadId::of_pod(&pod.pod);
         if !pod.state.is_running() && before.bare_pods.contains(&id) {
@@ -151,7 +154,8 @@ fn compare(before: Before, settled: &mut Settled<'_>, question: &Question<'_>, r
     for id in new.iter().flat_map(|finding| &finding.affected) {
         Check::ALL.into_iter().for_each(|check| known.add(check, id, Severity::Outage));
     }
-    let (mut existing, mut fixed): (Vec<_>, Vec<_>) = before.singles.into_iter().partition(|it| is_among(it, &singles));
+    let (mut existing, mut fixed): (Vec<_>, Vec<_>) =
+        before.singles.into_iter().partition(|it| is_there.contains(&gist(it)));
     if reach.is_nothing() {
         existing.extend(before.findings);
     } else {
@@ -188,6 +192,18 @@ fn compare(before: Before, settled: &mut Settled<'_>, question: &Question<'_>, r
         hourly_cost: [before.hourly_cost, hourly_cost(cluster)],
         is_narrowed: !is_whole && !reach.is_nothing(),
     }
+}
+
+/// What two findings about one object have in common if they say the same. A refusal goes by its field.
+fn gist(finding: &Finding) -> (WorkloadId, Discriminant<Problem>, Option<String>) {
+    let field = match &finding.problem {
+        Problem::Refused(rejection) => match &**rejection {
+            Rejection::Invalid { field, .. } => Some(field.clone()),
+            _ => None,
+        },
+        _ => None,
+    };
+    (finding.subject.clone(), discriminant(&finding.problem), field)
 }
 
 fn hourly_cost(cluster: &Cluster) -> Price {

@@ -81,15 +81,6 @@ impl Finding {
             fixes: Vec::new(),
         }
     }
-
-    /// Whether two findings about one object each say the same.
-    pub(super) fn is_same_as(&self, other: &Self) -> bool {
-        self.subject == other.subject
-            && match (&self.problem, &other.problem) {
-                (Problem::Refused(own), Problem::Refused(other)) => own == other,
-                (own, other) => std::mem::discriminant(own) == std::mem::discriminant(other),
-            }
-    }
 }
 
 /// When a finding shows.

@@ -90,8 +90,13 @@ impl Server<'_> {
             ("create", self.client.post(&collection.query("dryRun", "All"), &object).await)
         } else {
             let path = collection.join(&new.id.key.name).query("dryRun", "All");
-            let path = path.query("fieldManager", "plimsoll").query("force", true);
-            ("patch", self.client.patch(&path, Patch::Apply, &new.json).await)
+            let as_manager = path.clone().query("fieldManager", "plimsoll").query("force", true);
+            let answer = match self.client.patch(&as_manager, Patch::Apply, &new.json).await {
+                // A new manager removes no field of the team's own, which may then clash with what takes its place.
+                Err(error) if error.code() == Some(422) => self.client.put(&path, &new.json).await.or(Err(error)),
+                answer => answer,
+            };
+            ("patch", answer)
         };
         if let Err(error) = answer {
             self.check_right(&error, &[verb, "create"], &new.id.group, &plural, namespace).await?;

@@ -9,6 +9,9 @@ use plimsoll_manifest::{Change, Input, Manifest, Origin};
 use plimsoll_model::{Check, Kind};
 use plimsoll_plan::{Finding, Problem};
 
+/// Each patch is checked by reading its file again, so only so many findings get theirs.
+const MAX_PATCHED: usize = 50;
+
 /// A finding, with its place in the user's files.
 pub(crate) struct Located<'a> {
     pub(crate) finding: &'a Finding,
@@ -38,16 +41,26 @@ impl<'a> Located<'a> {
 
     /// The findings that a change causes, each at the changed field that is most likely to blame.
     pub(crate) fn in_change(findings: &'a [Finding], change: &Change) -> Vec<Self> {
-        tell_apart(findings.iter().map(|finding| Self::blamed(finding, change)).collect())
+        tell_apart(
+            findings
+                .iter()
+                .enumerate()
+                .map(|(place, finding)| Self::blamed(finding, change, place < MAX_PATCHED))
+                .collect(),
+        )
     }
 
-    fn blamed(finding: &'a Finding, change: &Change) -> Self {
+    fn blamed(finding: &'a Finding, change: &Change, wants_patches: bool) -> Self {
         let ranked = change.changed_manifests().filter_map(|(new, old)| Some((suspicion(finding, new)?, new, old)));
         let culprit = ranked.min_by_key(|(suspicion, ..)| *suspicion);
         let origin = culprit.map(|(_, new, old)| change.origin_of_change(new, old, &field_at_fault(finding, new, old)));
         // A removal has no line in the head, so what suffers from it stands in.
         let of_subject = || Some(change.head.find(&finding.subject.kind, &finding.subject.key)?.origin.clone());
-        let patches = finding.fixes.iter().map(|fix| edits::patch(fix, finding, &change.head)).collect();
+        let patches = finding
+            .fixes
+            .iter()
+            .map(|fix| wants_patches.then(|| edits::patch(fix, finding, &change.head)).flatten())
+            .collect();
         Self { finding, distinction: None, origin: origin.or_else(of_subject), patches }
     }
 }
