@@ -60,6 +60,8 @@ fn the_dry_run_catches_a_large_sidecar_and_a_refused_pod_and_stores_nothing() {
     assert_eq!(lab.get("deployment web")["metadata"]["generation"], version);
     let log = std::fs::read_to_string(folder.join("audit.log")).unwrap();
     let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    // The virtual kubelets are Plimsoll too, and write the pods' status.
+    let events = events.filter(|event| event["objectRef"]["subresource"] != "status");
     let writes: Vec<Value> = events.filter(|event| text(&event["userAgent"]).starts_with("plimsoll")).collect();
     assert!(writes.len() >= 6, "{log}");
     for write in writes {
