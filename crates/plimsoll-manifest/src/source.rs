@@ -12,7 +12,6 @@ use plimsoll_model::some_of;
 
 /// The path that stands for standard input.
 const STDIN: &str = "-";
-const STDIN_NAME: &str = "<stdin>";
 const KUSTOMIZATION_FILES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 /// How many bytes at the start of a file are looked at to tell its encoding.
 const SNIFFED_BYTES: u64 = 256;
@@ -161,13 +160,8 @@ const LOG: Format = Format {
 
 impl Source {
     pub(crate) fn new(path: &Path, discovered: bool) -> Self {
-        let name = if path == Path::new(STDIN) { STDIN_NAME.into() } else { path.display().to_string().into() };
+        let name = if path == Path::new(STDIN) { "<stdin>".into() } else { path.display().to_string().into() };
         Self { path: path.to_owned(), name, discovered }
-    }
-
-    /// Whether a source's name is that of standard input.
-    pub(crate) fn is_standard_input(name: &str) -> bool {
-        name == STDIN_NAME
     }
 
     /// Makes the source for a file that the user has named.

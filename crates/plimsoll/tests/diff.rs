@@ -308,6 +308,18 @@ fn each_patch_of_a_size_or_a_policy_cures_its_finding() {
 }
 
 #[test]
+fn a_file_that_git_cannot_patch_gets_its_fix_without_a_patch() {
+    let head = sized(2, "8");
+    let in_utf16 = format!("\u{feff}{head}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [in_utf16, head.replace('\n', "\r").into_bytes()] {
+        let request = PullRequest::new(WEB, "");
+        std::fs::write(request.0.path().join("head.yaml"), bytes).unwrap();
+        let fix = &request.json()["new"][0]["fixes"][0];
+        assert!(fix["summary"].is_string() && fix["patch"].is_null(), "{fix}");
+    }
+}
+
+#[test]
 fn text_from_the_input_stays_inside_an_annotation_a_comment_and_a_result() {
     let request = PullRequest::new(WEB, &sized(2, "8"));
     let name = "a,b:%0A\n::stop-commands::x ``` @all [link](1).yaml";

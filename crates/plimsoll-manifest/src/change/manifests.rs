@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use plimsoll_model::{Key, Object, Str};
 use serde_json::Value as Json;
 
@@ -55,6 +55,8 @@ pub struct Manifests {
     /// Each manifest.
     pub all: Vec<Manifest>,
     pub(super) texts: HashMap<Arc<str>, String>,
+    /// The sources to which a patch of their text would not apply.
+    pub(super) unpatchable: HashSet<Arc<str>>,
     pub(super) diagnostics: Vec<Diagnostic>,
 }
 
@@ -66,7 +68,12 @@ impl Manifests {
         manifests.diagnostics.append(&mut listing.problems);
         for source in &listing.sources {
             match source.text() {
-                Ok(text) => manifests.add(source, text, options),
+                Ok(text) => {
+                    if !can_be_patched(source, &text) {
+                        manifests.unpatchable.insert(source.name.clone());
+                    }
+                    manifests.add(source, text, options);
+                }
                 Err(problem) => manifests.diagnostics.push(*problem),
             }
         }
@@ -110,6 +117,12 @@ impl Manifests {
         let before = self.texts[&manifest.origin.file].bytes().take(offset);
         Origin { file: manifest.origin.file.clone(), line: 1 + before.filter(|byte| *byte == b'\n').count() as u32 }
     }
+}
+
+/// Whether the source is a file that holds this very text, in lines that git knows. A pipe and UTF-16 do not.
+fn can_be_patched(source: &Source, text: &str) -> bool {
+    let holds_text = || std::fs::read(&source.path).is_ok_and(|bytes| bytes.ends_with(text.as_bytes()));
+    text.contains('\n') && source.path.is_file() && holds_text()
 }
 
 impl Manifest {

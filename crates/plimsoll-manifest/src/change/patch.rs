@@ -10,9 +10,12 @@ use super::{Manifest, Manifests};
 use crate::Options;
 use crate::source::Source;
 
+/// Without quotes, YAML 1.1 reads these as something else.
+const NOT_STRINGS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+
 impl Manifests {
-    /// A unified diff that gives each of these manifests its new content. It is `None` for standard input, and where
-    /// the edit would not read back as it was meant, as when it falls in an anchor.
+    /// A unified diff that gives each of these manifests its new content. It is `None` for a file that git could not
+    /// patch, and where the edit would not read back as it was meant, as when it falls in an anchor.
     pub fn patch(&self, edits: &[(&Manifest, Json)]) -> Option<String> {
         let mut by_file = BTreeMap::<&str, Splices<'_>>::new();
         for (manifest, new) in edits {
@@ -23,7 +26,7 @@ impl Manifests {
         let mut patch = String::new();
         for (file, splices) in by_file {
             let old = splices.text;
-            let new = splices.apply().filter(|_| !Source::is_standard_input(file))?;
+            let new = splices.apply().filter(|_| !self.unpatchable.contains(file))?;
             let meant = |old: Json| edits.iter().find(|(it, _)| it.json == old).map_or(old, |(_, new)| new.clone());
             if !contents_of(old).into_iter().map(meant).eq(contents_of(&new)) {
                 return None;
@@ -134,7 +137,9 @@ fn field_text(name: &str, value: &Json, indent: &str, is_flow: bool) -> String {
     if is_flow {
         return format!("{}: {value}", Json::from(name));
     }
-    let is_plain = name.chars().all(|it| it.is_ascii_alphanumeric() || "-./_".contains(it));
+    let is_plain = name.starts_with(|it: char| it.is_ascii_alphabetic())
+        && name.chars().all(|it| it.is_ascii_alphanumeric() || "-./_".contains(it))
+        && !NOT_STRINGS.iter().any(|word| word.eq_ignore_ascii_case(name));
     let name = if is_plain { name.into() } else { Json::from(name).to_string() };
     let inner = format!("{indent}  ");
     let map_text = |fields: &serde_json::Map<String, Json>| {
