@@ -69,6 +69,10 @@ pub enum Doubt {
     NodeNotReady(Str),
     /// A new pod tolerates this `NoExecute` taint of its node only for a while, and was taken to stay.
     EvictedLater(Taint),
+    /// The workload takes more room where the loss of a zone left too little already. That loss was not played for others.
+    ZoneContest,
+    /// Karpenter replaces the nodes that no longer match this pool or node class. They were taken to stay.
+    Drift,
     /// The pods stay Pending, though the pool of this name might add a node, as this is not known of it.
     PoolMayHelp(Str, Gap),
     /// The pool of this name was taken to add a node for the pods, though this is not known of it.

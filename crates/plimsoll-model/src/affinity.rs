@@ -5,6 +5,9 @@ use crate::{Requirement, Selector, Str};
 /// The one field of a node that `matchFields` may name.
 pub const NODE_NAME_FIELD: &str = "metadata.name";
 
+/// The greatest weight that a preferred term may have.
+pub const MAX_TERM_WEIGHT: i32 = 100;
+
 /// One of a node selector's `nodeSelectorTerms`. A node matches it if all its requirements hold, and a term with no
 /// requirements matches no node.
 ///

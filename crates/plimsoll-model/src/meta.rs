@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Checks, Labels, Str};
+use crate::{Checks, Labels, POD_TEMPLATE_HASH_LABEL, Str};
 
 /// The parts of an object's `metadata` that bear on where pods run.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -44,6 +44,14 @@ impl Meta {
     /// Returns the namespace and name that identify the object among those of its kind.
     pub fn key(&self) -> Key {
         Key { namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+
+    /// Returns the name of the Deployment that a pod's ReplicaSet is named after. A dump often has Deployments and pods,
+    /// but not the ReplicaSets between them.
+    pub fn deployment_name(&self) -> Option<&str> {
+        let owner = self.controller.as_ref().filter(|owner| owner.kind == "ReplicaSet")?;
+        let hash = self.labels.get(POD_TEMPLATE_HASH_LABEL)?;
+        owner.name.strip_suffix(hash.as_str())?.strip_suffix('-')
     }
 }
 

@@ -153,6 +153,13 @@ impl PodSpec {
         self.init_containers.iter_mut().chain(&mut self.containers)
     }
 
+    /// Gives each container the image of the one at its place in the other spec.
+    pub fn take_images_of(&mut self, other: &Self) {
+        for (container, other) in self.all_containers_mut().zip(other.all_containers()) {
+            container.image = other.image.clone();
+        }
+    }
+
     /// Returns the ports that the pod holds on its node while it runs.
     ///
     /// Upstream: `pkg/scheduler/util/utils.go`.

@@ -8,9 +8,7 @@ use foldhash::HashMap;
 use plimsoll_autoscale::{FetchError, Scale, ScaleError, Situation};
 use plimsoll_cluster::Admission;
 use plimsoll_manifest::{Diagnostic, Input};
-use plimsoll_model::{
-    Autoscaler, Meta, Object, POD_TEMPLATE_HASH_LABEL, Phase, Pod, Str, Workload, WorkloadKind, format_str,
-};
+use plimsoll_model::{Autoscaler, Meta, Object, Phase, Pod, Str, Workload, WorkloadKind, format_str};
 
 use crate::target::Target;
 
@@ -98,9 +96,7 @@ pub fn other_workloads(situation: &Situation, objects: &[Object]) -> Vec<OtherWo
 /// Returns a pod's workload as `KIND/NAME`. A ReplicaSet that is named after a Deployment stands for that.
 fn workload_of(pod: &Pod, target_kind: WorkloadKind) -> String {
     let Some(owner) = &pod.meta.controller else { return format!("Pod/{}", pod.meta.name) };
-    let is_of_deployment = owner.kind == "ReplicaSet" && target_kind != WorkloadKind::ReplicaSet;
-    let hash = pod.meta.labels.get(POD_TEMPLATE_HASH_LABEL).filter(|_| is_of_deployment);
-    match hash.and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-')) {
+    match pod.meta.deployment_name().filter(|_| target_kind != WorkloadKind::ReplicaSet) {
         Some(deployment) => format!("Deployment/{deployment}"),
         None => format!("{}/{}", owner.kind, owner.name),
     }

@@ -238,6 +238,52 @@ fn on_a_large_cluster_the_cases_of_the_changed_workload_are_played() {
     assert_eq!((&answer["narrowed"], &answer["new"][0]["check"]), (&json!(true), &json!("zone-loss")), "{answer}");
 }
 
+#[test]
+fn on_a_large_cluster_a_change_answers_for_the_room_that_it_takes_from_others() {
+    let other = sized(2, "3") + &autoscaler(20);
+    let shop = |replicas| sized(replicas, "3").replace("web", "shop");
+    let ids = |replicas, nodes: &str| {
+        let request = PullRequest::on(&other, &shop(2), &shop(replicas));
+        let answer = request.diff(&format!("--add-nodes {nodes}:cpu=4,name=more -o json")).json();
+        assert_eq!(answer["narrowed"], true);
+        let ids = answer["new"].as_array().unwrap().iter().map(|it| it["id"].as_str().unwrap().to_owned());
+        ids.filter(|id| id.ends_with("/web")).collect::<Vec<_>>()
+    };
+    assert_eq!(ids(20, "207"), [""; 0]);
+    assert_eq!(ids(200, "207"), ["autoscale-max:pending:default/Deployment/web"]);
+    assert!(ids(208, "207").contains(&"rollout:pending:default/Deployment/web".to_owned()));
+}
+
+#[test]
+fn on_a_large_cluster_a_zone_is_lost_in_full_once_the_change_makes_room_scarce() {
+    let shop = |replicas| {
+        with_in_pod(&sized(replicas, "3"), "priorityClassName: system-cluster-critical").replace("web", "shop")
+    };
+    let answer = |before, after| {
+        let request = PullRequest::on(&sized(100, "3"), &shop(before), &shop(after));
+        request.diff("--add-nodes 207:cpu=4,zones=3,name=more -o json").json()
+    };
+    assert_eq!(answer(10, 20)["new"], json!([]));
+    assert!(answer(10, 80)["new"].to_string().contains("zone-loss:pending:default/Deployment/web"));
+    assert!(answer(95, 100)["unjudged"].to_string().contains("already too few for a zone's loss"));
+}
+
+#[test]
+fn a_pool_that_no_longer_describes_its_nodes_is_unjudged() {
+    let node = "{apiVersion: v1, kind: Node, metadata: {name: old, labels: {karpenter.sh/nodepool: apps, kubernetes.io/arch: amd64}}, \
+        status: {allocatable: {cpu: 4, memory: 4Gi, pods: 9}}}";
+    let pool = |architectures: &str| {
+        let requirements = format!("[{{key: kubernetes.io/arch, operator: In, values: [{architectures}]}}]");
+        let class = "{group: karpenter.k8s.aws, name: default}";
+        let spec = format!("  template: {{spec: {{nodeClassRef: {class}, requirements: {requirements}}}}}");
+        format!("{WEB}{}", object("karpenter.sh/v1", "NodePool", "apps", &spec))
+    };
+    for (architectures, code) in [("amd64, arm64", 0), ("arm64", 1)] {
+        let run = PullRequest::on(node, &pool("amd64"), &pool(architectures)).diff("--strict");
+        assert_eq!((run.code, run.stdout.contains("Karpenter replaces")), (code, code == 1), "{}", run.stdout);
+    }
+}
+
 /// Applies the patch of the fix that has an edit of this type, as a user would, and sees that its finding goes.
 #[track_caller]
 fn assert_patch_cures(edit: &str, cluster: &str, base: &str, head: &str) {
@@ -275,6 +321,7 @@ fn each_patch_of_a_pod_template_cures_its_finding() {
         ("preferNodeAffinity", with_in_pod(WEB, "nodeSelector: {pool: none}")),
         ("preferPodAffinity", with_in_pod(WEB, &affinity("podAffinity", "none"))),
         ("preferPodAntiAffinity", with_in_pod(&sized(5, "500m"), &affinity("podAntiAffinity", "web"))),
+        ("dropNodeName", with_in_pod(WEB, "nodeName: gpu")),
         ("spreadAnyway", with_in_pod(&sized(3, "500m"), spread)),
         ("spreadHonorsTaints", with_in_pod(&sized(3, "500m"), spread)),
     ] {
@@ -305,6 +352,62 @@ fn each_patch_of_a_size_or_a_policy_cures_its_finding() {
     ] {
         assert_patch_cures(edit, cluster, &base, &head);
     }
+}
+
+#[test]
+fn each_patch_that_needs_a_cluster_in_some_state_cures_its_finding() {
+    let list = |items: &[&str]| format!("{{apiVersion: v1, kind: List, items: [{}]}}", items.join(","));
+    let owned = |name: &str, kind: &str, more: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: {name}, uid: {name}, labels: {{app: web}}, \
+             ownerReferences: [{{apiVersion: apps/v1, kind: {kind}, name: web, uid: w, controller: true}}]}}, {more}}}"
+        )
+    };
+    let node = |name: &str, ready: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Node, metadata: {{name: {name}, labels: {{kubernetes.io/hostname: {name}}}}}, \
+             status: {{allocatable: {{cpu: 4, memory: 4Gi, pods: 9}}, conditions: [{{type: Ready, status: '{ready}'}}]}}}}"
+        )
+    };
+    let running = |node: &str, ready: &str| {
+        format!(
+            "spec: {{nodeName: {node}, containers: [{{name: main, image: 'example.com/web:1', resources: {{requests: {{cpu: 500m}}}}}}]}}, \
+             status: {{phase: Running, conditions: [{{type: Ready, status: '{ready}'}}]}}"
+        )
+    };
+
+    let class = "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 10}";
+    let spare = "---\n{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: spare}, value: -5}\n";
+    let filler = with_in_pod(&sized(3, "3"), "priorityClassName: spare").replace("web", "filler");
+    let meek = with_in_pod(&sized(1, "2"), "priorityClassName: spare");
+    assert_patch_cures("raisePriority", &format!("{class}\n{spare}---\n{filler}"), &sized(1, "1"), &meek);
+
+    let waiting = "{apiVersion: plimsoll.dev/v1alpha1, kind: Snapshot, format: 1, kinds: [], takenAt: '2026-01-02T00:00:00Z'}, \
+        {apiVersion: v1, kind: Pod, metadata: {name: old, creationTimestamp: '2026-01-01T00:00:00Z'}, \
+         spec: {schedulerName: plimsoll, containers: [{name: c, image: i}]}, status: {phase: Pending}}";
+    assert_patch_cures("useDefaultScheduler", &list(&[waiting]), WEB, &with_in_pod(WEB, "schedulerName: plimsoll"));
+
+    let volume = list(&[
+        "{apiVersion: v1, kind: PersistentVolume, metadata: {name: disk}, spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, \
+         csi: {driver: ebs.csi.aws.com, volumeHandle: v}}}",
+        "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, uid: d, annotations: {pv.kubernetes.io/bind-completed: 'yes'}}, \
+         spec: {accessModes: [ReadWriteOnce], volumeName: disk, resources: {requests: {storage: 1Gi}}}, status: {phase: Bound}}",
+    ]);
+    let mounting = with_in_pod(&sized(1, "3"), "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]");
+    assert_patch_cures("recreate", &volume, &mounting, &mounting.replace("web:1", "web:2"));
+
+    let job = owned("done", "Job", "spec: {containers: [{name: c, image: i}]}, status: {phase: Succeeded}");
+    let with_budget = |manifest: &str, limit| format!("{manifest}{}", budget(limit));
+    assert_patch_cures("stateMinimum", &list(&[&job]), WEB, &with_budget(WEB, "maxUnavailable: 1"));
+
+    let stateful = WEB.replace("Deployment", "StatefulSet");
+    let unready = ["web-0", "web-1"].map(|name| owned(name, "StatefulSet", &running("old", "False")));
+    let cluster = list(&[&node("old", "True"), &unready[0], &unready[1]]);
+    assert_patch_cures("evictUnhealthy", &cluster, &stateful, &with_budget(&stateful, "maxUnavailable: 1"));
+
+    let daemons = WEB.replace("Deployment", "DaemonSet").replace("  replicas: 2\n", "");
+    let cluster = list(&[&node("dead", "Unknown"), &owned("web-a", "DaemonSet", &running("dead", "False"))]);
+    assert_patch_cures("raiseMaxUnavailable", &cluster, &daemons, &daemons.replace("web:1", "web:2"));
 }
 
 #[test]

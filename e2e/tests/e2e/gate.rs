@@ -3,12 +3,10 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
-use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use rustls::pki_types::PrivatePkcs8KeyDer;
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use rustls::{ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -61,7 +59,8 @@ fn the_dry_run_catches_a_large_sidecar_and_a_refused_pod_and_stores_nothing() {
     let log = std::fs::read_to_string(folder.join("audit.log")).unwrap();
     let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     // The virtual kubelets are Plimsoll too, and write the pods' status.
-    let events = events.filter(|event| event["objectRef"]["subresource"] != "status");
+    let events =
+        events.filter(|event| event["objectRef"]["subresource"] != "status" && event["stage"] != "RequestReceived");
     let writes: Vec<Value> = events.filter(|event| text(&event["userAgent"]).starts_with("plimsoll")).collect();
     assert!(writes.len() >= 6, "{log}");
     for write in writes {
@@ -76,26 +75,12 @@ fn audited_lab(folder: &Path) -> Lab {
         {"level": "Metadata", "verbs": verbs, "namespaces": ["default"]},
         {"level": "Metadata", "verbs": verbs, "resources": [{"group": "authorization.k8s.io", "resources": ["selfsubjectaccessreviews"]}]},
     ]);
-    let [policy, log, config] = ["policy.json", "audit.log", "kind.json"].map(|name| folder.join(name));
-    let audit =
-        json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules});
-    std::fs::write(&policy, audit.to_string()).unwrap();
-    let flags = json!({"audit-policy-file": policy, "audit-log-path": log});
-    let patch = json!({"kind": "ClusterConfiguration", "apiServer": {"extraArgs": flags}}).to_string();
-    let cluster = json!({"apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster", "kubeadmConfigPatches": [patch]});
-    std::fs::write(&config, cluster.to_string()).unwrap();
-    Lab::up("gate", &format!("--stock --no-metrics --config {}", config.display()))
+    Lab::audited("gate", "--stock --no-metrics", &rules, folder)
 }
 
 /// Serves the webhook on loopback, and returns its configuration.
 fn start_webhook() -> Value {
-    let identity = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
-    let authority = BASE64_STANDARD.encode(identity.cert.pem());
-    let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
-    #[allow(deprecated, reason = "its successor, aws-lc, adds minutes of C to every build")]
-    let builder = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let tls = Arc::new(builder.with_single_cert(vec![identity.cert.into()], key.into()).unwrap());
+    let (tls, authority) = self_signed_tls();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("https://localhost:{}/", listener.local_addr().unwrap().port());
     std::thread::spawn(move || {

@@ -130,7 +130,31 @@ pub(crate) struct Lab {
     pub(crate) helpers: Mutex<Vec<Owned>>,
 }
 
+/// A server's TLS for `localhost`, and its certificate as a `caBundle`.
+pub(crate) fn self_signed_tls() -> (std::sync::Arc<rustls::ServerConfig>, String) {
+    let identity = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+    let authority = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, identity.cert.pem());
+    let key = rustls::pki_types::PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
+    #[allow(deprecated, reason = "its successor, aws-lc, adds minutes of C to every build")]
+    let builder = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    (builder.with_single_cert(vec![identity.cert.into()], key.into()).unwrap().into(), authority)
+}
+
 impl Lab {
+    /// A lab whose API server writes `audit.log` in the folder, by these rules.
+    pub(crate) fn audited(name: &str, flags: &str, rules: &Value, folder: &Path) -> Self {
+        let [policy, log, config] = ["policy.json", "audit.log", "kind.json"].map(|name| folder.join(name));
+        let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules});
+        std::fs::write(&policy, audit.to_string()).unwrap();
+        let arguments = json!({"audit-policy-file": policy, "audit-log-path": log});
+        let patch = json!({"kind": "ClusterConfiguration", "apiServer": {"extraArgs": arguments}}).to_string();
+        let cluster =
+            json!({"apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster", "kubeadmConfigPatches": [patch]});
+        std::fs::write(&config, cluster.to_string()).unwrap();
+        Self::up(name, &format!("{flags} --config {}", config.display()))
+    }
+
     pub(crate) fn up(name: &str, flags: &str) -> Self {
         run(&mut plimsoll(&format!("lab down --name {name}")));
         let more = std::env::var("PLIMSOLL_E2E_UP").unwrap_or_default();

@@ -6,7 +6,6 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
-use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 
@@ -42,7 +41,7 @@ impl MetricsStub {
         let listener = TcpListener::bind("127.0.0.1:0");
         let listener = listener.unwrap();
         let server = stub.clone();
-        let tls = tls();
+        let (tls, _) = self_signed_tls();
         let port = listener.local_addr().unwrap().port();
         std::thread::spawn(move || {
             for caller in listener.incoming().flatten() {
@@ -149,15 +148,6 @@ impl MetricsStub {
         pods.sort_by_key(|pod| text(&pod["metadata"]["creationTimestamp"]).to_owned());
         Some(pods.into_iter().enumerate().map(move |(i, pod)| (name_of(&pod), if i == 0 { total } else { 0 })))
     }
-}
-
-fn tls() -> Arc<ServerConfig> {
-    let identity = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
-    let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
-    #[allow(deprecated, reason = "its successor, aws-lc, adds minutes of C to every build")]
-    let builder = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    Arc::new(builder.with_single_cert(vec![identity.cert.into()], key.into()).unwrap())
 }
 
 fn decoded(target: &str) -> String {

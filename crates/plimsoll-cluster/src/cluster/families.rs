@@ -35,10 +35,8 @@ fn id_beside(meta: &Meta, kind: &str, name: &str) -> WorkloadId {
     WorkloadId { kind: kind.into(), key: Key { namespace: meta.namespace.clone(), name: name.into() } }
 }
 
-/// The Deployment that a pod's ReplicaSet is named after. A dump often has Deployments and pods, but no ReplicaSets.
-fn deployment_of(pod: &Pod, owner: &Owner) -> Option<WorkloadId> {
-    let hash = pod.meta.labels.get(POD_TEMPLATE_HASH_LABEL).filter(|_| owner.kind == "ReplicaSet")?;
-    Some(id_beside(&pod.meta, "Deployment", owner.name.strip_suffix(hash.as_str())?.strip_suffix('-')?))
+fn deployment_of(pod: &Pod) -> Option<WorkloadId> {
+    Some(id_beside(&pod.meta, "Deployment", pod.meta.deployment_name()?))
 }
 
 impl Cluster {
@@ -141,12 +139,10 @@ impl Cluster {
             let direct = id_beside(&pod.meta, &owner.kind, &owner.name);
             let index = match self.workloads_by_id.get(&direct) {
                 Some(index) => *index,
-                None => {
-                    *self.workloads_by_id.entry(deployment_of(pod, owner).unwrap_or(direct)).or_insert_with_key(|id| {
-                        families.push(Family::new(id.clone(), None));
-                        WorkloadIndex::new(families.len() - 1)
-                    })
-                }
+                None => *self.workloads_by_id.entry(deployment_of(pod).unwrap_or(direct)).or_insert_with_key(|id| {
+                    families.push(Family::new(id.clone(), None));
+                    WorkloadIndex::new(families.len() - 1)
+                }),
             };
             let family = &mut families[index.get()];
             let kind = WorkloadKind::from_name(&family.id.kind);

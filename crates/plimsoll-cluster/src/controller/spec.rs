@@ -163,11 +163,7 @@ impl Spec {
 
 /// Whether two templates are the same, or differ in an image and in nothing else that the model can see.
 fn differs_only_in_images(old: &PodTemplate, new: &PodTemplate) -> bool {
-    let with_new_images = old.spec.with(|spec| {
-        for (container, new) in spec.all_containers_mut().zip(new.spec.all_containers()) {
-            container.image = new.image.clone();
-        }
-    });
+    let with_new_images = old.spec.with(|spec| spec.take_images_of(&new.spec));
     let has_new_image = with_new_images != old.spec;
     old == new || (has_new_image && with_new_images == new.spec)
 }

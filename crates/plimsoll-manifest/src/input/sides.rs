@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use plimsoll_model::{Key, Kind, Object, POD_TEMPLATE_HASH_LABEL, ResourceList, Str, Update};
+use plimsoll_model::{Key, Kind, Object, ResourceList, Str, Update};
 
 use super::merge::Merger;
 use super::{FileContent, Input};
@@ -114,15 +114,8 @@ fn goes_with(object: &Object, gone: &HashSet<(Str, Key)>) -> bool {
     let has = |kind: &str, namespace: &str, name: &str| {
         gone.contains(&(kind.into(), Key { namespace: namespace.into(), name: name.into() }))
     };
-    // A dump may have a Deployment and its pods, but not the ReplicaSet between them.
-    let deployment = |owner: &Str| {
-        let hash = meta.labels.get(POD_TEMPLATE_HASH_LABEL)?;
-        Some(has(Kind::Deployment.name(), &meta.namespace, owner.strip_suffix(hash.as_str())?.strip_suffix('-')?))
-    };
-    let is_owned = |owner: &Arc<plimsoll_model::Owner>| {
-        has(&owner.kind, &meta.namespace, &owner.name) || deployment(&owner.name) == Some(true)
-    };
     has(object.kind(), &meta.namespace, &meta.name)
         || has(Kind::Namespace.name(), "", &meta.namespace)
-        || meta.controller.as_ref().is_some_and(is_owned)
+        || meta.controller.as_ref().is_some_and(|owner| has(&owner.kind, &meta.namespace, &owner.name))
+        || meta.deployment_name().is_some_and(|name| has(Kind::Deployment.name(), &meta.namespace, name))
 }

@@ -10,7 +10,7 @@ use plimsoll_model::Check;
 use super::cases::Case;
 use super::findings::Findings;
 use super::hindrance::Hindrance;
-use super::reach::Reach;
+use super::narrowing::Narrowing;
 use super::replay::Replay;
 use super::report::{Finding, Moment, Severity};
 use super::silence;
@@ -58,7 +58,7 @@ pub(super) struct Checker<'a> {
     /// Those of the known ones that have shown again.
     seen_again: HashSet<(Check, WorkloadId)>,
     /// The workloads whose symptoms count, if not all do.
-    reach: Option<&'a Reach>,
+    narrowing: Option<&'a Narrowing<'a>>,
     n_hindrances: usize,
     /// The workloads and bare pods whose findings an annotation silences.
     silenced: HashSet<(Check, WorkloadId)>,
@@ -80,7 +80,7 @@ impl<'a> Checker<'a> {
         Self {
             known: Known::default(),
             seen_again: HashSet::default(),
-            reach: None,
+            narrowing: None,
             n_hindrances: 0,
             baseline,
             is_draining,
@@ -101,8 +101,8 @@ impl<'a> Checker<'a> {
         Self { known, ..self }
     }
 
-    pub(super) fn only_for(self, reach: &'a Reach) -> Self {
-        Self { reach: Some(reach), ..self }
+    pub(super) fn only_for(self, narrowing: Option<&'a Narrowing<'a>>) -> Self {
+        Self { narrowing, ..self }
     }
 
     pub(super) fn finish(self, cluster: &Cluster) -> Outcome {
@@ -215,7 +215,7 @@ impl<'a> Checker<'a> {
         if case.moment() == Moment::Now {
             return true;
         }
-        if !symptom.is_certain(cluster) || self.reach.is_some_and(|reach| !reach.covers(id)) {
+        if !symptom.is_certain(cluster) || self.narrowing.is_some_and(|it| !it.covers(case.check(), id)) {
             return false;
         }
         if let Some(known) = self.known.0.get(&(case.check(), id.clone())) {

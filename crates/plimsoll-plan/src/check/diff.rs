@@ -1,17 +1,20 @@
 //! `diff`: what a change breaks, as against what was broken before it.
 
-use std::mem::{Discriminant, discriminant};
+use std::mem::{Discriminant, ManuallyDrop, discriminant};
+use std::sync::{Arc, mpsc};
 
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 use plimsoll_cluster::{AddedNode, Cluster, Denial, Doubt, Rejection, Unjudged, WorkloadId, WorkloadIndex};
 use plimsoll_manifest::{Diagnostic, Side};
-use plimsoll_model::{Check, Kind, NODE_POOL_LABEL, NodeChoice, Object, PodTemplate, Workload, WorkloadKind};
+use plimsoll_model::{Check, Kind, NODE_POOL_LABEL, Node, NodeChoice, Object, PodTemplate, Workload, WorkloadKind};
 use plimsoll_pools::Price;
 
 use super::checker::{Checker, Known};
+use super::contest::Contest;
 use super::hindrance::Hindrance;
-use super::reach::{MAX_NODES_CHECKED_WHOLE, Reach};
+use super::narrowing::{self, MAX_NODES_CHECKED_WHOLE, Narrowing};
+use super::reach::Reach;
 use super::report::{Finding, Moment, Severity};
 use super::symptoms::Baseline;
 use super::{examine_in_turn, put_worst_first, stuck};
@@ -78,42 +81,50 @@ pub fn diff(question: &Question<'_>) -> Result<Diff, Box<Diagnostic>> {
     let is_whole = is_small || reach.is_everything || question.checking == Checking::Always;
 
     std::thread::scope(|scope| {
-        let before = scope.spawn(|| Before::of(old, question.settings, &reach, is_whole, is_small));
-        let settled = settle(&new.input, question.settings, &mut |_, _| {});
-        let before = before.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        let mut settled = settled?;
-        // Karpenter takes a pool's nodes away with it. A pool may have none.
-        for pool in question.removed.iter().filter(|id| id.kind == Kind::NodePool.name()) {
-            let delete = vec![NodeChoice::Label(NODE_POOL_LABEL.into(), pool.key.name.clone())];
-            _ = settled.disrupt(&WhatIf { delete, ..WhatIf::default() }, &mut |_, _| {});
+        // Only the cluster after the change shows whose room is taken, and both sides must play the same cases.
+        let (send_contest, contest) = mpsc::channel::<Contest>();
+        let reach = &reach;
+        let before = scope.spawn(move || {
+            // Freeing a large cluster takes a tenth of the run, and its memory is not needed again.
+            let mut settled = ManuallyDrop::new(settle(&old.input, question.settings, &mut |_, _| {})?);
+            settled.let_time_pass();
+            let narrow = |contest: Contest| Narrowing { reach, zones: contest.over_zones(&settled.cluster), contest };
+            let narrowing = contest.recv().ok().map(narrow);
+            Ok::<_, Box<Diagnostic>>((Before::of(old, &mut settled, narrowing.as_ref(), is_small), narrowing))
+        });
+        let mut settled = settle_after(question).map(ManuallyDrop::new);
+        if !is_whole {
+            let contest = settled.as_mut().map(|settled| Contest::of(&mut settled.cluster, reach));
+            _ = send_contest.send(contest.unwrap_or_default());
         }
-        let diff = compare(before, &mut settled, question, &reach, is_whole);
-        // Freeing a large cluster takes a tenth of the run, and its memory is not needed again.
-        std::mem::forget(settled);
-        Ok(diff)
+        drop(send_contest);
+        let (before, narrowing) = before.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        Ok(compare(before, &mut *settled?, question, reach, narrowing.as_ref()))
     })
+}
+
+fn settle_after<'a>(question: &Question<'a>) -> Result<Settled<'a>, Box<Diagnostic>> {
+    let mut settled = settle(&question.sides[1].input, question.settings, &mut |_, _| {})?;
+    // Karpenter takes a pool's nodes away with it. A pool may have none.
+    for pool in question.removed.iter().filter(|id| id.kind == Kind::NodePool.name()) {
+        let delete = vec![NodeChoice::Label(NODE_POOL_LABEL.into(), pool.key.name.clone())];
+        _ = settled.disrupt(&WhatIf { delete, ..WhatIf::default() }, &mut |_, _| {});
+    }
+    settled.let_time_pass();
+    Ok(settled)
 }
 
 impl Before {
     /// With fixes, the findings are grouped just as `check` groups them.
-    fn of(
-        side: &Side,
-        settings: &Settings,
-        reach: &Reach,
-        is_whole: bool,
-        seeks_fixes: bool,
-    ) -> Result<Self, Box<Diagnostic>> {
-        let mut settled = std::mem::ManuallyDrop::new(settle(&side.input, settings, &mut |_, _| {})?);
-        settled.let_time_pass();
+    fn of(side: &Side, settled: &mut Settled<'_>, narrowing: Option<&Narrowing<'_>>, seeks_fixes: bool) -> Self {
         let mut unjudged: IndexSet<Unjudged> = settled.unjudged().into_iter().collect();
         let cluster = &mut settled.cluster;
         let baseline = Baseline::of(cluster);
-        let checker = Checker::new(&baseline, true).seeking_fixes(seeks_fixes);
-        let mut outcome = examine_in_turn(cluster, &reach.cases(cluster, is_whole), checker);
-        outcome.findings.retain(|finding| is_whole || finding.affected.iter().any(|id| reach.covers(id)));
+        let checker = Checker::new(&baseline, true).seeking_fixes(seeks_fixes).only_for(narrowing);
+        let outcome = examine_in_turn(cluster, &narrowing::cases(cluster, narrowing), checker);
         unjudged.extend(outcome.unjudged);
         let stuck = cluster.workloads().map(|(_, it)| (it.id.clone(), [it.shortfall(), it.n_to_replace()]));
-        Ok(Self {
+        Self {
             findings: outcome.findings,
             stuck: stuck.filter(|(_, counts)| *counts != [0, 0]).collect(),
             bare_pods: running_bare_pods(cluster),
@@ -121,12 +132,17 @@ impl Before {
             unjudged,
             nodes_added: cluster.added_nodes().to_vec(),
             hourly_cost: hourly_cost(cluster),
-        })
+        }
     }
 }
 
-fn compare(before: Before, settled: &mut Settled<'_>, question: &Question<'_>, reach: &Reach, is_whole: bool) -> Diff {
-    settled.let_time_pass();
+fn compare(
+    before: Before,
+    settled: &mut Settled<'_>,
+    question: &Question<'_>,
+    reach: &Reach,
+    narrowing: Option<&Narrowing<'_>>,
+) -> Diff {
     let mut unjudged: IndexSet<Unjudged> = settled.unjudged().into_iter().collect();
     let cluster = &mut settled.cluster;
 
@@ -160,11 +176,8 @@ fn compare(before: Before, settled: &mut Settled<'_>, question: &Question<'_>, r
         existing.extend(before.findings);
     } else {
         let baseline = Baseline::of(cluster);
-        let cases = reach.cases(cluster, is_whole);
-        let mut checker = Checker::new(&baseline, true).leaving_out(known);
-        if !is_whole {
-            checker = checker.only_for(reach);
-        }
+        let cases = narrowing::cases(cluster, narrowing);
+        let checker = Checker::new(&baseline, true).leaving_out(known).only_for(narrowing);
         let outcome = examine_in_turn(cluster, &cases, checker);
         let is_stuck = |id: &WorkloadId| new.iter().any(|finding| finding.affected.contains(id));
         for finding in before.findings {
@@ -175,6 +188,11 @@ fn compare(before: Before, settled: &mut Settled<'_>, question: &Question<'_>, r
         unjudged.extend(outcome.unjudged);
     }
     put_worst_first(&mut new);
+
+    for subject in narrowing.iter().flat_map(|narrowing| narrowing.zones.unjudged.iter().cloned()) {
+        unjudged.insert(Unjudged { subject, doubt: Doubt::ZoneContest });
+    }
+    unjudged.extend(drifts(question, cluster));
 
     // What is not known about applying the base is no doubt about the change, even of an object that changes.
     let is_renewed = |it: &Unjudged| reach.changed.contains(&it.subject) && !matches!(it.doubt, Doubt::Unread(_));
@@ -190,7 +208,7 @@ fn compare(before: Before, settled: &mut Settled<'_>, question: &Question<'_>, r
         other_unjudged,
         nodes_added: cluster.added_nodes().iter().filter(is_new).cloned().collect(),
         hourly_cost: [before.hourly_cost, hourly_cost(cluster)],
-        is_narrowed: !is_whole && !reach.is_nothing(),
+        is_narrowed: narrowing.is_some() && !reach.is_nothing(),
     }
 }
 
@@ -204,6 +222,34 @@ fn gist(finding: &Finding) -> (WorkloadId, Discriminant<Problem>, Option<String>
         _ => None,
     };
     (finding.subject.clone(), discriminant(&finding.problem), field)
+}
+
+/// The changed NodePools and node classes whose nodes Karpenter would replace, since they are no longer as described.
+///
+/// Upstream: `pkg/controllers/nodeclaim/disruption/drift.go` in kubernetes-sigs/karpenter.
+fn drifts(question: &Question<'_>, cluster: &Cluster) -> Vec<Unjudged> {
+    let mut drifts = Vec::new();
+    for old in
+        question.sides[0].input.objects.iter().filter(|it| matches!(it, Object::NodePool(_) | Object::NodeClass(_)))
+    {
+        let has_drifted = match (old, cluster.get(old.api_kind(), &old.meta().key())) {
+            (Object::NodePool(old), Some(Object::NodePool(new))) => {
+                let is_of_pool = |node: &&Arc<Node>| node.meta.labels.get(NODE_POOL_LABEL) == Some(&new.meta.name);
+                let has_new_template = old.taints != new.taints || old.node_class_name != new.node_class_name;
+                let added = || new.requirements.iter().filter(|it| !old.requirements.contains(it));
+                let is_ruled_out = |node: &Node| added().any(|it| !it.matches(&node.meta.labels));
+                cluster.nodes().filter(is_of_pool).any(|node| has_new_template || is_ruled_out(node))
+            }
+            (Object::NodeClass(old), Some(Object::NodeClass(new))) => {
+                old.kubelet != new.kubelet || old.disk != new.disk || old.is_windows != new.is_windows
+            }
+            _ => false,
+        };
+        if has_drifted {
+            drifts.push(Unjudged { subject: WorkloadId::new(old.kind(), old.meta()), doubt: Doubt::Drift });
+        }
+    }
+    drifts
 }
 
 fn hourly_cost(cluster: &Cluster) -> Price {

@@ -2,9 +2,11 @@
 
 mod cases;
 mod checker;
+mod contest;
 mod diff;
 mod findings;
 mod hindrance;
+mod narrowing;
 mod reach;
 mod replay;
 mod report;
@@ -28,7 +30,7 @@ use cases::{Case, Cases};
 use checker::{Checker, Known, Outcome};
 pub use diff::{Diff, Question, diff};
 pub use hindrance::{Hindrance, Shortage};
-pub use reach::MAX_NODES_CHECKED_WHOLE;
+pub use narrowing::MAX_NODES_CHECKED_WHOLE;
 pub use report::{Finding, Moment, Report, Severity};
 use symptoms::Baseline;
 

@@ -1,18 +1,9 @@
-//! Which of `check`'s cases a change can turn.
-
-use std::collections::BTreeSet;
+//! The objects and the workloads that a change bears on.
 
 use foldhash::{HashMap, HashSet};
-use plimsoll_cluster::{Cluster, WorkloadId, WorkloadIndex};
+use plimsoll_cluster::WorkloadId;
 use plimsoll_manifest::Input;
-use plimsoll_model::{Check, Checks, Key, Object, Str, Workload, WorkloadKind};
-
-use super::cases::{Case, Cases};
-
-/// Up to this size every case is played, since one workload's pods take room from all others.
-pub const MAX_NODES_CHECKED_WHOLE: usize = 200;
-/// The drains of one workload's nodes are much alike, so only so many are played for each.
-const MAX_DRAINS_PER_WORKLOAD: usize = 4;
+use plimsoll_model::{Key, Object, Str, Workload, WorkloadKind};
 
 /// What a change bears on.
 #[derive(Debug, Default)]
@@ -85,32 +76,7 @@ impl Reach {
         !self.is_everything && self.namespaces.is_empty() && self.workloads.is_empty()
     }
 
-    /// The cases to play on a cluster. Whether replicas share a zone is left out, since it turns on the luck of a rollout.
-    pub(super) fn cases(&self, cluster: &Cluster, is_whole: bool) -> Vec<Case> {
-        let mut cases = Cases::of(cluster, Checks::from_iter(Check::ALL)).all;
-        cases.retain(|case| !matches!(case, Case::OneZone(_)));
-        if is_whole {
-            return cases;
-        }
-        let reached: BTreeSet<WorkloadIndex> =
-            cluster.workloads().filter(|(_, it)| self.covers(&it.id)).map(|(index, _)| index).collect();
-        let nodes_of = |it: &WorkloadIndex| cluster[*it].pods().filter_map(|pod| cluster[pod].state.node().cloned());
-        let drained: BTreeSet<Str> = reached.iter().flat_map(|it| nodes_of(it).take(MAX_DRAINS_PER_WORKLOAD)).collect();
-        let hosts: BTreeSet<Str> = reached.iter().flat_map(nodes_of).collect();
-        let narrowed = |case: Case| match case {
-            Case::DaemonSet(own) | Case::Rollout(own) | Case::NextRun(own) => reached.contains(&own).then_some(case),
-            Case::Drain(ref node) => drained.contains(node).then_some(case),
-            Case::ZoneLoss(zone) => (!hosts.is_empty()).then(|| Case::PartialZoneLoss(zone, hosts.clone())),
-            Case::Maxima(mut workloads) => {
-                workloads.retain(|workload| reached.contains(workload));
-                (!workloads.is_empty()).then_some(Case::Maxima(workloads))
-            }
-            _ => None,
-        };
-        cases.into_iter().filter_map(narrowed).collect()
-    }
-
-    /// Whether a finding about this workload can be the change's doing, where only some cases are played.
+    /// Whether the change bears on this workload itself, and not only on the room that is left for it.
     pub(super) fn covers(&self, id: &WorkloadId) -> bool {
         self.workloads.contains(id) || self.namespaces.contains(&id.key.namespace)
     }
@@ -118,11 +84,7 @@ impl Reach {
 
 /// Whether the two versions differ only in what no rule of scheduling or eviction goes by, such as their images.
 fn is_placed_alike(old: &Workload, new: &Workload) -> bool {
-    let with_new_images = old.template.spec.with(|spec| {
-        for (container, new) in spec.all_containers_mut().zip(new.template.spec.all_containers()) {
-            container.image = new.image.clone();
-        }
-    });
+    let with_new_images = old.template.spec.with(|spec| spec.take_images_of(&new.template.spec));
     let template =
         plimsoll_model::PodTemplate { spec: with_new_images, digest: new.template.digest, ..old.template.clone() };
     new.has_spec_of(&Workload { template, ..old.clone() })

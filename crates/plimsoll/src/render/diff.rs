@@ -56,7 +56,7 @@ impl Verdict<'_> {
             diff.n_existing
         );
         if diff.is_narrowed {
-            counts += " Only the cases of the changed workloads were played; --always-check plays all.";
+            counts += " Only the cases that the change can reach were played; --always-check plays all.";
         }
         lines.push(counts);
         lines

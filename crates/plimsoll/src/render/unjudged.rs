@@ -75,6 +75,10 @@ pub(super) fn reason(doubt: &Doubt) -> String {
         Doubt::NodeNotReady(node) => {
             format!("the node {node} is not ready, so its kubelet may never end an evicted pod")
         }
+        Doubt::ZoneContest => "it takes more room on nodes that are already too few for a zone's loss; \
+            --always-check plays who else loses pods then"
+            .into(),
+        Doubt::Drift => "Karpenter replaces the nodes that no longer match it, and they are assumed to stay".into(),
         Doubt::PoolMayHelp(pool, gap) => format!("the pool {pool} may add a node for it, but {}", pools::gap(gap)),
         Doubt::PoolAssumed(pool, gap) => {
             format!("the pool {pool} is assumed to add a node for it, but {}", pools::gap(gap))

@@ -2,13 +2,11 @@
 
 use plimsoll_cluster::WorkloadId;
 use plimsoll_manifest::{Manifest, Manifests};
-use plimsoll_model::{Key, Kind, Quantity, Str, is_scalar};
+use plimsoll_model::{Key, Kind, MAX_TERM_WEIGHT, Quantity, Str, is_scalar};
 use plimsoll_plan::edits::{LoosenBudget, Relax};
 use plimsoll_plan::{Edit, Finding, Fix};
 use serde_json::{Map, Value, json};
 
-/// A preference that stands in for a requirement weighs as much as it can.
-const HIGHEST_WEIGHT: u32 = 100;
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
@@ -198,7 +196,6 @@ fn edit_pod_spec(edit: &Edit, spec: &mut Value) -> Option<()> {
 fn relax(edit: &Relax, spec: &mut Value) -> Option<()> {
     let fields = spec.as_object_mut()?;
     match edit {
-        Relax::DropSchedulingGates => _ = fields.remove("schedulingGates")?,
         Relax::DropNodeName => _ = fields.remove("nodeName")?,
         Relax::UseDefaultScheduler => _ = fields.remove("schedulerName")?,
         Relax::SpreadAnyway(_) | Relax::SpreadHonorsTaints => {
@@ -219,7 +216,7 @@ fn relax(edit: &Relax, spec: &mut Value) -> Option<()> {
             let name = if *edit == Relax::PreferPodAffinity { "podAffinity" } else { "podAntiAffinity" };
             let affinity = fields.get_mut("affinity")?.get_mut(name)?.as_object_mut()?;
             let Value::Array(terms) = affinity.remove(REQUIRED)? else { return None };
-            let weighted = terms.into_iter().map(|term| json!({"weight": HIGHEST_WEIGHT, "podAffinityTerm": term}));
+            let weighted = terms.into_iter().map(|term| json!({"weight": MAX_TERM_WEIGHT, "podAffinityTerm": term}));
             append(affinity, PREFERRED, weighted);
         }
         Relax::PreferNodeAffinity => {
@@ -235,10 +232,10 @@ fn relax(edit: &Relax, spec: &mut Value) -> Option<()> {
             append(
                 affinity,
                 PREFERRED,
-                terms.into_iter().map(|term| json!({"weight": HIGHEST_WEIGHT, "preference": term})),
+                terms.into_iter().map(|term| json!({"weight": MAX_TERM_WEIGHT, "preference": term})),
             );
         }
-        Relax::NarrowAntiAffinity | Relax::DropHostPorts => return None,
+        Relax::NarrowAntiAffinity | Relax::DropHostPorts | Relax::DropSchedulingGates => return None,
     }
     Some(())
 }

@@ -139,14 +139,7 @@ fn audited_lab(folder: &Path) -> Lab {
         {"level": "None", "userGroups": ["system:authenticated"]},
         {"level": "Metadata"},
     ]);
-    let [policy, log, config] = ["policy.json", "audit.log", "kind.json"].map(|name| folder.join(name));
-    std::fs::write(&policy, json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules}).to_string())
-        .unwrap();
-    let flags = json!({"audit-policy-file": policy, "audit-log-path": log});
-    let patch = json!({"kind": "ClusterConfiguration", "apiServer": {"extraArgs": flags}}).to_string();
-    let cluster = json!({"apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster", "kubeadmConfigPatches": [patch]});
-    std::fs::write(&config, cluster.to_string()).unwrap();
-    Lab::up("install", &format!("--real --stock --no-metrics --config {}", config.display()))
+    Lab::audited("install", "--real --stock --no-metrics", &rules, folder)
 }
 
 /// Any use of CPU takes it to `most`.

@@ -1,16 +1,13 @@
 //! A pod's own rules, softened or dropped.
 
 use plimsoll_cluster::{Cluster, Obstacle};
-use plimsoll_model::{NodeSelectorTerm, Pod, PodAffinity, Selector, Str, Weighted};
+use plimsoll_model::{MAX_TERM_WEIGHT, NodeSelectorTerm, Pod, PodAffinity, Selector, Str, Weighted};
 use plimsoll_scheduler::{Cause, Failure, Plugin, Reason};
 
 use super::write::{PodFields, edit_pods};
 use crate::fixes::evidence::{Evidence, RejectedNode};
 use crate::fixes::remedy::{Inapplicable, MAX_OF_A_KIND, Remedy, Scope};
 use crate::problem::Problem;
-
-/// The weight that a required term gets when it becomes a preference.
-const HIGHEST_WEIGHT: i32 = 100;
 
 /// Softens or drops one rule of the pods.
 #[derive(Clone, Debug, PartialEq)]
@@ -95,7 +92,7 @@ impl Relax {
             Self::PreferNodeAffinity => {
                 let selector = NodeSelectorTerm::of_labels(Selector::from(&std::mem::take(&mut spec.node_selector)).0);
                 let terms = spec.node_affinity.required.take().into_iter().flatten().chain([selector]);
-                spec.node_affinity.preferred.extend(terms.map(|term| Weighted { weight: HIGHEST_WEIGHT, term }));
+                spec.node_affinity.preferred.extend(terms.map(|term| Weighted { weight: MAX_TERM_WEIGHT, term }));
             }
             Self::PreferPodAffinity => prefer(&mut spec.pod_affinity),
             Self::NarrowAntiAffinity => {
@@ -143,7 +140,7 @@ fn avoids_other_workloads(evidence: &Evidence, pod: &Pod, cluster: &Cluster) -> 
 }
 
 fn prefer(affinity: &mut PodAffinity) {
-    affinity.preferred.extend(affinity.required.drain(..).map(|term| Weighted { weight: HIGHEST_WEIGHT, term }));
+    affinity.preferred.extend(affinity.required.drain(..).map(|term| Weighted { weight: MAX_TERM_WEIGHT, term }));
 }
 
 /// Whether the pod would be of no use on other nodes: it is a DaemonSet's, or it selects a system or an architecture.
