@@ -9,6 +9,7 @@ use clap::Args;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+use crate::gpus;
 use crate::peer::Peer;
 use crate::workloads::{Backlog, Workload, as_deployments, nodes, with_load};
 
@@ -43,6 +44,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     }
     let nodes = nodes(options.backlog.nodes);
     let mut workloads = options.backlog.workloads().to_vec();
+    let has_devices = workloads.contains(&Workload::Devices) && !options.load;
+    workloads.retain(|workload| *workload != Workload::Devices);
     // The pods that show a workload's load would take room that `preemption` has none of to spare.
     workloads.retain(|workload| !options.load || *workload != Workload::Preemption);
     // Ours first, so that the control plane takes no CPU from it.
@@ -62,7 +65,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         crate::busy_bench::run(&binary)?;
     }
 
-    let peer = (options.peer_pods > 0).then(|| Peer::start(&nodes)).transpose()?;
+    let peer = (options.peer_pods > 0 && !workloads.is_empty()).then(|| Peer::start(&nodes)).transpose()?;
     println!("\n| Workload | Plimsoll, µs | kube-scheduler, µs | Times faster |\n|---|---|---|---|");
     let mut logarithms = Vec::new();
     for (workload, timing) in workloads.iter().zip(ours) {
@@ -87,6 +90,25 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp()
         );
     }
+    drop(peer);
+    if has_devices { time_devices(&binary, options) } else { Ok(()) }
+}
+
+/// Prints the row of `devices`, which has a cluster of its own.
+fn time_devices(binary: &Path, options: &Options) -> Result<()> {
+    let nodes = nodes(gpus::N_NODES);
+    let pods = Workload::Devices.pods(options.backlog.pods.min(gpus::MAX_PODS));
+    let cluster = [nodes.clone(), gpus::objects(&nodes, pods.len())].concat();
+    let ours = time_plan(binary, &cluster, &pods)?.decision * 1e6 / pods.len() as f64;
+    let first = &pods[..options.peer_pods.min(pods.len())];
+    if first.is_empty() {
+        println!("| devices | {ours:.1} | | |");
+        return Ok(());
+    }
+    let peer = Peer::start(&nodes)?;
+    peer.create_background(&gpus::objects(&nodes, first.len()))?;
+    let theirs = peer.decision_seconds(first)? * 1e6;
+    println!("| devices | {ours:.1} | {theirs:.0} | {:.0} |", theirs / ours);
     Ok(())
 }
 

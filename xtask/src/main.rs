@@ -8,12 +8,14 @@ mod busy_bench;
 mod busy_fleet;
 mod differ;
 mod e2e;
+mod gpus;
 mod image;
 mod lab;
 mod lab_bench;
 mod metrics_bench;
 mod peer;
 mod reaction_bench;
+mod record;
 mod run_bench;
 mod schema;
 mod workloads;
@@ -48,6 +50,8 @@ enum Task {
     E2e(e2e::Options),
     /// Build the container image, as an OCI archive, with no Docker
     Image(image::Options),
+    /// Record the decisions in a file of test data again, from the kube-scheduler in $KUBE_BIN
+    Record(record::Options),
     /// Write the table of the API's types again, from the OpenAPI of a lab's API server
     Schema,
 }
@@ -63,6 +67,7 @@ fn main() -> Result<()> {
         Task::Differ(options) => differ::run(&options),
         Task::E2e(options) => e2e::run(&options),
         Task::Image(options) => image::build(&options).map(drop),
+        Task::Record(options) => record::run(&options),
         Task::Schema => schema::run(),
     }
 }

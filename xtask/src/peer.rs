@@ -8,7 +8,9 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use plimsoll_client::ApiPath;
+use plimsoll_model::Kind;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -100,8 +102,8 @@ impl Peer {
                 format!("--service-account-key-file={dir}/public.pem"),
                 format!("--service-account-signing-key-file={dir}/key.pem"),
                 "--service-account-issuer=https://localhost".into(),
-                // Both wait for a controller, and none is running.
-                "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition".into(),
+                // These wait for a controller, and none is running.
+                "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection".into(),
             ],
         )?);
         wait_for("kube-apiserver", 180, || peer.get(&format!("{}/api/v1/namespaces/default", peer.url)).ok())?;
@@ -127,6 +129,32 @@ impl Peer {
         Ok(self.agent.get(url).header("Authorization", self.bearer()).call()?.body_mut().read_to_string()?)
     }
 
+    /// Makes one request of the API server. A patch is a merge patch.
+    pub(crate) fn request(&self, method: &str, path: &str, body: &Value) -> Result<Value> {
+        let media = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let request = http::Request::builder().method(method).uri(format!("{}{path}", self.url));
+        let request = request.header("Authorization", self.bearer()).header("Content-Type", media);
+        let request = request.body(if body.is_null() { String::new() } else { body.to_string() })?;
+        let mut answer = self.agent.run(self.agent.configure_request(request).http_status_as_error(false).build())?;
+        let text = answer.body_mut().read_to_string()?;
+        ensure!(answer.status().is_success(), "{method} {path}: {text}");
+        Ok(serde_json::from_str(&text)?)
+    }
+
+    pub(crate) fn open_log(&self, program: &str) -> Result<File> {
+        Ok(File::open(self.folder.path().join(program).with_extension("log"))?)
+    }
+
+    /// Completes a KubeSchedulerConfiguration for [`Self::start_scheduler`], and returns the flag that names it.
+    pub(crate) fn write_scheduler_config(&self, mut config: Value) -> Result<String> {
+        config["apiVersion"] = "kubescheduler.config.k8s.io/v1".into();
+        config["kind"] = "KubeSchedulerConfiguration".into();
+        config["clientConnection"] = json!({"kubeconfig": self.folder.path().join("kubeconfig")});
+        let path = self.folder.path().join("scheduler.json");
+        fs::write(&path, config.to_string())?;
+        Ok(format!("--config={}", path.display()))
+    }
+
     pub(crate) fn create(&self, path: &str, objects: &[Value], n_threads: usize) -> Result<()> {
         let post = |object: &Value| -> Result<()> {
             let request = self.agent.post(format!("{}{path}", self.url)).header("Authorization", self.bearer());
@@ -150,9 +178,11 @@ impl Peer {
 
     /// Creates a workload's [background](crate::workloads::Workload::background).
     pub(crate) fn create_background(&self, objects: &[Value]) -> Result<()> {
-        let (pods, classes): (Vec<_>, Vec<_>) = objects.iter().cloned().partition(|object| object["kind"] == "Pod");
-        self.create("/apis/scheduling.k8s.io/v1/priorityclasses", &classes, 1)?;
-        self.create_pods(&pods)
+        for kind in [Kind::PriorityClass, Kind::DeviceClass, Kind::ResourceSlice, Kind::ResourceClaim, Kind::Pod] {
+            let of_kind: Vec<Value> = objects.iter().filter(|object| object["kind"] == kind.name()).cloned().collect();
+            self.create(&ApiPath::collection(kind, "default").to_string(), &of_kind, 4)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn delete_pods(&self) -> Result<()> {

@@ -3,8 +3,12 @@
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
+use crate::gpus;
+
 const HOST: &str = "kubernetes.io/hostname";
 const ZONE: &str = "topology.kubernetes.io/zone";
+/// The nodes have the version of the kube-scheduler that is timed, so that both decide alike.
+const PEER_VERSION: &str = "v1.34.3";
 /// The priority classes of `preemption`.
 const LOW: (&str, i32) = ("low", 0);
 const HIGH: (&str, i32) = ("high", 1000);
@@ -25,6 +29,8 @@ pub(crate) enum Workload {
     Unique,
     /// Identical pods on full nodes, each of which must evict two of lower priority
     Preemption,
+    /// Identical pods that each claim a GPU, on 1,000 nodes of eight
+    Devices,
 }
 
 /// What sets one pod of a backlog apart from another.
@@ -50,7 +56,7 @@ pub(crate) fn nodes(count: usize) -> Vec<Value> {
         let size = json!({"cpu": cpus.to_string(), "memory": format!("{}Gi", cpus * 4), "pods": "110"});
         let labels = json!({HOST: name, ZONE: format!("zone-{}", i % 3), "pool": pool});
         json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels},
-               "spec": {"taints": taints}, "status": {"capacity": size, "allocatable": size}})
+               "spec": {"taints": taints}, "status": {"capacity": size, "allocatable": size, "nodeInfo": {"kubeletVersion": PEER_VERSION}}})
     };
     (0..count).map(node).collect()
 }
@@ -69,6 +75,9 @@ impl Workload {
                                          "resources": {"requests": {"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi")}}}]);
             if self == Self::Preemption {
                 set_priority(&mut spec, HIGH);
+            }
+            if self == Self::Devices {
+                spec["resourceClaims"] = json!([{"name": "gpu", "resourceClaimName": gpus::claim_name(i)}]);
             }
             if self == Self::Mixed && app % 11 == 0 {
                 spec["nodeSelector"] = json!({"pool": "batch"});
@@ -109,7 +118,7 @@ impl Workload {
     fn shape(self, i: usize, count: usize, rng: &mut fastrand::Rng) -> PodShape {
         let usual = PodShape { rules: self, app: 0, cpu: 100, memory: 500 };
         match self {
-            Self::Basic | Self::Spread => usual,
+            Self::Basic | Self::Spread | Self::Devices => usual,
             Self::AntiAffinity => PodShape { app: i / 1000, ..usual },
             Self::SoftAffinity => PodShape { app: i / 100, ..usual },
             Self::Preemption => PodShape { cpu: 2000, ..usual },
@@ -172,9 +181,9 @@ impl Backlog {
         if self.workloads.is_empty() { Workload::value_variants() } else { &self.workloads }
     }
 
-    /// The workloads whose pods are bound with no eviction.
+    /// The workloads whose pods are bound with no other write.
     pub(crate) fn workloads_with_room(&self) -> impl Iterator<Item = &Workload> {
-        self.workloads().iter().filter(|workload| **workload != Workload::Preemption)
+        self.workloads().iter().filter(|workload| !matches!(workload, Workload::Preemption | Workload::Devices))
     }
 
     /// Whether every workload is timed, and not only some that are named.

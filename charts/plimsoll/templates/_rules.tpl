@@ -3,6 +3,7 @@
 {{- define "plimsoll.rules.scheduler" -}}
 - {"apiGroups":[""],"resources":["namespaces","nodes","persistentvolumes","persistentvolumeclaims","services","replicationcontrollers","pods"],"verbs":["list","watch"]}
 - {"apiGroups":["storage.k8s.io"],"resources":["storageclasses","csidrivers","csinodes","csistoragecapacities","volumeattachments"],"verbs":["list","watch"]}
+- {"apiGroups":["resource.k8s.io"],"resources":["deviceclasses","resourceslices","devicetaintrules","resourceclaims"],"verbs":["list","watch"]}
 - {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["list","watch"]}
 - {"apiGroups":["plimsoll.dev"],"resources":["loadpolicies"],"verbs":["list","watch"]}
 - {"apiGroups":["apps"],"resources":["replicasets","statefulsets"],"verbs":["list","watch"]}
@@ -11,6 +12,9 @@
 - {"apiGroups":[""],"resources":["pods/status"],"verbs":["patch"]}
 - {"apiGroups":[""],"resources":["persistentvolumes"],"verbs":["patch"]}
 - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["patch"]}
+- {"apiGroups":["resource.k8s.io"],"resources":["resourceclaims"],"verbs":["get","create","patch","delete"]}
+- {"apiGroups":["resource.k8s.io"],"resources":["resourceclaims/status"],"verbs":["patch"]}
+- {"apiGroups":["resource.k8s.io"],"resources":["resourceclaims/binding"],"verbs":["update","patch"]}
 - {"apiGroups":["events.k8s.io"],"resources":["events"],"verbs":["create","patch"]}
 - {"apiGroups":["metrics.k8s.io"],"resources":["nodes"],"verbs":["list"]}
 - {"apiGroups":["metrics.k8s.io"],"resources":["pods"],"verbs":["list"]}

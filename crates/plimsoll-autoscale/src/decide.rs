@@ -3,7 +3,7 @@
 //! Upstream: `reconcileAutoscaler` and `computeReplicasForMetrics` in `pkg/controller/podautoscaler/horizontal.go`.
 
 use crate::behavior::{Direction, SYNC_PERIOD, stabilization_window};
-use crate::decision::{Decision, Verdict};
+use crate::decision::{Decision, SCALED_TO_ZERO, Verdict};
 use crate::history::History;
 use crate::limits::{Limit, Sizing, cap_on};
 use crate::metric::{self, Evaluation, Proposal};
@@ -41,7 +41,7 @@ fn verdict_without_metrics(observation: &Observation<'_>) -> Option<Verdict> {
     {
         return Some(Verdict::Stopped(obstacle.clone()));
     }
-    if current == 0 && spec.min_replicas > 0 {
+    if current == 0 && !may_wake(observation) {
         return Some(Verdict::Disabled);
     }
     if current > spec.max_replicas {
@@ -52,6 +52,15 @@ fn verdict_without_metrics(observation: &Observation<'_>) -> Option<Verdict> {
     }
     // The other obstacles are faults of the selector, which the bounds have no need of.
     observation.obstacle.cloned().map(Verdict::Stopped)
+}
+
+/// Whether the autoscaler may take its target up from zero.
+fn may_wake(observation: &Observation<'_>) -> bool {
+    let Observation { autoscaler, settings, .. } = observation;
+    if !settings.tracks_zero(autoscaler) {
+        return autoscaler.spec.min_replicas == 0;
+    }
+    autoscaler.status.conditions.iter().any(|condition| condition.r#type == SCALED_TO_ZERO && condition.status)
 }
 
 /// Takes the largest proposal through the window and the limits. Returns `None` if the metrics cannot give a size.

@@ -5,6 +5,9 @@ use crate::limits::Sizing;
 use crate::metric::Evaluation;
 use crate::obstacle::Obstacle;
 
+/// The type of the condition by which an autoscaler tells a zero of its own from one that somebody has set.
+pub(crate) const SCALED_TO_ZERO: &str = "ScaledToZero";
+
 /// What an autoscaler should do at one moment, with every step that led to it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decision {

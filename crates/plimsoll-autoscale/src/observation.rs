@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use plimsoll_model::{Autoscaler, Pod, PodUsage, Selector, Str};
+use plimsoll_model::{Autoscaler, AutoscalerKind, Feature, Pod, PodUsage, Release, Selector, Str};
 
 use crate::obstacle::Obstacle;
 
@@ -21,6 +21,15 @@ pub struct Settings {
     pub cpu_initialization_period: Duration,
     /// A pod that turned unready within this time of its start is taken never to have been ready.
     pub initial_readiness_delay: Duration,
+    /// The release whose controller a HorizontalPodAutoscaler is run as.
+    pub release: Release,
+}
+
+impl Settings {
+    /// Whether the autoscaler notes in its status that it has scaled to zero, and wakes its target only then.
+    pub(crate) fn tracks_zero(&self, autoscaler: &Autoscaler) -> bool {
+        autoscaler.kind == AutoscalerKind::HorizontalPodAutoscaler && self.release.has(Feature::HpaScaleToZero)
+    }
 }
 
 impl Default for Settings {
@@ -30,6 +39,7 @@ impl Default for Settings {
             tolerance: 0.1,
             cpu_initialization_period: Duration::from_secs(300),
             initial_readiness_delay: Duration::from_secs(30),
+            release: Release::default(),
         }
     }
 }

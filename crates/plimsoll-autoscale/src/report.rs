@@ -11,7 +11,7 @@ use plimsoll_model::{
 
 use crate::adaptive::AdaptiveStatus;
 use crate::calculation::{Basis, ReplicaCalculation};
-use crate::decision::{Decision, Verdict};
+use crate::decision::{Decision, SCALED_TO_ZERO, Verdict};
 use crate::limits::{Limit, Sizing};
 use crate::metric::Evaluation;
 use crate::observation::Observation;
@@ -333,6 +333,19 @@ impl<'a> Reporter<'a> {
             self.set_condition(ABLE_TO_SCALE, true, "SucceededRescale", message);
             self.inform("SuccessfulRescale", change);
             self.status.last_scale_time = Some(self.now());
+            self.report_zero(size);
+        }
+    }
+
+    fn report_zero(&mut self, size: u32) {
+        if !self.observation.settings.tracks_zero(self.observation.autoscaler) {
+            return;
+        }
+        if size == 0 {
+            self.set_condition(SCALED_TO_ZERO, true, SCALED_TO_ZERO, "the HPA controller scaled the workload to zero");
+        } else {
+            let message = "the HPA controller did not scale the workload to zero";
+            self.set_condition(SCALED_TO_ZERO, false, "NotScaledToZero", message);
         }
     }
 

@@ -19,6 +19,7 @@ mod runtime;
 mod snapshot;
 mod status;
 mod watch;
+mod webhook;
 
 pub use backoff::Backoff;
 pub use client::{Client, Patch};
@@ -31,3 +32,4 @@ pub use runtime::{block_on, install_crypto, stop_signal};
 pub use snapshot::{Snapshot, SnapshotError};
 pub use status::{CauseType, Status, StatusCause, StatusDetails, StatusReason};
 pub use watch::{Event, Watch};
+pub use webhook::{Webhook, WebhookError};

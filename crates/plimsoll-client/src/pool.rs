@@ -79,7 +79,7 @@ fn is_loopback(url: &Uri) -> bool {
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
-fn config_error(error: impl Display) -> Error {
+pub(crate) fn config_error(error: impl Display) -> Error {
     Error::Config(error.to_string())
 }
 

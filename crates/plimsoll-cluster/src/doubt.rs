@@ -1,6 +1,6 @@
 //! What the input does not show, and could turn the answer for some pods.
 
-use plimsoll_model::{Key, Str, Taint};
+use plimsoll_model::{Key, Kind, Str, Taint};
 use plimsoll_pools::Gap;
 
 use crate::ids::WorkloadId;
@@ -45,8 +45,18 @@ pub enum Doubt {
     PodSecurity(Str),
     /// There is no profile for the scheduler of this name, so the pods stay Pending.
     Scheduler(Str),
-    /// The pods need devices or an extender, and so stay Pending.
-    Unsupported,
+    /// The pods need what Plimsoll lacks offline, such as an extender, and stay Pending with this message.
+    Unsupported(String),
+    /// The input lacks the claim, template or device class of this kind and name, so the pods stay Pending.
+    Missing(Kind, Str),
+    /// The input has no ResourceSlices, so the pods stay Pending.
+    NoSlices,
+    /// The input lacks the claims of some running pods, whose devices were taken to be free.
+    DevicesInUse,
+    /// The pods' devices have binding conditions, which were taken to come true.
+    BindingConditions,
+    /// The pods have ResourceClaims and stay Pending, as nothing says which devices a pool's new node would have.
+    PoolDevices,
     /// The pods have scheduling gates, and nothing says when those go.
     Gated,
     /// A pod fits in the model, though the cluster's own scheduler has found no place for it.

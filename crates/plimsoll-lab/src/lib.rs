@@ -25,6 +25,7 @@ mod control;
 mod control_plane;
 mod define;
 mod definition;
+mod devices;
 mod event;
 mod exec;
 mod extra_args;
@@ -54,6 +55,7 @@ mod wait;
 
 pub use component::INTERNAL_COMMAND;
 pub use definition::PortMapping;
+pub use devices::Devices;
 pub use lab::{Lab, State, Summary};
 pub use nodes::NewNodes;
 pub use options::Options;

@@ -11,6 +11,7 @@ use plimsoll_model::{Kind, MEMORY, Str, Taint, some_of};
 use serde_json::{Value, json};
 
 use crate::control::MachineRequest;
+use crate::devices::{self, Devices};
 use crate::lab::Lab;
 use crate::machine::{self, Machine};
 use crate::node_readiness::{node_names, wait_until_ready};
@@ -34,6 +35,8 @@ pub struct NewNodes {
     pub labels: Vec<(Str, Str)>,
     /// The taints of each.
     pub taints: Vec<Taint>,
+    /// The devices of each.
+    pub devices: Vec<Devices>,
 }
 
 impl Lab {
@@ -53,7 +56,11 @@ impl Lab {
                 nodes.push(KindNode::worker(name, &new.size, &new.labels, &new.taints)?);
             }
             check_and_fit(&mut nodes, self.is_real(), report)?;
+            devices::check(client, &new.devices, self.is_real()).await?;
             self.create_nodes(client, &nodes).await?;
+            for name in &names {
+                devices::publish(client, &new.devices, name).await?;
+            }
             Ok(names)
         })
     }

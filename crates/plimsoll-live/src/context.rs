@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use plimsoll_client::{Client, Election, Elector, Source};
+use plimsoll_client::{Client, Election, Elector, Source, Webhook};
 use plimsoll_metrics::Collector;
+use plimsoll_model::Extender;
 use prometheus_client::registry::Registry;
 
 use crate::election::{Candidate, ElectionMetrics};
 use crate::events::EventMetrics;
+use crate::release::ServerRelease;
 use crate::settings::Settings;
 use crate::store::{Store, SyncState};
 use crate::task::Latch;
@@ -17,6 +19,9 @@ pub(crate) struct Context {
     pub(crate) settings: Settings,
     pub(crate) client: Client,
     pub(crate) store: Arc<Store>,
+    pub(crate) release: ServerRelease,
+    /// The extenders that the scheduler calls, in that order. In shadow there are none.
+    pub(crate) extenders: Vec<(Extender, Webhook)>,
     /// The usage that the metrics part scrapes, if this process runs that part.
     pub(crate) collector: Option<Collector>,
     /// It is set when the process is asked to end.
@@ -31,6 +36,8 @@ impl Context {
         let collector =
             if settings.parts.metrics { Some(Collector::new(&settings.metrics, &client).await?) } else { None };
         Ok(Self {
+            release: ServerRelease::new(settings.release),
+            extenders: connect_extenders(&settings).await?,
             settings,
             client,
             store: Arc::default(),
@@ -58,6 +65,19 @@ impl Context {
         };
         Candidate { elector, store: &self.store, is_watching, stop: &self.stop, metrics: &self.election_metrics }
     }
+}
+
+async fn connect_extenders(settings: &Settings) -> Result<Vec<(Extender, Webhook)>> {
+    let mut clients = Vec::new();
+    // Every profile that is served has the same ones.
+    let profile = settings.scheduler.served.first().filter(|_| settings.parts.scheduler && !settings.shadow);
+    for extender in profile.into_iter().flat_map(|name| settings.scheduler.profiles.extenders(name)) {
+        let client = Webhook::new(&extender.url_prefix, &extender.tls, extender.http_timeout).await;
+        let problem =
+            |error| anyhow!("cannot call the extender at {}: {error}; check its tlsConfig", extender.url_prefix);
+        clients.push((extender.clone(), client.map_err(problem)?));
+    }
+    Ok(clients)
 }
 
 pub(crate) async fn connect(source: &Source) -> Result<Client> {

@@ -17,6 +17,7 @@ mod process;
 mod prometheus;
 mod rate_limit;
 mod registry;
+mod release;
 mod server;
 mod settings;
 mod store;

@@ -33,7 +33,8 @@ async fn run_parts(settings: Settings) -> Result<()> {
 
     let subscribers: Vec<Arc<dyn Subscriber>> = parts.iter().map(|part| part.clone() as _).collect();
     let watching = store::reflect_all(&context.client, &context.store, &subscribers);
-    let following = join_all(parts.iter().map(|part| part.follow()));
+    let following_release = context.release.follow(&context.client, &context.store);
+    let following = join(following_release, join_all(parts.iter().map(|part| part.follow())));
     let acting = join_all(parts.iter().map(|part| part.act()));
     // The parts hand their Leases on at once, while the port is still served from fresh samples.
     let serving = async {

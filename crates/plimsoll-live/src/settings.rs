@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use plimsoll_client::{Election, Source};
 use plimsoll_metrics::ScrapeSettings;
-use plimsoll_model::{Parts, SchedulerTimeouts, Str};
+use plimsoll_model::{Parts, Release, SchedulerTimeouts, Str};
 use plimsoll_scheduler::{Plugin, Profiles};
 use plimsoll_serve::CertificateFiles;
 
@@ -19,6 +19,8 @@ pub struct Settings {
     pub source: Source,
     /// The parts that the process runs.
     pub parts: Parts,
+    /// The release to decide as, or `None` for that of the API server.
+    pub release: Option<Release>,
     /// Whether to write nothing. The scheduler then judges another's placements, and autoscalers are dry runs.
     pub shadow: bool,
     /// The limit on each part's writes, if there is one.

@@ -69,9 +69,8 @@ fn old_versions_name_the_current_one() {
 
 #[test]
 fn what_is_not_simulated_is_said() {
-    let input = config(&format!("{HEAD}percentageOfNodesToScore: 50\nextenders: [{{urlPrefix: x}}]"));
+    let input = config(&format!("{HEAD}percentageOfNodesToScore: 50"));
     says(&input, Note, 3, &["scores every node"]);
-    says(&input, Warning, 4, &["extenders are not supported"]);
 }
 
 #[test]

@@ -56,9 +56,10 @@ fn the_recorded_clusters_decode_as_before() {
 #[test]
 fn the_sample_has_every_field_that_a_decoder_names() {
     // A snapshot's own time stands for the heartbeat, and the API server writes the replacement policy that follows.
-    let not_needed = ["lastHeartbeatTime", "podFailurePolicy"];
+    // Only a manifest in a beta version has `basic`.
+    let not_needed = ["lastHeartbeatTime", "podFailurePolicy", "basic"];
     // The types that `affinity` decodes are kept whole.
-    for name in ["karpenter", "meta", "node", "pod", "policy", "storage", "workload"] {
+    for name in ["devices", "karpenter", "meta", "node", "pod", "policy", "storage", "workload"] {
         let source = decoder(name);
         for call in [".get(\"", ".peek(\"", ".require(\"", "annotation(object, \""] {
             for field in source.split(call).skip(1).filter_map(|rest| rest.split('"').next()) {

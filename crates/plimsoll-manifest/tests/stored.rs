@@ -20,7 +20,7 @@ fn what_an_api_server_has_accepted_is_read_past_the_limits_for_files() {
 
 #[test]
 fn a_value_from_a_newer_kubernetes_is_a_problem() {
-    let text = pod(r#""tolerations":[{"key":"sla","operator":"Gt","value":"900"}]"#);
+    let text = pod(r#""tolerations":[{"key":"sla","operator":"Between","value":"900"}]"#);
     let problem = StoredDecoder::default().decode(Kind::Pod, &text).unwrap().problem.unwrap();
-    assert!(problem.contains("Gt"), "{problem}");
+    assert!(problem.contains("Between"), "{problem}");
 }

@@ -1,6 +1,6 @@
 //! The rules by which a pod asks for, or avoids, nodes and other pods.
 
-use crate::{Requirement, Selector, Str};
+use crate::{Node, Requirement, Selector, Str};
 
 /// The one field of a node that `matchFields` may name.
 pub const NODE_NAME_FIELD: &str = "metadata.name";
@@ -24,6 +24,13 @@ impl NodeSelectorTerm {
     /// Makes a term that asks only about a node's labels.
     pub fn of_labels(match_expressions: Vec<Requirement>) -> Self {
         Self { match_expressions, match_fields: Vec::new() }
+    }
+
+    /// Whether the node meets the term.
+    pub fn matches(&self, node: &Node) -> bool {
+        *self != Self::default()
+            && self.match_expressions.iter().all(|requirement| requirement.matches(&node.meta.labels))
+            && self.match_fields.iter().all(|requirement| requirement.accepts(Some(&node.meta.name)))
     }
 
     /// Makes a term that matches only the node with this name.

@@ -5,7 +5,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{CPU, DEFAULT_SCHEDULER, DynamicPolicy, HardLimit, MEMORY, NodeAffinity, Str, TopologySpreadConstraint};
+use crate::{
+    CPU, DEFAULT_SCHEDULER, DynamicPolicy, Extender, HardLimit, MEMORY, NodeAffinity, Str, TopologySpreadConstraint,
+};
 
 /// The largest weight that a plugin may have. It keeps the weighted resource scores within 32 bits.
 pub const MAX_PLUGIN_WEIGHT: i32 = 1_000_000;
@@ -82,15 +84,6 @@ pub struct LeaderElection {
     pub resource_name: Option<Str>,
     /// The namespace of the Lease.
     pub resource_namespace: Option<Str>,
-}
-
-/// A scheduler extender. Plimsoll does not call one, and so leaves Pending the pods that it would see.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Extender {
-    /// The address at which the extender is served.
-    pub url_prefix: Str,
-    /// The extender sees only the pods that ask for one of these resources, or all pods if there are none.
-    pub managed_resources: Vec<Str>,
 }
 
 /// One entry of `profiles`, as it is written. The scheduler merges it with the default plugins.
@@ -196,6 +189,8 @@ pub struct PluginArgs {
     pub pod_topology_spread: PodTopologySpreadArgs,
     /// The arguments of InterPodAffinity.
     pub inter_pod_affinity: InterPodAffinityArgs,
+    /// VolumeBinding's `shape`, by which it scores. An empty one stands for the default, which prefers free storage.
+    pub volume_binding_shape: Vec<UtilizationShapePoint>,
     /// The arguments of LoadAware.
     pub load_aware: LoadAwareArgs,
     /// The arguments of Dynamic.

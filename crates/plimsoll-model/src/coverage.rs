@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Key, Kind, Str};
+use crate::{Feature, Key, Kind, Str};
 
 /// How far the objects of an input can be relied on.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +13,8 @@ pub struct Coverage {
     pub refused: Vec<RefusedObject>,
     /// The objects for which an answer may be wrong.
     pub unjudged: Vec<UnjudgedObject>,
+    /// The manifests for which it may be wrong on a release that lacks the feature.
+    pub unjudged_without: Vec<(Feature, UnjudgedObject)>,
 }
 
 /// A manifest that the API server would refuse. It is not among the input's objects, and what it would replace stays.

@@ -12,6 +12,7 @@ const SCHEDULER: &[Part] = &[Part::Scheduler];
 const AUTOSCALER: &[Part] = &[Part::Autoscaler];
 const OLD_APPS: &[&str] = &["extensions/v1beta1", "apps/v1beta1", "apps/v1beta2"];
 const CLUSTER_API: &[&str] = &["cluster.x-k8s.io/v1beta2", "cluster.x-k8s.io/v1alpha4"];
+const BETA_DEVICES: &[&str] = &["resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1"];
 const OLD_STORAGE: &[&str] = &["storage.k8s.io/v1beta1", "storage.k8s.io/v1alpha1"];
 
 /// Makes [`Kind`], with a variant for each row, and the array of rows in the same order.
@@ -83,6 +84,26 @@ kinds! {
     VolumeAttachment = cluster_scoped("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments")
         .removed_versions(OLD_STORAGE)
         .in_snapshots(Expected).watched_by(SCHEDULER, Optional);
+    /// A DeviceClass is a sort of device. Before 1.34 there are none, nor any of the next four kinds.
+    DeviceClass = cluster_scoped("resource.k8s.io/v1", "DeviceClass", "deviceclasses")
+        .older_versions(BETA_DEVICES)
+        .in_snapshots(Optional).watched_by(SCHEDULER, Optional);
+    /// A ResourceSlice lists devices that a driver offers.
+    ResourceSlice = cluster_scoped("resource.k8s.io/v1", "ResourceSlice", "resourceslices")
+        .older_versions(BETA_DEVICES)
+        .in_snapshots(Optional).watched_by(SCHEDULER, Optional);
+    /// A DeviceTaintRule taints devices, from 1.37 on.
+    DeviceTaintRule = cluster_scoped("resource.k8s.io/v1", "DeviceTaintRule", "devicetaintrules")
+        .older_versions(&["resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"])
+        .in_snapshots(Optional).watched_by(SCHEDULER, Optional);
+    /// A ResourceClaimTemplate says what claim each pod gets. On a live cluster a controller makes the claims.
+    ResourceClaimTemplate = namespaced("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates")
+        .older_versions(BETA_DEVICES)
+        .in_snapshots(Optional);
+    /// A ResourceClaim asks for devices on behalf of pods.
+    ResourceClaim = namespaced("resource.k8s.io/v1", "ResourceClaim", "resourceclaims")
+        .older_versions(BETA_DEVICES)
+        .in_snapshots(Optional).watched_by(SCHEDULER, Optional);
     /// A Service selects pods, which are then spread by default.
     Service = namespaced("v1", "Service", "services").short_names(&["svc"])
         .in_snapshots(Expected).watched_by(SCHEDULER, Expected);

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{BETA_INSTANCE_TYPE_LABEL, Figure, INSTANCE_TYPE_LABEL, Meta, ResourceList, Str, ZONE_LABEL};
+use crate::{BETA_INSTANCE_TYPE_LABEL, Figure, INSTANCE_TYPE_LABEL, Meta, ResourceList, Str, Version, ZONE_LABEL};
 
 /// The key of the taint that a cordoned node has.
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
@@ -40,6 +40,10 @@ pub struct Node {
     pub machine_owner: Option<Str>,
     /// Each name of each image on the node, with the image's size in bytes.
     pub images: Vec<(Str, i64)>,
+    /// The features that the node's kubelet says it has.
+    pub declared_features: Vec<Str>,
+    /// The kubelet's version.
+    pub kubelet_version: Option<Version>,
     /// The load figures in the annotations that Crane writes on the node.
     pub figures: Vec<Figure>,
     /// Each of the node's addresses, as its type, such as `InternalIP`, and the address. They are read only from a

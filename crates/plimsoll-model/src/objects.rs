@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use crate::{
-    Autoscaler, ControllerRevision, CsiDriver, CsiNode, CsiStorageCapacity, Kind, LimitRange, LoadPolicy, Meta,
-    Namespace, Node, NodeClass, NodeMetrics, NodeOverlay, NodePool, PersistentVolume, PersistentVolumeClaim, Pod,
-    PodDisruptionBudget, PodMetrics, PriorityClass, ResourceQuota, RuntimeClass, ScalingGroup, Service, StorageClass,
-    VolumeAttachment, Workload,
+    Autoscaler, ControllerRevision, CsiDriver, CsiNode, CsiStorageCapacity, DeviceClass, DeviceTaintRule, Kind,
+    LimitRange, LoadPolicy, Meta, Namespace, Node, NodeClass, NodeMetrics, NodeOverlay, NodePool, PersistentVolume,
+    PersistentVolumeClaim, Pod, PodDisruptionBudget, PodMetrics, PriorityClass, ResourceClaim, ResourceClaimTemplate,
+    ResourceQuota, ResourceSlice, RuntimeClass, ScalingGroup, Service, StorageClass, VolumeAttachment, Workload,
 };
 
 /// Any object that bears on where pods run. Clones share the object.
@@ -66,6 +66,16 @@ pub enum Object {
     CsiStorageCapacity(Arc<CsiStorageCapacity>),
     /// A volume that is attached to a node, and counts towards its limit.
     VolumeAttachment(Arc<VolumeAttachment>),
+    /// A sort of device that claims can ask for.
+    DeviceClass(Arc<DeviceClass>),
+    /// Some devices that a driver offers.
+    ResourceSlice(Arc<ResourceSlice>),
+    /// A taint for some devices.
+    DeviceTaintRule(Arc<DeviceTaintRule>),
+    /// A request for devices, which pods name.
+    ResourceClaim(Arc<ResourceClaim>),
+    /// What each pod that names it gets a claim for.
+    ResourceClaimTemplate(Arc<ResourceClaimTemplate>),
 }
 
 impl Object {
@@ -113,6 +123,11 @@ impl Object {
             Self::CsiDriver(driver) => (Kind::CsiDriver, &driver.meta),
             Self::CsiStorageCapacity(capacity) => (Kind::CsiStorageCapacity, &capacity.meta),
             Self::VolumeAttachment(attachment) => (Kind::VolumeAttachment, &attachment.meta),
+            Self::DeviceClass(class) => (Kind::DeviceClass, &class.meta),
+            Self::ResourceSlice(slice) => (Kind::ResourceSlice, &slice.meta),
+            Self::DeviceTaintRule(rule) => (Kind::DeviceTaintRule, &rule.meta),
+            Self::ResourceClaim(claim) => (Kind::ResourceClaim, &claim.meta),
+            Self::ResourceClaimTemplate(template) => (Kind::ResourceClaimTemplate, &template.meta),
         }
     }
 }

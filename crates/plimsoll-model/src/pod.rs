@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::{
-    Labels, Meta, NodeAffinity, PodAffinity, Quantity, ResourceList, Shared, Str, Toleration, TopologySpreadConstraint,
-    Volume, format_str, is_extended, is_huge_pages,
+    Feature, Labels, Meta, NodeAffinity, PodAffinity, PodResourceClaim, Quantity, Release, Resize, ResourceList,
+    Shared, Str, Toleration, TopologySpreadConstraint, Volume, format_str, is_extended, is_huge_pages,
 };
 
 /// The name of the scheduler that places a pod with no `schedulerName`.
@@ -62,26 +62,6 @@ impl Pod {
     pub fn claim_names(&self) -> impl Iterator<Item = Str> {
         self.spec.volumes.iter().filter_map(|volume| self.claim_name(volume))
     }
-
-    /// Returns the spec with the requests that the pod holds on its node, which differ while it is being resized.
-    ///
-    /// A container holds the larger of its old and new sizes, unless the kubelet has found the new one infeasible.
-    ///
-    /// Upstream: `staging/src/k8s.io/component-helpers/resource/helpers.go`.
-    pub fn held_spec(&self) -> Shared<PodSpec> {
-        let Some(resize) = &self.status.resize else { return self.spec.clone() };
-        self.spec.with(|spec| {
-            let sidecars = spec.init_containers.iter_mut().filter(|container| container.sidecar);
-            for container in spec.containers.iter_mut().chain(sidecars) {
-                let Some(allocated) = resize.allocated_to(&container.name) else { continue };
-                if resize.infeasible {
-                    container.resources.requests = allocated.clone();
-                } else {
-                    container.resources.requests.raise_to(allocated);
-                }
-            }
-        })
-    }
 }
 
 /// The parts of a pod's `spec` that bear on where it runs.
@@ -131,13 +111,25 @@ pub struct PodSpec {
     pub service_account_name: Option<Str>,
     /// The RuntimeClass that the pod names, if any.
     pub runtime_class_name: Option<Str>,
-    /// The names of the entries in `spec.resourceClaims`, by which the pod asks for devices.
-    pub resource_claims: Vec<Str>,
+    /// The entries of `spec.resourceClaims`, by which the pod asks for devices.
+    pub resource_claims: Vec<PodResourceClaim>,
+    /// The images that the pod mounts as volumes.
+    pub image_volumes: Vec<Str>,
+    /// What a node must have among its `declaredFeatures` to run the pod.
+    pub required_node_features: Vec<&'static str>,
+    /// The path of a field that bears on where the pod goes, and that Plimsoll does not model.
+    pub unmodelled_field: Option<&'static str>,
     /// Whether the pod has `activeDeadlineSeconds`, which puts it in a quota's `Terminating` scope.
     pub has_deadline: bool,
 }
 
 impl PodSpec {
+    /// Whether a term of the pod's affinity or anti-affinity refers to the pod's own labels.
+    pub fn uses_affinity_label_keys(&self) -> bool {
+        let mut terms = self.pod_affinity.terms().chain(self.pod_anti_affinity.terms());
+        terms.any(|term| !term.match_label_keys.is_empty() || !term.mismatch_label_keys.is_empty())
+    }
+
     /// Returns the name of the scheduler that is to place the pod.
     pub fn scheduler_name(&self) -> &str {
         self.scheduler_name.as_deref().unwrap_or(DEFAULT_SCHEDULER)
@@ -163,8 +155,8 @@ impl PodSpec {
     /// Returns the ports that the pod holds on its node while it runs.
     ///
     /// Upstream: `pkg/scheduler/util/utils.go`.
-    pub fn host_ports(&self) -> impl Iterator<Item = &Port> {
-        let sidecars = self.init_containers.iter().filter(|container| container.sidecar);
+    pub fn host_ports(&self, release: Release) -> impl Iterator<Item = &Port> {
+        let sidecars = self.init_containers.iter().filter(move |it| it.sidecar && release.has(Feature::SidecarPorts));
         let running = sidecars.chain(&self.containers);
         running.flat_map(|container| &container.ports).filter(|port| port.host_port > 0)
     }
@@ -340,6 +332,11 @@ pub struct PodStatus {
     pub preempted: bool,
     /// The state of an in-place resize. It is present only where the kubelet's figures differ from the spec.
     pub resize: Option<Box<Resize>>,
+    /// For each entry of `spec.resourceClaims` that has a template, its name and that of the claim which was made for it.
+    /// An entry that needs no claim has none.
+    pub resource_claim_statuses: Box<[(Str, Option<Str>)]>,
+    /// The name of the claim that the kubelet is to use for the pod's extended resources.
+    pub extended_resource_claim: Option<Box<Str>>,
 }
 
 impl PodStatus {
@@ -361,19 +358,4 @@ pub struct Readiness {
     pub status: Option<bool>,
     /// When the status last changed, in seconds since the Unix epoch.
     pub since: i64,
-}
-
-/// What the kubelet has granted a pod whose requests are being changed in place.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Resize {
-    /// Each container's name, with the larger of `resources.requests` and `allocatedResources` in its status.
-    pub allocated: Vec<(Str, ResourceList)>,
-    /// Whether the kubelet has found that the new size can never fit on the node.
-    pub infeasible: bool,
-}
-
-impl Resize {
-    fn allocated_to(&self, container: &str) -> Option<&ResourceList> {
-        self.allocated.iter().find(|(name, _)| name == container).map(|(_, allocated)| allocated)
-    }
 }

@@ -77,6 +77,13 @@ impl Quantity {
         self.milli % 1000 == 0
     }
 
+    /// The least amount that is `base` and a multiple of `step`, and is not below this one.
+    pub fn rounded_up(self, base: Self, step: Self) -> Self {
+        let excess = (self.milli - base.milli).max(0);
+        let step = step.milli.max(1);
+        Self { milli: base.milli + (excess + step - 1) / step * step, ..self }
+    }
+
     /// Returns the amount in units, such as cores or bytes, as nearly as a float can hold it.
     pub fn to_f64(self) -> f64 {
         self.milli as f64 / 1000.0

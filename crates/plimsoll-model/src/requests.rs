@@ -71,7 +71,30 @@ impl PodSpec {
         self.apply_pod_level(Side::Requests, of_containers)
     }
 
-    /// Returns what NodeResourcesFit scores for an incoming pod. In 1.34 this overlooks pod-level requests.
+    /// Returns the same as [`Self::non_zero_requests`] for a release that takes a sidecar for an ordinary init container.
+    pub fn non_zero_requests_without_sidecars(&self) -> ResourceList {
+        let defaults: ResourceList = SCORING_DEFAULTS.into_iter().collect();
+        let mut total = ResourceList::default();
+        for container in &self.containers {
+            let mut amounts = container.resources.requests.clone();
+            amounts.fill_from(&defaults);
+            total.add(&amounts);
+        }
+        let mut sidecars = ResourceList::default();
+        for container in &self.init_containers {
+            let mut while_it_starts = sidecars.clone();
+            while_it_starts.add(&container.resources.requests);
+            if container.sidecar {
+                sidecars = while_it_starts.clone();
+            }
+            while_it_starts.fill_from(&defaults);
+            total.raise_to(&while_it_starts);
+        }
+        total.add(&self.overhead);
+        total
+    }
+
+    /// Returns what NodeResourcesFit scores for an incoming pod. It overlooks pod-level requests.
     ///
     /// Upstream: `pkg/scheduler/framework/plugins/noderesources/resource_allocation.go`.
     pub fn scored_requests(&self) -> ResourceList {
@@ -172,19 +195,5 @@ mod tests {
         assert_eq!(spec.non_zero_requests().amount(CPU), 1200);
         assert_eq!(spec.non_zero_requests().amount(MEMORY), 200 << 20);
         assert_eq!(spec.scored_requests().amount(CPU), 100);
-    }
-
-    #[test]
-    fn a_pod_being_resized_holds_the_larger_size_unless_the_new_one_is_infeasible() {
-        let held = |allocated, infeasible| {
-            let resize = Resize { allocated: vec![(Str::default(), cpu(allocated))], infeasible };
-            let pod = Pod {
-                spec: PodSpec { containers: vec![container(500, false)], ..Default::default() }.into(),
-                status: PodStatus { resize: Some(Box::new(resize)), ..Default::default() },
-                ..Default::default()
-            };
-            pod.held_spec().requests().amount(CPU)
-        };
-        assert_eq!([held(900, false), held(100, false), held(100, true)], [900, 500, 100]);
     }
 }

@@ -352,6 +352,8 @@ pub struct CsiDriver {
     pub storage_capacity: bool,
     /// Whether a volume must be attached to a node before it is mounted. An older snapshot does not say.
     pub attach_required: Option<bool>,
+    /// Whether pods with the driver's volumes are kept off the nodes that lack the driver.
+    pub prevents_scheduling_if_missing: bool,
 }
 
 /// A CSIStorageCapacity, which says how large a volume of one class can still be made for some nodes.
@@ -365,6 +367,8 @@ pub struct CsiStorageCapacity {
     pub node_topology: Option<Selector>,
     /// The size of the largest volume that can be made, from `maximumVolumeSize` or else `capacity`.
     pub largest_volume: Option<Quantity>,
+    /// The room for all new volumes together, if the driver reports it.
+    pub capacity: Option<Quantity>,
 }
 
 /// A VolumeAttachment, which records that a volume is attached to a node, whether or not a pod still uses it.

@@ -213,7 +213,12 @@ fn a_stateful_set_replaces_several_pods_at_once_unless_the_cluster_drops_the_fie
     let settings = "replicas: 3, podManagementPolicy: Parallel, updateStrategy: {rollingUpdate: {maxUnavailable: 2}}";
     let first = workload("StatefulSet", "db", settings, &cpu("1"));
     let update = [workload("StatefulSet", "db", settings, &cpu("9"))];
-    assert_eq!(counts(&plan_of("3", &[std::slice::from_ref(&first), &update], &WhatIf::default())), (1, 2));
+    for (release, expected) in [("1.36", (2, 1)), ("1.37", (1, 2))] {
+        let profiles = plimsoll_scheduler::Profiles::default().with_release(release.parse().unwrap());
+        let settings = plimsoll_plan::Settings { profiles, ..Default::default() };
+        let input = layers("3", &[std::slice::from_ref(&first), &update]);
+        assert_eq!(counts(&plimsoll_plan::settle(&input, &settings, &mut |_, _| {}).unwrap().plan()), expected);
+    }
     let stored = "replicas: 0, updateStrategy: {rollingUpdate: {partition: 0}}";
     let plan = plan_of(
         "3",

@@ -188,10 +188,7 @@ fn a_template_that_names_its_node_answers_to_the_kubelet_alone() {
 fn what_cannot_be_scheduled_faithfully_is_not_placed() {
     for (field, message) in [
         ("schedulingGates: [{name: a}, {name: b}]", "waiting for scheduling gates: [a b]"),
-        (
-            "resourceClaims: [{name: gpu}]",
-            "dynamic resource claims are not supported: the pod has resourceClaims [gpu]",
-        ),
+        ("workloadRef: {name: all}", "Plimsoll does not model the pod's workloadRef, and so does not place it"),
         ("schedulerName: mine", "no scheduler profile is named \"mine\""),
     ] {
         assert_eq!(places(&plan("1", &[pod("p", &format!("{field}, {}", cpu("1")))])), [message]);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use plimsoll_model::{Object, Pod};
+use plimsoll_model::{Object, Pod, Release};
 
 use crate::framework::BuiltInPlugin;
 use crate::kernel::Isa;
@@ -20,8 +20,8 @@ pub(crate) struct Cache {
 
 impl Cache {
     /// An empty cluster, for profiles with these plugins.
-    pub(crate) fn new(profiles: &[&ConfiguredPlugins]) -> Self {
-        Self { cluster: ClusterState::default(), plugin_states: PluginStates::new(profiles), isa: Isa::best() }
+    pub(crate) fn new(profiles: &[&ConfiguredPlugins], release: Release) -> Self {
+        Self { cluster: ClusterState::new(release), plugin_states: PluginStates::new(profiles), isa: Isa::best() }
     }
 
     /// Adds or replaces an object other than a pod if it `is_present`, and removes it otherwise.

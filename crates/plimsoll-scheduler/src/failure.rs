@@ -5,7 +5,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use plimsoll_model::{Selector, Shared, Str};
+use plimsoll_model::{ResourceClaim, Selector, Shared, Str};
 
 use crate::plugins::{Plugin, Reason};
 use crate::sets::NodeId;
@@ -28,10 +28,26 @@ pub enum Failure {
     },
     /// The pod has the scheduling gates with these names.
     Gated(Vec<Str>),
-    /// The pod has the dynamic resource claims with these names, which Plimsoll cannot allocate.
-    NeedsResourceClaims(Vec<Str>),
-    /// The extender at this address would have a say, and Plimsoll does not call extenders.
+    /// A plugin keeps the pod out of the queue. kube-scheduler writes nothing on such a pod.
+    Held {
+        /// The plugin that holds the pod.
+        plugin: Plugin,
+        /// What it waits for.
+        reason: Reason,
+    },
+    /// The API server refuses a claim for one of the pod's templates, in these words. The engine never gives this itself.
+    ClaimRefused(Str),
+    /// The pod has this field, which bears on where it goes and which Plimsoll does not model.
+    Unmodelled(&'static str),
+    /// The extender at this address would have a say, and only `run` calls extenders.
     NeedsExtender(Str),
+    /// A filter has failed on some node, which ends the attempt.
+    PluginError {
+        /// The plugin that has failed.
+        plugin: Plugin,
+        /// What has gone wrong.
+        reason: Reason,
+    },
     /// A plugin has refused the pod as a whole: before any node was looked at, or at Reserve or Permit.
     Refused {
         /// How many nodes the cluster has.
@@ -40,6 +56,8 @@ pub enum Failure {
         plugin: Plugin,
         /// Why the plugin has refused the pod.
         reason: Reason,
+        /// What preemption has said to that, if it was asked.
+        preemption: Preemption,
     },
     /// Every node has been rejected.
     Unfit {
@@ -51,35 +69,56 @@ pub enum Failure {
         awaits: Shared<Vec<Selector>>,
         /// The millicores and the bytes of memory that must be free on a node for the pod.
         needs: [i64; 2],
+        /// The claims whose devices are of no use to the pod. It may fit once it has let go of them.
+        claims_to_release: Vec<Arc<ResourceClaim>>,
     },
 }
 
 impl Failure {
-    /// The failure of a pod that a plugin has refused as a whole.
-    pub(crate) fn refused(plugin: Plugin, reason: Reason, n_nodes: usize) -> Arc<Self> {
-        Arc::new(match reason {
+    /// The failure of a pod that a plugin keeps out of the queue.
+    pub(crate) fn held(plugin: Plugin, reason: Reason) -> Self {
+        match reason {
             Reason::Gated(gates) => Self::Gated(gates),
-            reason => Self::Refused { n_nodes, plugin, reason },
-        })
+            reason => Self::Held { plugin, reason },
+        }
     }
 
     /// Whether the pod needs something that Plimsoll lacks, whatever the cluster is like.
-    pub(crate) fn is_unsupported(&self) -> bool {
-        matches!(self, Self::UnknownScheduler(_) | Self::NeedsResourceClaims(_) | Self::NeedsExtender(_))
+    pub fn is_unsupported(&self) -> bool {
+        matches!(
+            self,
+            Self::UnknownScheduler(_)
+                | Self::Unmodelled(_)
+                | Self::NeedsExtender(_)
+                | Self::PluginError { reason: Reason::SelectorUnsupported(_), .. }
+        )
+    }
+
+    /// Whether another node would not help, so that a node autoscaler should add none.
+    pub(crate) fn is_error(&self) -> bool {
+        self.is_unsupported() || matches!(self, Self::PluginError { .. })
     }
 
     /// The plugin that stopped the pod, where a single one did.
     pub fn plugin(&self) -> Option<Plugin> {
         match self {
             Self::Gated(_) => Some(Plugin::SchedulingGates),
-            Self::NeedsResourceClaims(_) => Some(Plugin::DynamicResources),
-            Self::Refused { plugin, .. } => Some(*plugin),
+            Self::ClaimRefused(_) => Some(Plugin::DynamicResources),
+            Self::Held { plugin, .. } | Self::PluginError { plugin, .. } | Self::Refused { plugin, .. } => {
+                Some(*plugin)
+            }
             Self::NoNodes
             | Self::UnknownScheduler(_)
             | Self::Untouched { .. }
+            | Self::Unmodelled(_)
             | Self::NeedsExtender(_)
             | Self::Unfit { .. } => None,
         }
+    }
+
+    /// The claims that the pod should let go of before it is tried again.
+    pub fn claims_to_release(&self) -> &[Arc<ResourceClaim>] {
+        if let Self::Unfit { claims_to_release, .. } = self { claims_to_release } else { &[] }
     }
 }
 
@@ -96,24 +135,22 @@ impl fmt::Display for Failure {
                 )
             }
             Self::Gated(gates) => Reason::Gated(gates.clone()).fmt(f),
-            Self::NeedsResourceClaims(claims) => {
-                let claims = claims.join(" ");
-                write!(f, "dynamic resource claims are not supported: the pod has resourceClaims [{claims}]")
+            Self::Held { reason, .. } => reason.fmt(f),
+            Self::ClaimRefused(message) => write!(f, "its ResourceClaim cannot be created: {message}"),
+            Self::Unmodelled(field) => write!(f, "Plimsoll does not model the pod's {field}, and so does not place it"),
+            Self::NeedsExtender(url) => write!(f, "the extender at {url} has a say, and only `plimsoll run` calls it"),
+            Self::PluginError { plugin, reason } => write!(f, "running \"{plugin}\" filter plugin: {reason}"),
+            Self::Refused { n_nodes, reason, preemption, .. } => {
+                write!(f, "0/{n_nodes} nodes are available: {reason}.")?;
+                preemption.write(f, " ")
             }
-            Self::NeedsExtender(url) => {
-                write!(f, "scheduler extenders are not supported: the pod needs the one at {url}")
+            Self::Unfit { rejections, preemption, claims_to_release, .. } => {
+                rejections.fmt(f)?;
+                let Some(claim) = claims_to_release.first() else { return preemption.write(f, " ") };
+                let deed = if claim.is_for_extended_resources { "deletion" } else { "deallocation" };
+                write!(f, " {deed} of ResourceClaim completed")?;
+                preemption.write(f, ", ")
             }
-            Self::Refused { n_nodes, reason, .. } => write!(f, "0/{n_nodes} nodes are available: {reason}."),
-            Self::Unfit { rejections, preemption, .. } => match preemption {
-                Preemption::Disabled | Preemption::Evict { .. } => write!(f, "{rejections}"),
-                Preemption::PolicyNever => {
-                    write!(f, "{rejections} preemption: not eligible due to preemptionPolicy=Never.")
-                }
-                Preemption::AwaitingVictims => {
-                    write!(f, "{rejections} preemption: not eligible due to a terminating pod on the nominated node.")
-                }
-                Preemption::Useless(remaining) => write!(f, "{rejections} preemption: {remaining}"),
-            },
         }
     }
 }
@@ -151,7 +188,8 @@ impl fmt::Display for Rejections {
         let mut parts: Vec<_> = self.counts.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
         // As text, so "10 x" comes before "2 y", as it does in kube-scheduler.
         parts.sort();
-        write!(f, "0/{} nodes are available: {}.", self.n_nodes, parts.join(", "))
+        write!(f, "0/{} nodes are available:", self.n_nodes)?;
+        if parts.is_empty() { Ok(()) } else { write!(f, " {}.", parts.join(", ")) }
     }
 }
 
@@ -174,10 +212,26 @@ pub enum Preemption {
         victims: Vec<PodId>,
         /// How many of the victims a disruption budget would have protected.
         n_budget_violations: usize,
+        /// The node's name, if the release puts that in the pod's message.
+        announced: Option<Str>,
     },
 }
 
 impl Preemption {
+    /// Writes preemption's part of a message, if it has one, after the separator.
+    fn write(&self, f: &mut fmt::Formatter<'_>, separator: &str) -> fmt::Result {
+        let outcome = match self {
+            Self::Disabled | Self::Evict { announced: None, .. } => return Ok(()),
+            Self::Evict { announced: Some(node), victims, .. } => {
+                format!("found a potential placement for pod on node {node}, preempting {} victims", victims.len())
+            }
+            Self::PolicyNever => "not eligible due to preemptionPolicy=Never.".into(),
+            Self::AwaitingVictims => "not eligible due to a terminating pod on the nominated node.".into(),
+            Self::Useless(remaining) => remaining.to_string(),
+        };
+        write!(f, "{separator}preemption: {outcome}")
+    }
+
     /// The reasons that were left when preemption had taken away all that it could. It sees past the first filter that
     /// rejected a node, so these can be new.
     pub(crate) fn remaining_reasons(&self) -> impl Iterator<Item = &Reason> {

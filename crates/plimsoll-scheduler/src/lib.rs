@@ -1,4 +1,4 @@
-//! The decisions of kube-scheduler 1.34, from state that is kept up to date instead of recomputed.
+//! The decisions of kube-scheduler, in any [release](plimsoll_model::Release), from state that is kept up to date instead of recomputed.
 //!
 //! Start at [`Scheduler`]. [`Dispatcher`] is the scheduling loop around it for a live cluster, and [`Shadow`] judges
 //! another scheduler's placements. This crate does no IO and reads no clock, and the same calls give the same decisions.
@@ -41,13 +41,15 @@ mod tests;
 mod usage;
 
 pub use cycle::{
-    Binding, BindingError, BindingStep, CycleOutcome, Decision, Nomination, PreBindCause, PreBindTask, PreemptionMode,
-    Reservation,
+    Answer, Binding, BindingError, BindingStep, Candidate, CycleOutcome, Decision, NodeAdvice, Nomination, Objection,
+    PreBindCause, PreBindTask, PreemptionMode, Question, Reservation,
 };
 pub use dispatch::{Action, Backlog, Dispatcher, Report};
 pub use explanation::{Explanation, NodeReport, Verdict};
 pub use failure::{Failure, Preemption, Rejections};
-pub use framework::{Assumption, Cause, Change, ClaimBinding, PreBindWrite};
+pub use framework::{Assumption, Cause, Change, ClaimBinding, ClaimReservation, PreBindWrite};
+pub use plimsoll_devices::{Inventory, Lack, Unmet};
+pub use plugins::dynamic_resources::{claim_name_for, claims_of};
 pub use plugins::load_aware::Load;
 pub use plugins::pod_topology_spread::Skew;
 pub use plugins::registered::{ArgsError, Factory, FilterFn, Registry, RegistryError, ScoreFn};

@@ -140,7 +140,7 @@ impl Scheduler {
         let meta = &pod.meta;
         let mut exclusions = Vec::new();
         if filters.contains(&Plugin::NodePorts) {
-            for port in pod.spec.host_ports() {
+            for port in pod.spec.host_ports(self.release()) {
                 exclusions.push(Exclusion::Port(Port { container_port: 0, ..port.clone() }));
             }
         }

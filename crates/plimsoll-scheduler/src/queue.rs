@@ -68,10 +68,14 @@ struct RoomNeeded {
 impl QueueingHints {
     fn after(failure: &Failure, priority: i32) -> Self {
         match failure {
-            Failure::Unfit { rejections, preemption, awaits, needs } => {
+            Failure::Unfit { rejections, preemption, awaits, needs, .. } => {
                 let mut hints = Self::new(awaits.clone(), rejections.reasons().chain(preemption.remaining_reasons()));
                 // Such a pod may come to choose victims on another node than the one that a pod has left.
                 if matches!(preemption, Preemption::AwaitingVictims | Preemption::Evict { .. }) {
+                    hints.changes |= bit_of(Change::Pods);
+                }
+                // An extender need not say why it has passed no node.
+                if rejections.counts.iter().map(|(_, n_nodes)| n_nodes).sum::<usize>() < rejections.n_nodes {
                     hints.changes |= bit_of(Change::Pods);
                 }
                 if hints.include(Change::Room) && !hints.include(Change::Pods) {
@@ -79,12 +83,17 @@ impl QueueingHints {
                 }
                 hints
             }
-            Failure::Refused { reason, .. } => Self::new(Shared::default(), [reason].into_iter()),
+            // The claim's name comes with an update of the pod, which wakes it.
+            Failure::Held { reason: Reason::ResourceClaimAwaited(_), .. } => Self::default(),
+            Failure::Held { reason, .. } | Failure::PluginError { reason, .. } | Failure::Refused { reason, .. } => {
+                Self::new(Shared::default(), [reason].into_iter())
+            }
+            Failure::ClaimRefused(_) => Self { changes: bit_of(Change::Devices), ..Self::default() },
             Failure::NoNodes
             | Failure::UnknownScheduler(_)
             | Failure::Untouched { .. }
             | Failure::Gated(_)
-            | Failure::NeedsResourceClaims(_)
+            | Failure::Unmodelled(_)
             | Failure::NeedsExtender(_) => Self::default(),
         }
     }
@@ -169,7 +178,7 @@ impl<T: Ord> Queue<T> {
         match change {
             Change::Nodes => self.wake_all(),
             Change::Pods => self.wake_groups(|group| group.hints.include(Change::Pods) || group.hints.room.is_some()),
-            Change::Room | Change::Storage => self.wake_groups(|group| group.hints.include(change)),
+            Change::Room | Change::Storage | Change::Devices => self.wake_groups(|group| group.hints.include(change)),
         }
     }
 
@@ -255,6 +264,7 @@ mod tests {
             preemption: Preemption::Disabled,
             awaits,
             needs: [0; 2],
+            claims_to_release: Vec::new(),
         };
         let labelled = |app| Meta { labels: [("app", app)].into_iter().collect(), ..Meta::named("default", "p") };
         let mut queue = Queue::default();
@@ -272,7 +282,13 @@ mod tests {
     fn a_pod_that_lacks_only_room_wakes_when_a_departure_leaves_enough() {
         let rejections = Rejections { n_nodes: 1, counts: vec![(Reason::Insufficient("cpu".into()), 1)] };
         let awaits = Shared::default();
-        let failure = Failure::Unfit { rejections, preemption: Preemption::Disabled, awaits, needs: [500, 100] };
+        let failure = Failure::Unfit {
+            rejections,
+            preemption: Preemption::Disabled,
+            awaits,
+            needs: [500, 100],
+            claims_to_release: Vec::new(),
+        };
         let mut queue = Queue::default();
         queue.park(0, 0, &failure);
         queue.park(1, 10, &failure);
@@ -286,7 +302,12 @@ mod tests {
 
     #[test]
     fn a_parked_pod_wakes_only_for_a_change_that_its_reason_names() {
-        let failure = Failure::refused(Plugin::VolumeRestrictions, Reason::ClaimNotFound("data".into()), 1);
+        let failure = Failure::Refused {
+            n_nodes: 1,
+            plugin: Plugin::VolumeRestrictions,
+            reason: Reason::ClaimNotFound("data".into()),
+            preemption: Preemption::Disabled,
+        };
         let mut queue = Queue::default();
         queue.park(0, 0, &failure);
         queue.handle_change(Change::Pods);

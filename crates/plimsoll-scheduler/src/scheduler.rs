@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use plimsoll_model::{CsiNode, Node, Object, PODS, Pod, Str};
+use plimsoll_devices::Inventory;
+use plimsoll_model::{CsiNode, Node, Object, PODS, Pod, Release, Str};
 
 use crate::cache::Cache;
 use crate::class::PodClasses;
@@ -53,6 +54,7 @@ pub struct Usage {
 /// # let allocatable = [(PODS, quantity_of(PODS, 1))].into_iter().collect();
 /// # let node_for_one_pod = Node { meta: Meta::named("", "small"), allocatable, ..Node::default() };
 /// # let bind_or_provision = |_: &mut Scheduler, _| {};
+/// # let allocate = |_: &mut Scheduler, _| {};
 /// let mut scheduler = Scheduler::new(Profiles::default());
 /// scheduler.apply(&Object::Node(Arc::new(node_for_one_pod)));
 /// scheduler.add_pod(pod_of_priority("batch", 0), &"small".into());
@@ -71,6 +73,7 @@ pub struct Usage {
 /// for task in reservation.pre_bind_tasks() {
 ///     match &task.write {
 ///         PreBindWrite::BindClaim(binding) => bind_or_provision(&mut scheduler, binding),
+///         PreBindWrite::ReserveClaim(reservation) => allocate(&mut scheduler, reservation),
 ///     }
 /// }
 /// assert_eq!(scheduler.pods_on("small"), [id]);
@@ -87,7 +90,7 @@ pub struct Scheduler {
 impl Scheduler {
     /// A scheduler with these profiles, for a cluster that is still empty.
     pub fn new(profiles: Profiles) -> Self {
-        let mut cache = Cache::new(&profiles.configured_plugins());
+        let mut cache = Cache::new(&profiles.configured_plugins(), profiles.release());
         for policy in profiles.load_policies() {
             cache.set_object(&Object::LoadPolicy(policy.clone()), true);
         }
@@ -185,6 +188,16 @@ impl Scheduler {
     /// The claims, volumes and storage classes, with what Reserve has assumed of them.
     pub fn storage(&self) -> &Storage {
         &self.cache.cluster.storage
+    }
+
+    /// The device classes, slices and claims, with what Reserve has assumed of them.
+    pub fn devices(&self) -> &Inventory {
+        self.cache.cluster.devices.inventory()
+    }
+
+    /// The release of Kubernetes that the scheduler decides as.
+    pub fn release(&self) -> Release {
+        self.cache.cluster.release
     }
 
     /// How full a node is, starting with its number of pods, its CPU and its memory.

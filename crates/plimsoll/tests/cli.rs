@@ -77,8 +77,8 @@ fn a_pod_that_fits_has_weighted_scores_that_add_up() {
     assert_eq!(answer["pod"], "default/p");
     assert_eq!(answer["node"], "node-1");
     assert_eq!(answer["preemption"], Value::Null);
-    let scores = json!({"TaintToleration": 300, "NodeResourcesFit": 86, "NodeResourcesBalancedAllocation": 87, "ImageLocality": 0});
-    assert_eq!(answer["nodes"][0], json!({"name": "node-1", "feasible": true, "scores": scores, "total": 473}));
+    let scores = json!({"TaintToleration": 300, "NodeResourcesFit": 86, "NodeResourcesBalancedAllocation": 68, "ImageLocality": 0});
+    assert_eq!(answer["nodes"][0], json!({"name": "node-1", "feasible": true, "scores": scores, "total": 454}));
     assert_eq!(answer["nodes"][1]["plugin"], "TaintToleration");
     assert_eq!(answer["nodes"][1]["details"], json!(["has the taint a:NoSchedule"]));
 }

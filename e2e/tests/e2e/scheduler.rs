@@ -51,6 +51,10 @@ impl Scheduler {
         self.process.0.id()
     }
 
+    pub(crate) fn has_ended(&mut self) -> bool {
+        self.process.0.try_wait().unwrap().is_some()
+    }
+
     /// Says whether it exited cleanly.
     pub(crate) fn terminate(&mut self) -> bool {
         signal("TERM", self.pid());

@@ -182,7 +182,7 @@ impl Admission {
         if meta.stored && (spec.priority.is_some() || !has_class) {
             return Admitted { spec: spec.clone(), rejection: None };
         }
-        let labels = (!meta.stored && uses_label_keys(spec)).then(|| meta.labels.clone());
+        let labels = (!meta.stored && spec.uses_affinity_label_keys()).then(|| meta.labels.clone());
         let may_change = has_class
             || labels.is_some()
             || spec.runtime_class_name.is_some()
@@ -268,6 +268,16 @@ impl Admission {
         }
     }
 
+    /// Whether the quotas allow a new claim for devices.
+    pub(crate) fn check_resource_claim(&self, claim: &ResourceClaim) -> Result<(), Rejection> {
+        self.quotas.check(&claim.meta.namespace, Consumer::Devices(&claim.devices))
+    }
+
+    /// Counts a claim for devices against its namespace's quotas, or with `exists` false, takes it off them.
+    pub(crate) fn record_resource_claim(&mut self, claim: &ResourceClaim, exists: bool) {
+        self.quotas.record(&claim.meta.namespace, Consumer::Devices(&claim.devices), exists);
+    }
+
     /// Lets a quota's own count stand where it is the larger, as a dump may be partial. Call it once all is recorded.
     pub(crate) fn trust_quota_status(&mut self) {
         self.quotas.trust_status();
@@ -282,11 +292,6 @@ fn tolerate_extended_resources(spec: &mut PodSpec) {
             spec.tolerations.push(toleration);
         }
     }
-}
-
-fn uses_label_keys(spec: &PodSpec) -> bool {
-    let mut terms = spec.pod_affinity.terms().chain(spec.pod_anti_affinity.terms());
-    terms.any(|term| !term.match_label_keys.is_empty() || !term.mismatch_label_keys.is_empty())
 }
 
 /// Adds the pod's own label values to its affinity terms. For spread constraints the scheduler does this, since their

@@ -15,6 +15,7 @@ use super::rejection::{Exceeded, Rejection};
 pub(super) enum Consumer<'a> {
     Pod(&'a PodSpec),
     Claim(&'a ClaimSpec),
+    Devices(&'a DeviceClaim),
 }
 
 /// The quotas of each namespace.
@@ -161,6 +162,18 @@ impl Consumer<'_> {
                 for prefix in [String::new(), format!("{}.storageclass.storage.k8s.io/", claim.class_name())] {
                     usage.set(&format!("{prefix}persistentvolumeclaims"), one);
                     usage.set(&format!("{prefix}requests.storage"), claim.storage);
+                }
+            }
+            Self::Devices(claim) => {
+                usage.set("count/resourceclaims.resource.k8s.io", one);
+                for request in &claim.requests {
+                    let mut most = ResourceList::default();
+                    for alternative in &request.alternatives {
+                        let name = format_str!("{}.deviceclass.resource.k8s.io/devices", alternative.class_name);
+                        let count = alternative.count.unwrap_or(MAX_DEVICES_PER_CLAIM);
+                        most.raise_to(&ResourceList::from_iter([(name, Quantity::from_units(count as i64))]));
+                    }
+                    usage.add(&most);
                 }
             }
         }

@@ -87,9 +87,12 @@ impl Cluster {
     pub(super) fn doubt_failure(&mut self, index: PodIndex, failure: &Failure) {
         let doubt = match failure {
             Failure::UnknownScheduler(name) => Doubt::Scheduler(name.clone()),
-            Failure::NeedsResourceClaims(_) | Failure::NeedsExtender(_) => Doubt::Unsupported,
             Failure::Gated(_) => Doubt::Gated,
-            _ => return,
+            _ if failure.is_unsupported() => Doubt::Unsupported(failure.to_string()),
+            _ => match self.doubt_about_devices(&self[index].pod, failure) {
+                Some(doubt) => doubt,
+                None => return,
+            },
         };
         self.doubt_pod(index, doubt);
     }

@@ -17,6 +17,7 @@ mod nodes;
 mod objects;
 mod pods;
 mod remarks;
+mod resource_claims;
 mod rollouts;
 mod scale_up;
 mod scheduling;
@@ -81,8 +82,10 @@ pub struct Cluster {
     /// When the input was dumped, as far as it shows.
     dumped_at: Option<i64>,
     untouched: Untouched,
-    /// Whether a StatefulSet of the dump shows that the API server drops `maxUnavailable`.
+    /// Whether the API server drops a StatefulSet's `maxUnavailable`.
     drops_max_unavailable: bool,
+    /// Whether some pod on a node has a ResourceClaim that the input lacks.
+    has_unknown_resource_claims: bool,
     /// Whether anything has been applied or removed since the dump, so that what its scheduler found may not hold.
     has_changed: bool,
     /// Whether any pod has preempted, even in a trial.

@@ -119,6 +119,14 @@ impl Cluster {
                     self.admission.record_claim(claim, true);
                 }
             }
+            Object::ResourceClaim(claim) => {
+                if let Some(Object::ResourceClaim(old)) = &old {
+                    self.admission.record_resource_claim(old, false);
+                }
+                if is_present {
+                    self.admission.record_resource_claim(claim, true);
+                }
+            }
             Object::PodDisruptionBudget(budget) => {
                 let has_new_selector = self.budgets.set(budget, is_present);
                 if has_new_selector {

@@ -320,6 +320,7 @@ impl Cluster {
         self.note_departure(index);
         self.set_state(index, PodState::Gone { last_node: self[index].state.node().cloned() });
         self.delete_ephemeral_claims(&pod);
+        self.release_resource_claims(&pod, true);
         self.start_awaiting_volumes(index);
     }
 

@@ -318,5 +318,6 @@ fn may_get_node(pod: &Pod, failure: &Failure) -> bool {
         Failure::Unfit { rejections, .. } => !rejections.counts.iter().any(is_of_load),
         _ => false,
     };
-    lacks_node && !pod.belongs_to_its_node() && pod.node_name.is_none()
+    // Nothing says which devices a new node would have.
+    lacks_node && !pod.belongs_to_its_node() && pod.node_name.is_none() && pod.spec.resource_claims.is_empty()
 }

@@ -96,7 +96,18 @@ impl Cluster {
         if let Some(node) = self.take_nomination(index) {
             Arc::make_mut(&mut pod).status.nominated_node_name = Some(node);
         }
+        if let Err(failure) = self.create_resource_claims(&pod) {
+            self.leave_pending(index, failure);
+            return;
+        }
         let mut outcome = self.run_cycle_with_budgets(&pod);
+        while let CycleOutcome::Unschedulable(failure) = &outcome
+            && let Some(claim) = failure.claims_to_release().first()
+            && claim.reserved_for.iter().all(|consumer| consumer.is(&pod))
+        {
+            self.release_resource_claim(&claim.clone(), &pod, false);
+            outcome = self.run_cycle_with_budgets(&pod);
+        }
         let mut bereft = Vec::new();
         if let CycleOutcome::Preempting(nomination) = &outcome {
             bereft = self.preempt(index, nomination);
@@ -168,6 +179,7 @@ impl Cluster {
         for task in reservation.pre_bind_tasks() {
             match &task.write {
                 PreBindWrite::BindClaim(binding) => self.bind_claim(index, binding, reservation.node_name()),
+                PreBindWrite::ReserveClaim(claim) => self.reserve_resource_claim(index, claim),
             }
         }
         self.agenda.queue.handle_placement(&pod.meta);
@@ -221,6 +233,7 @@ impl Cluster {
     /// Takes a pod off its node, so that the scheduler can be asked about it as if it were new. Use it in a trial.
     pub fn unbind(&mut self, index: PodIndex) {
         self.set_state(index, PodState::Untried);
+        self.release_resource_claims(&self[index].pod.clone(), false);
     }
 
     /// Has a workload's controller, and its Pending pods, try again.

@@ -43,9 +43,8 @@ impl Cluster {
             listed: settings.coverage.listed.clone(),
             dumped_at: settings.taken_at.or_else(|| evidence::newest_time(&initial)),
             untouched: Default::default(),
-            drops_max_unavailable: initial
-                .iter()
-                .any(|it| matches!(it, Object::Workload(it) if it.shows_max_unavailable_is_off)),
+            drops_max_unavailable: drops_max_unavailable(&initial, settings.profiles.release()),
+            has_unknown_resource_claims: false,
             has_changed: has_manifest_over_dump(&initial),
             has_preempted: false,
             scheduler: Scheduler::new(settings.profiles.clone()),
@@ -128,6 +127,7 @@ impl Cluster {
             match object {
                 Object::Node(_) | Object::Pod(_) => continue,
                 Object::PersistentVolumeClaim(claim) => self.admission.record_claim(claim, true),
+                Object::ResourceClaim(claim) => self.admission.record_resource_claim(claim, true),
                 Object::PodDisruptionBudget(budget) => {
                     self.budgets.set(budget, true);
                 }
@@ -204,6 +204,7 @@ impl Cluster {
 
     fn add_given_pod(&mut self, position: Position, pod: Arc<Pod>) {
         let Some(node) = pod.node_name.clone() else { return };
+        self.has_unknown_resource_claims |= pod.exists() && !pod.is_finished() && self.lacks_claim_of(&pod);
         let mut pod = self.pod_of_input(position, pod);
         pod.is_given = true;
         if pod.pod.is_finished() {
@@ -228,6 +229,15 @@ impl Cluster {
             },
         };
         self.remarks.push(Remark::Pinned { position, pod: pod.meta.name.clone(), node, problem });
+    }
+}
+
+/// A dump's StatefulSets may show whether the feature gate is on. Otherwise the release's default holds.
+fn drops_max_unavailable(objects: &[Object], release: Release) -> bool {
+    let mut workloads = objects.iter().filter_map(|it| if let Object::Workload(it) = it { Some(it) } else { None });
+    match workloads.find(|it| it.shows_max_unavailable_is_off || it.shows_max_unavailable_is_on) {
+        Some(witness) => witness.shows_max_unavailable_is_off,
+        None => !release.has(Feature::StatefulSetMaxUnavailable),
     }
 }
 

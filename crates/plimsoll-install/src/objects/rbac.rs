@@ -126,6 +126,10 @@ fn other_requests(part: Part) -> Vec<Rule> {
             Rule::on_subresource(Kind::Pod, "status", &["patch"]),
             Rule::on(Kind::PersistentVolume, &["patch"]),
             Rule::on(Kind::PersistentVolumeClaim, &["patch"]),
+            Rule::on(Kind::ResourceClaim, &["get", "create", "patch", "delete"]),
+            Rule::on_subresource(Kind::ResourceClaim, "status", &["patch"]),
+            // From 1.36 on, an allocation cannot be written without it.
+            Rule::on_subresource(Kind::ResourceClaim, "binding", &["update", "patch"]),
             Rule::on(Kind::EventsEvent, &["create", "patch"]),
             Rule::on(Kind::NodeMetrics, &["list"]),
             Rule::on(Kind::PodMetrics, &["list"]),

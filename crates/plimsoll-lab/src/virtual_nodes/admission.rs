@@ -180,7 +180,8 @@ fn order_of_check(reason: &Reason) -> u8 {
 
 /// Returns a spec with only the pod's requests and host ports.
 ///
-/// An extended resource that the node has never heard of is left out, as a kubelet takes it for the cluster's.
+/// An extended resource that the node has never heard of is left out, as a kubelet takes it for the cluster's, or
+/// for one that devices stand in for.
 fn requests_and_ports(spec: &PodSpec, node: &Node) -> PodSpec {
     let mut reduced = PodSpec {
         containers: spec.containers.clone(),
@@ -191,7 +192,9 @@ fn requests_and_ports(spec: &PodSpec, node: &Node) -> PodSpec {
     };
     for container in reduced.all_containers_mut() {
         let requests = container.resources.requests.iter();
-        let known = requests.filter(|(name, _)| !is_extended(name) || node.allocatable.get(name).is_some());
+        let may_be_elsewhere =
+            |name: &Str| is_extended(name) || name.starts_with(plimsoll_model::CLASS_RESOURCE_PREFIX);
+        let known = requests.filter(|(name, _)| !may_be_elsewhere(name) || node.allocatable.get(name).is_some());
         container.resources.requests = known.map(|(name, quantity)| (name.clone(), quantity)).collect();
     }
     reduced

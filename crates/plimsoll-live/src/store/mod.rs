@@ -15,7 +15,7 @@ use plimsoll_model::{Key, Kind, Node, Object, Pod, Str};
 use tokio::sync::{Notify, watch};
 
 use self::per_kind::PerKind;
-pub(crate) use self::reflector::reflect_all;
+pub(crate) use self::reflector::{reflect_all, without_type};
 pub(crate) use self::subscriber::{Applied, Subscriber};
 pub(crate) use self::sync_state::SyncState;
 pub(crate) use self::table::Entry;
@@ -29,6 +29,8 @@ pub(crate) struct Store {
     sync_state: watch::Sender<SyncState>,
     /// Each asks a reflector to drop its watch and list again.
     relist_requests: PerKind<Notify>,
+    /// Wakes the reflectors of the kinds that the cluster has lacked.
+    kinds_may_have_come: Notify,
 }
 
 impl Store {
@@ -85,6 +87,11 @@ impl Store {
         let n_earlier = self.sync_state.borrow().n_lists(kind);
         self.relist_requests[kind].notify_one();
         self.wait_until(|sync| sync.n_lists(kind) > n_earlier && sync.is_current(kind)).await;
+    }
+
+    /// Asks at once for the kinds that the cluster has lacked, as after its upgrade.
+    pub(crate) fn look_for_absent_kinds(&self) {
+        self.kinds_may_have_come.notify_waiters();
     }
 
     /// Brings the [`SyncState`] of a kind up to date, and wakes those who wait if it has changed.

@@ -122,7 +122,9 @@ impl Reflector {
 
     fn apply(&mut self, text: &str) {
         let Some(stored) = self.decode(text) else { return };
-        let Some(applied) = self.table().apply(stored) else { return };
+        let is_kept_whole = self.subscribers.iter().any(|subscriber| subscriber.needs_whole(self.kind));
+        let whole = if is_kept_whole { without_type(text).ok().map(Arc::from) } else { None };
+        let Some(applied) = self.table().apply(stored, whole) else { return };
         for subscriber in &self.subscribers {
             subscriber.handle_applied(&applied);
         }
@@ -175,14 +177,19 @@ impl Reflector {
     async fn handle_absence(&mut self, error: &Error, n_in_a_row: u64) {
         let kind = self.kind;
         if n_in_a_row == FAILURES_UNTIL_ABSENT {
-            tracing::warn!("doing without {kind}, which this cluster does not offer: {error}");
+            // Only later releases have the kinds of devices.
+            if error.is_not_found() && kind.group() == Kind::ResourceClaim.group() {
+                tracing::debug!("doing without {kind}, which this release does not have");
+            } else {
+                tracing::warn!("doing without {kind}, which this cluster does not offer: {error}");
+            }
             self.end_list();
             self.store.publish_sync_state(kind, false);
         }
         // One of Plimsoll's own definitions may be installed at any moment.
         let is_missing_definition = kind.group() == Kind::Autoscaler.group() && error.is_not_found();
         if n_in_a_row > MAX_QUICK_RETRIES && !is_missing_definition {
-            tokio::time::sleep(ABSENT_RETRY).await;
+            _ = tokio::time::timeout(ABSENT_RETRY, self.store.kinds_may_have_come.notified()).await;
         }
     }
 }
@@ -194,6 +201,13 @@ fn can_do_without(kind: Kind, error: &Error) -> bool {
         Some(Need::Expected) => error.is_not_found(),
         Some(Need::Optional) | None => error.is_not_found() || error.is_forbidden(),
     }
+}
+
+/// The object as a client's cache has it, with no `kind` or `apiVersion`.
+pub(crate) fn without_type(text: &str) -> Result<Box<RawValue>, serde_json::Error> {
+    let mut object: BTreeMap<&str, &RawValue> = serde_json::from_str(text)?;
+    object.retain(|name, _| !matches!(*name, "apiVersion" | "kind"));
+    serde_json::value::to_raw_value(&object)
 }
 
 /// Removes the one part of an object that its author can nest more deeply than the decoder reads.
@@ -213,7 +227,7 @@ mod tests {
     fn a_pod_cannot_hide_behind_deep_managed_fields() {
         let deep = format!("{}1{}", r#"{"f:a":"#.repeat(5000), "}".repeat(5000));
         let text = format!(r#"{{"metadata":{{"name":"a","managedFields":[{{"fieldsV1":{deep}}}]}},"spec":{{}}}}"#);
-        let shallow = super::without_managed_fields(&text);
-        assert_eq!(shallow.as_deref(), Some(r#"{"metadata":{"name":"a"},"spec":{}}"#));
+        let shallow = super::without_managed_fields(&text).unwrap();
+        assert_eq!(shallow, r#"{"metadata":{"name":"a"},"spec":{}}"#);
     }
 }

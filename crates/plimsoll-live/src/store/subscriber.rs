@@ -22,6 +22,11 @@ pub(crate) trait Subscriber: Send + Sync {
         false
     }
 
+    /// Says whether it needs the objects of a kind with all their fields, and not only those that Plimsoll reads.
+    fn needs_whole(&self, _kind: Kind) -> bool {
+        false
+    }
+
     /// Returns what to tell an operator when the part may not watch one of its kinds.
     fn cure_for_forbidden(&self, _kind: Kind) -> &'static str {
         "grant list and watch on them"

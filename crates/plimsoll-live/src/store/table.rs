@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use plimsoll_manifest::Stored;
 use plimsoll_model::{Key, Object, Str};
+use serde_json::value::RawValue;
 
 use super::subscriber::Applied;
 
@@ -24,6 +25,8 @@ pub(crate) struct Entry {
     pub(crate) resource_version: Str,
     /// What could not be understood in the object.
     pub(crate) problem: Option<Arc<str>>,
+    /// The object with all its fields, if some part needs that.
+    pub(crate) whole: Option<Arc<RawValue>>,
     /// The number of the last list that began before the object was seen.
     list_number: u32,
 }
@@ -67,7 +70,7 @@ impl Table {
     }
 
     /// Adds or replaces an object. Returns `None` if there is nothing to tell the parts, as for most updates.
-    pub(super) fn apply(&mut self, stored: Stored) -> Option<Applied> {
+    pub(super) fn apply(&mut self, stored: Stored, whole: Option<Arc<RawValue>>) -> Option<Applied> {
         let key = stored.object.meta().key();
         let old = self.entries.get_mut(&key);
         if let Some(problem) = &stored.problem
@@ -79,14 +82,20 @@ impl Table {
             && old.is_same_as(&stored)
         {
             old.resource_version = stored.resource_version;
+            old.whole = whole;
             old.list_number = self.n_lists;
             return None;
         }
 
         let Stored { object, resource_version, problem } = stored;
         let problem: Option<Arc<str>> = problem.map(Arc::from);
-        let entry =
-            Entry { object: object.clone(), resource_version, problem: problem.clone(), list_number: self.n_lists };
+        let entry = Entry {
+            object: object.clone(),
+            resource_version,
+            problem: problem.clone(),
+            whole,
+            list_number: self.n_lists,
+        };
         let previous = self.entries.insert(key, entry).map(|old| old.object);
         Some(Applied { object, previous, problem, is_listed: self.is_listing })
     }
@@ -125,8 +134,8 @@ mod tests {
     fn a_new_version_alone_is_kept_but_is_news_only_for_a_volume() {
         for (kind, is_news) in [(Kind::Node, false), (Kind::PersistentVolume, true)] {
             let mut table = Table::default();
-            assert!(table.apply(stored(kind, "a", "1")).is_some());
-            assert_eq!(table.apply(stored(kind, "a", "2")).is_some(), is_news, "{kind}");
+            assert!(table.apply(stored(kind, "a", "1"), None).is_some());
+            assert_eq!(table.apply(stored(kind, "a", "2"), None).is_some(), is_news, "{kind}");
             assert_eq!(table.entries().next().unwrap().resource_version, "2");
         }
     }
@@ -136,12 +145,12 @@ mod tests {
         let mut table = Table::default();
         table.begin_list();
         for name in ["kept", "gone"] {
-            assert!(table.apply(stored(Kind::Node, name, "1")).unwrap().is_listed);
+            assert!(table.apply(stored(Kind::Node, name, "1"), None).unwrap().is_listed);
         }
         assert_eq!(table.end_list(), []);
 
         table.begin_list();
-        table.apply(stored(Kind::Node, "kept", "1"));
+        table.apply(stored(Kind::Node, "kept", "1"), None);
         assert_eq!(table.end_list(), [stored(Kind::Node, "gone", "1").object]);
         assert_eq!(table.len(), 1);
     }

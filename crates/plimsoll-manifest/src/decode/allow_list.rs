@@ -23,6 +23,7 @@ pub(super) const METADATA: Keep = fields!(
         namespace::NODE_SELECTOR,
         namespace::OPENSHIFT_NODE_SELECTOR,
         "kubernetes.io/config.mirror",
+        plimsoll_model::EXTENDED_CLAIM_ANNOTATION,
         plimsoll_model::IGNORE_ANNOTATION,
         "pv.kubernetes.io/bind-completed",
         storage::MIGRATED_PLUGINS_ANNOTATION,
@@ -55,7 +56,7 @@ pub(super) const POD_SPEC: Keep = fields!(
     "containers": CONTAINER,
     "initContainers": CONTAINER,
     "resources": RESOURCES,
-    "resourceClaims": fields!("name"),
+    "resourceClaims", "hostUsers", "workloadRef", "schedulingGroup",
     "securityContext": SECURITY_CONTEXT,
     "volumes": POD_VOLUME,
 );
@@ -66,13 +67,16 @@ const SECURITY_CONTEXT: Keep = fields!("windowsOptions": fields!("hostProcess"))
 
 const CONTAINER: Keep = fields!(
     "name", "image", "restartPolicy",
+    "restartPolicyRules": fields!("action"),
     "securityContext": SECURITY_CONTEXT,
     "resources": RESOURCES,
     "ports": fields!("containerPort", "hostPort", "hostIP", "protocol"),
 );
 
 pub(super) const POD_STATUS: Keep = fields!(
-    "phase", "startTime", "nominatedNodeName",
+    "phase", "startTime", "nominatedNodeName", "resourceClaimStatuses", "allocatedResources",
+    "resources": RESOURCES,
+    "extendedResourceClaimStatus": fields!("resourceClaimName"),
     "conditions": Keep::Conditions,
     "containerStatuses": CONTAINER_STATUS,
     "initContainerStatuses": CONTAINER_STATUS,
@@ -101,6 +105,7 @@ const POD_VOLUME: Keep = disks_and!(
     "persistentVolumeClaim": fields!("claimName", "readOnly"),
     "ephemeral": fields!("volumeClaimTemplate": CLAIM_TEMPLATE),
     "emptyDir": fields!("medium", "sizeLimit"),
+    "image": fields!("reference"),
     "hostPath": fields!("type"),
 );
 

@@ -185,7 +185,8 @@ pub(super) fn recognise(object: Value<'_>, api_version: &str, kind: &str) -> Opt
         ("admissionregistration.k8s.io", "MutatingWebhookConfiguration" | "MutatingAdmissionPolicy") => {
             Recognised::Unread("what admission webhooks and policies would change in pods is not known offline")
         }
-        ("resource.k8s.io", _) => Recognised::Unread("dynamic resource allocation is not supported"),
+        ("resource.k8s.io", _) => Recognised::Unread("only the kinds of resource.k8s.io/v1 are read"),
+        ("scheduling.k8s.io", "Workload" | "PodGroup" | "CompositePodGroup") => Recognised::Irrelevant,
         ("autoscaling.k8s.io", _) => {
             Recognised::Unread("requests are planned as written, not as an autoscaler would set them")
         }

@@ -3,15 +3,18 @@
 //! Upstream: `pkg/scheduler/apis/config/validation/validation.go`, and `validation_pluginargs.go` beside it.
 
 use plimsoll_model::{
-    BalancedAllocationArgs, DEFAULT_SCHEDULER, EnabledPlugin, Extender, ExtensionPoint, InterPodAffinityArgs,
-    MAX_PLUGIN_WEIGHT, NodeAffinityArgs, NodeResourcesFitArgs, PluginArgs, PluginSet, PodTopologySpreadArgs,
-    ProfileConfiguration, ResourceWeight, SchedulerConfiguration, ScoringStrategy, Str, UtilizationShapePoint,
+    BalancedAllocationArgs, DEFAULT_SCHEDULER, EnabledPlugin, ExtensionPoint, InterPodAffinityArgs, MAX_PLUGIN_WEIGHT,
+    NodeAffinityArgs, NodeResourcesFitArgs, PluginArgs, PluginSet, PodTopologySpreadArgs, ProfileConfiguration,
+    ResourceWeight, SchedulerConfiguration, ScoringStrategy, Str, UtilizationShapePoint,
 };
 
+use super::extender::extender;
 use super::{Item, affinity, closest, load_policy, running};
 use crate::Diagnostic;
 use crate::syntax::Value;
 
+/// These counted in-tree volumes until 1.31. NodeVolumeLimits counts them for their CSI drivers.
+const IN_TREE_LIMITS: [&str; 4] = ["AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits"];
 const WRITE_CURRENT_VERSION: &str = "write `apiVersion: kubescheduler.config.k8s.io/v1`";
 
 /// Finds a configuration that is the value of a ConfigMap's key, as a second scheduler's usually is.
@@ -70,15 +73,6 @@ fn note_sampling(parent: Value<'_>) {
     }
 }
 
-fn extender(value: Value<'_>) -> Extender {
-    value.warn(
-        "extenders are not supported, so the pods that this one would see are not placed",
-        "to plan as if it were not there, remove it",
-    );
-    let managed = value.get("managedResources").list().map(|resource| resource.get("name").name());
-    Extender { url_prefix: value.get("urlPrefix").str().into(), managed_resources: managed.collect() }
-}
-
 fn profile(value: Value<'_>, known: &[&'static str]) -> ProfileConfiguration {
     let mut plugins = Vec::new();
     for (point, set) in value.get("plugins").map() {
@@ -99,12 +93,16 @@ fn profile(value: Value<'_>, known: &[&'static str]) -> ProfileConfiguration {
 fn plugin_set(value: Value<'_>, known: &[&'static str]) -> PluginSet {
     let mut set = PluginSet::default();
     for entry in value.get("enabled").list() {
+        if IN_TREE_LIMITS.contains(&entry.peek("name").text()) {
+            entry.warn("this plugin has no effect on nodes that use CSI drivers, and is left out", "remove it");
+            continue;
+        }
         let weight = entry.get("weight").int(0..=MAX_PLUGIN_WEIGHT).unwrap_or(0);
         set.enabled.push(EnabledPlugin { name: plugin_name(entry.require("name"), known), weight });
     }
     for entry in value.get("disabled").list() {
         let name = entry.require("name");
-        if name.text() != "*" && !known.contains(&name.text()) {
+        if name.text() != "*" && !IN_TREE_LIMITS.contains(&name.text()) && !known.contains(&name.text()) {
             name.warn(format!("there is no plugin {} to disable", name.text()), "remove it, or check its spelling");
         }
         set.disabled.push(name.name());
@@ -118,7 +116,7 @@ fn plugin_name(value: Value<'_>, known: &[&'static str]) -> Str {
     if !known.contains(&name.as_str()) && !value.is_null() {
         let help = match closest(&name, known.iter().copied()) {
             Some(meant) => format!("did you mean `{meant}`?"),
-            None => "Plimsoll has the plugins of kube-scheduler 1.34; remove this one to plan without it".into(),
+            None => "Plimsoll has the plugins of kube-scheduler; remove this one to plan without it".into(),
         };
         value.fail(format!("unknown plugin {name}"), help);
     }
@@ -139,12 +137,7 @@ fn read_args(plugin: &str, value: Value<'_>, args: &mut PluginArgs) {
         "Dynamic" => {
             args.dynamic.policy_config_path = value.get("policyConfigPath").optional_name();
         }
-        "VolumeBinding" if !value.get("shape").is_null() => {
-            value.get("shape").warn(
-                "scoring by storage capacity is not supported, so this has no effect",
-                "remove it; kube-scheduler refuses it without the feature gate StorageCapacityScoring",
-            );
-        }
+        "VolumeBinding" if !value.get("shape").is_null() => args.volume_binding_shape = shape(value.get("shape")),
         _ if value.is_null() => {}
         _ => args.others.push((plugin.into(), value.to_json().to_string())),
     }
@@ -216,10 +209,7 @@ fn shape(value: Value<'_>) -> Vec<UtilizationShapePoint> {
     };
     let points: Vec<_> = value.list().map(point).collect();
     if points.is_empty() || !points.is_sorted_by(|earlier, later| earlier.utilization < later.utilization) {
-        value.fail(
-            "requestedToCapacityRatio needs a shape whose utilization rises",
-            "list its points from the lowest utilization up",
-        );
+        value.fail("the shape needs points whose utilization rises", "list its points from the lowest utilization up");
     }
     points
 }

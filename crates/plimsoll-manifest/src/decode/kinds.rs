@@ -10,8 +10,8 @@ use super::allow_list::{
 };
 use super::keep::{Keep, fields};
 use super::{
-    Decoder, argo, autoscaler, karpenter, keda, load_policy, namespace, node, policy, scaling_groups, storage, usage,
-    workload,
+    Decoder, argo, autoscaler, devices, karpenter, keda, load_policy, namespace, node, policy, scaling_groups, storage,
+    usage, workload,
 };
 use crate::syntax::Value;
 
@@ -46,7 +46,11 @@ pub(super) fn decoding(kind: Kind) -> Option<Decoding> {
             decode: |_, value, meta| Object::Node(Arc::new(node::node(value, meta))),
             kept: metadata_and!(
                 "spec": fields!("unschedulable", "taints"),
-                "status": fields!("allocatable", "capacity", "images", "conditions": Keep::Conditions),
+                "status": fields!(
+                    "allocatable", "capacity", "images", "declaredFeatures",
+                    "conditions": Keep::Conditions,
+                    "nodeInfo": fields!("kubeletVersion"),
+                ),
             ),
         },
         Kind::PriorityClass => Decoding {
@@ -71,7 +75,7 @@ pub(super) fn decoding(kind: Kind) -> Option<Decoding> {
         },
         Kind::CsiDriver => Decoding {
             decode: |_, value, meta| Object::CsiDriver(Arc::new(storage::csi_driver(value, meta))),
-            kept: metadata_and!("spec": fields!("storageCapacity", "attachRequired")),
+            kept: metadata_and!("spec": fields!("storageCapacity", "attachRequired", "preventPodSchedulingIfMissing")),
         },
         Kind::CsiNode => Decoding {
             decode: |_, value, meta| Object::CsiNode(Arc::new(storage::csi_node(value, meta))),
@@ -92,6 +96,26 @@ pub(super) fn decoding(kind: Kind) -> Option<Decoding> {
         Kind::VolumeAttachment => Decoding {
             decode: |_, value, meta| Object::VolumeAttachment(Arc::new(storage::attachment(value, meta))),
             kept: metadata_and!("spec": fields!("nodeName", "source": fields!("persistentVolumeName"))),
+        },
+        Kind::DeviceClass => Decoding {
+            decode: |_, value, meta| Object::DeviceClass(Arc::new(devices::class(value, meta))),
+            kept: metadata_and!("spec": devices::CLASS_SPEC),
+        },
+        Kind::ResourceSlice => Decoding {
+            decode: |_, value, meta| Object::ResourceSlice(Arc::new(devices::slice(value, meta))),
+            kept: metadata_and!("spec"),
+        },
+        Kind::DeviceTaintRule => Decoding {
+            decode: |_, value, meta| Object::DeviceTaintRule(Arc::new(devices::taint_rule(value, meta))),
+            kept: metadata_and!("spec": fields!("deviceSelector", "taint")),
+        },
+        Kind::ResourceClaimTemplate => Decoding {
+            decode: |_, value, meta| Object::ResourceClaimTemplate(Arc::new(devices::template(value, meta))),
+            kept: metadata_and!("spec": fields!("spec": devices::CLAIM_SPEC)),
+        },
+        Kind::ResourceClaim => Decoding {
+            decode: |_, value, meta| Object::ResourceClaim(Arc::new(devices::claim(value, meta))),
+            kept: metadata_and!("spec": devices::CLAIM_SPEC, "status": devices::CLAIM_STATUS),
         },
         Kind::Service => Decoding {
             decode: |_, value, meta| Object::Service(Arc::new(workload::service(value, meta))),

@@ -8,8 +8,10 @@ mod autoscaler;
 mod catalog;
 mod config;
 mod crane;
+mod devices;
 mod digest;
 mod document;
+mod extender;
 mod karpenter;
 mod keda;
 mod keep;
@@ -63,6 +65,8 @@ pub(crate) enum Item {
     Refused(Box<RefusedObject>),
     /// Why the answer for an object may be wrong. The object itself is another item.
     Unjudged(Box<UnjudgedObject>),
+    /// The same, for a release that lacks the feature.
+    UnjudgedWithout(plimsoll_model::Feature, Box<UnjudgedObject>),
     /// The nodes that a kind or eksctl config would make.
     Cluster(Box<ClusterConfig>),
     /// A kind config that is read for [`Purpose::Lab`].

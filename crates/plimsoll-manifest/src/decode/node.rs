@@ -1,6 +1,6 @@
 //! Nodes, taints and tolerations.
 
-use plimsoll_model::{Effect, Meta, Node, NodeHealth, PODS, ResourceList, Str, Taint, Toleration};
+use plimsoll_model::{Effect, Meta, Node, NodeHealth, PODS, ResourceList, Str, Taint, Toleration, Version};
 
 use super::meta::{annotation, condition, lenient_time};
 use super::validate;
@@ -40,6 +40,8 @@ pub(super) fn node(object: Value<'_>, meta: Meta) -> Node {
         },
         machine_owner: Some(annotation(object, MACHINE_OWNER).text()).filter(|name| !name.is_empty()).map(Str::from),
         images: images.collect(),
+        declared_features: status.get("declaredFeatures").names(),
+        kubelet_version: Version::leading(status.peek("nodeInfo").peek("kubeletVersion").text()),
         figures: annotations.filter_map(|(key, value)| figure(key.text(), value.text())).collect(),
         ..Node::default()
     };
@@ -71,7 +73,12 @@ pub(super) fn taint(value: Value<'_>) -> Taint {
 }
 
 pub(super) fn tolerations(list: Value<'_>) -> Vec<Toleration> {
-    list.list().map(toleration).collect()
+    list.list().filter(|value| !compares_numbers(*value)).map(toleration).collect()
+}
+
+/// Whether a stored toleration has one of the operators `Gt` and `Lt`, which need a feature gate that is off by default.
+pub(super) fn compares_numbers(toleration: Value<'_>) -> bool {
+    !toleration.is_strict() && matches!(toleration.peek("operator").text(), "Gt" | "Lt")
 }
 
 /// Upstream: `ValidateTolerations` in `pkg/apis/core/validation/validation.go`.

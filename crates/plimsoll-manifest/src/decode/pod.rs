@@ -1,12 +1,12 @@
 //! Pods, their specs and their status.
 
 use plimsoll_model::{
-    CPU, Container, DEFAULT_SCHEDULER, EPHEMERAL_STORAGE, MEMORY, Meta, Owner, Phase, Pod, PodSpec, PodStatus, Port,
-    Protocol, Readiness, Resize, ResourceList, Resources, Shared, Str, is_scalar,
+    CPU, Container, DEFAULT_SCHEDULER, EPHEMERAL_STORAGE, Granted, MEMORY, Meta, Owner, Phase, Pod, PodSpec, PodStatus,
+    Port, Protocol, Readiness, Resize, ResourceList, Resources, Shared, Str, is_scalar,
 };
 
 use super::meta::annotation;
-use super::{Decoder, affinity, closest, memoised, node, policy, storage};
+use super::{Decoder, affinity, closest, devices, memoised, node, policy, storage};
 use crate::defaults;
 use crate::syntax::Value;
 
@@ -77,9 +77,35 @@ fn spec(value: Value<'_>) -> PodSpec {
         never_preempts: policy::never_preempts(value),
         service_account_name: service_account_name(value),
         runtime_class_name: value.get("runtimeClassName").optional_name(),
-        resource_claims: entry_names(value.get("resourceClaims")),
+        resource_claims: value.get("resourceClaims").list().map(devices::pod_claim).collect(),
+        image_volumes: value
+            .get("volumes")
+            .items()
+            .filter_map(|it| it.peek("image").peek("reference").optional_name())
+            .collect(),
+        required_node_features: required_node_features(value),
+        unmodelled_field: unmodelled_field(value),
         has_deadline: !value.get("activeDeadlineSeconds").is_null(),
     }
+}
+
+/// Upstream: `staging/src/k8s.io/component-helpers/nodedeclaredfeatures/features`.
+fn required_node_features(spec: Value<'_>) -> Vec<&'static str> {
+    let mut features = Vec::new();
+    let containers = spec.peek("containers").items().chain(spec.peek("initContainers").items());
+    let mut rules = containers.flat_map(|container| container.peek("restartPolicyRules").items());
+    if rules.any(|rule| rule.peek("action").text() == "RestartAllContainers") {
+        features.push("RestartAllContainersOnContainerExits");
+    }
+    if spec.peek("hostNetwork").text() == "true" && spec.peek("hostUsers").text() == "false" {
+        features.push("UserNamespacesHostNetworkSupport");
+    }
+    features
+}
+
+fn unmodelled_field(spec: Value<'_>) -> Option<&'static str> {
+    let gang = ["workloadRef", "schedulingGroup"].into_iter().find(|field| !spec.peek(field).is_null());
+    gang.or_else(|| spec.peek("tolerations").items().any(node::compares_numbers).then_some("tolerations with Gt or Lt"))
 }
 
 /// Whether a value is null or empty. One that holds something of the wrong type is left for its reader to report.
@@ -155,7 +181,9 @@ fn status(value: Value<'_>, spec: &PodSpec) -> PodStatus {
         ("Failed", Phase::Failed),
         ("Unknown", Phase::Unknown),
     ];
-    let allocated = allocated_resources(value);
+    let containers = granted_to_containers(value);
+    let pod =
+        granted(value).filter(|it| !spec.resources.requests.is_empty() && is_unlike(it, &spec.resources.requests));
     let phase = value.get("phase").choice(&PHASES);
     let start_time = value.get("startTime").time();
     let nominated_node_name = value.get("nominatedNodeName").optional_name();
@@ -175,10 +203,16 @@ fn status(value: Value<'_>, spec: &PodSpec) -> PodStatus {
         readiness: ready.map(readiness),
         preempted: has_true_condition(conditions, "DisruptionTarget", "PreemptionByScheduler"),
         resize: None,
+        resource_claim_statuses: value.get("resourceClaimStatuses").list().map(claim_status).collect(),
+        extended_resource_claim: value
+            .get("extendedResourceClaimStatus")
+            .get("resourceClaimName")
+            .optional_name()
+            .map(Box::new),
     };
-    if differs_from_spec(&allocated, spec) {
+    if pod.is_some() || differs_from_spec(&containers, spec) {
         let infeasible = has_true_condition(conditions, "PodResizePending", "Infeasible");
-        status.resize = Some(Box::new(Resize { allocated, infeasible }));
+        status.resize = Some(Box::new(Resize { containers, pod, infeasible }));
     }
     status
 }
@@ -199,24 +233,31 @@ fn readiness(condition: Value<'_>) -> Readiness {
     Readiness { status, since: condition.peek("lastTransitionTime").time().unwrap_or_default() }
 }
 
-/// Returns each container's name with what the kubelet holds for it, for those whose status says.
-///
-/// Upstream: `staging/src/k8s.io/component-helpers/resource/helpers.go`.
-fn allocated_resources(pod_status: Value<'_>) -> Vec<(Str, ResourceList)> {
-    let mut by_container = Vec::new();
-    for key in ["containerStatuses", "initContainerStatuses"] {
-        for container in pod_status.get(key).list() {
-            let Some(resources) = container.get("resources").present() else { continue };
-            let mut allocated = resources.get("requests").resource_list();
-            allocated.raise_to(&container.get("allocatedResources").resource_list());
-            by_container.push((container.get("name").name(), allocated));
-        }
-    }
-    by_container
+fn claim_status(entry: Value<'_>) -> (Str, Option<Str>) {
+    (entry.get("name").name(), entry.get("resourceClaimName").optional_name())
 }
 
-fn differs_from_spec(allocated: &[(Str, ResourceList)], spec: &PodSpec) -> bool {
+/// Returns what the kubelet holds for a container or a pod, if its status says.
+///
+/// Upstream: `staging/src/k8s.io/component-helpers/resource/helpers.go`.
+fn granted(status: Value<'_>) -> Option<Granted> {
+    let actuated = status.get("resources").present()?.get("requests").resource_list();
+    Some(Granted { allocated: status.get("allocatedResources").resource_list(), actuated })
+}
+
+fn granted_to_containers(pod_status: Value<'_>) -> Vec<(Str, Granted)> {
+    let statuses = pod_status.get("containerStatuses").list().chain(pod_status.get("initContainerStatuses").list());
+    statuses.filter_map(|status| Some((status.get("name").name(), granted(status)?))).collect()
+}
+
+/// Whether a pod's status has another amount than its spec, of a resource that the spec names.
+fn is_unlike(granted: &Granted, wanted: &ResourceList) -> bool {
+    let most = granted.most();
+    wanted.iter().any(|(name, amount)| most.get(name).is_some_and(|held| held != amount))
+}
+
+fn differs_from_spec(granted: &[(Str, Granted)], spec: &PodSpec) -> bool {
     spec.all_containers().any(|container| {
-        allocated.iter().any(|(name, amounts)| *name == container.name && *amounts != container.resources.requests)
+        granted.iter().any(|(name, granted)| *name == container.name && granted.most() != container.resources.requests)
     })
 }

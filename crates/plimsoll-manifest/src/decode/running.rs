@@ -8,15 +8,17 @@ use crate::syntax::{Value, ValueType};
 
 const SECONDS_PER_DAY: u32 = 86_400;
 
-/// Decodes how long the scheduler waits: between tries of a pod, and for its volumes to be bound.
+/// Decodes how long the scheduler waits: between tries of a pod, and for its volumes and devices.
 ///
 /// Upstream: `pkg/scheduler/apis/config/validation/validation.go`.
 pub(super) fn timeouts(config: Value<'_>) -> SchedulerTimeouts {
     // One queue serves all the profiles, so the longest of their timeouts applies.
     let plugin_configs = config.peek("profiles").items().flat_map(|profile| profile.peek("pluginConfig").items());
-    let of_volume_binding = plugin_configs.filter(|plugin| plugin.peek("name").text() == "VolumeBinding");
-    let bind_timeouts =
-        of_volume_binding.filter_map(|plugin| seconds(plugin.peek("args").peek("bindTimeoutSeconds"), 0));
+    let bind_timeouts = plugin_configs.filter_map(|plugin| match plugin.peek("name").text() {
+        "VolumeBinding" => seconds(plugin.peek("args").peek("bindTimeoutSeconds"), 0),
+        "DynamicResources" => duration(plugin.peek("args").peek("bindingTimeout")),
+        _ => None,
+    });
     let default = SchedulerTimeouts::default();
     let timeouts = SchedulerTimeouts {
         initial_backoff: seconds(config.get("podInitialBackoffSeconds"), 1).unwrap_or(default.initial_backoff),
@@ -59,7 +61,7 @@ pub(super) fn leader_election(value: Value<'_>) -> LeaderElection {
     }
 }
 
-/// Reads a duration of leader election. Zero stands for the default, as in kube-scheduler.
+/// Reads a duration. Zero stands for the default, as in kube-scheduler.
 fn duration(value: Value<'_>) -> Option<Duration> {
     value.duration().filter(|duration| !duration.is_zero())
 }

@@ -1,6 +1,6 @@
 //! The file that `plimsoll snapshot` writes: a JSON `List` of a header, and then of one stripped object on each line.
 
-use plimsoll_model::{Kind, Str, WorkloadKind, some_of};
+use plimsoll_model::{Kind, Str, Version, WorkloadKind, some_of};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -147,6 +147,7 @@ impl SnapshotHeader {
 #[derive(Default)]
 pub(crate) struct SnapshotContents {
     pub(crate) taken_at: Option<i64>,
+    pub(crate) server_version: Option<Version>,
     /// The kinds of which it has every object.
     pub(crate) listed: Vec<Kind>,
     /// The names of the kinds that its user may not list.
@@ -164,6 +165,7 @@ pub(super) fn header(object: Value<'_>) -> SnapshotContents {
         return SnapshotContents::default();
     }
     let mut contents = SnapshotContents { taken_at: object.get("takenAt").time(), ..SnapshotContents::default() };
+    contents.server_version = Version::leading(object.peek("kubernetes").text());
     contents.listed = match object.get("kinds").present() {
         Some(names) => names.list().filter_map(|name| Kind::from_name(name.str())).collect(),
         None => KINDS_WHERE_UNSTATED.to_vec(),

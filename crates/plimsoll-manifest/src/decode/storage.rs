@@ -187,7 +187,13 @@ pub(super) fn csi_driver(object: Value<'_>, meta: Meta) -> CsiDriver {
     // The API server always fills this in, so a stored object lacks it only where a snapshot has left it out.
     let default = if meta.stored { None } else { Some(true) };
     let attach_required = spec.get("attachRequired").present().map(Value::flag).or(default);
-    CsiDriver { meta, storage_capacity: spec.get("storageCapacity").flag(), attach_required }
+    let prevents_scheduling_if_missing = spec.get("preventPodSchedulingIfMissing").flag();
+    CsiDriver {
+        meta,
+        storage_capacity: spec.get("storageCapacity").flag(),
+        attach_required,
+        prevents_scheduling_if_missing,
+    }
 }
 
 pub(super) fn capacity(object: Value<'_>, meta: Meta) -> CsiStorageCapacity {
@@ -197,6 +203,7 @@ pub(super) fn capacity(object: Value<'_>, meta: Meta) -> CsiStorageCapacity {
         storage_class_name: object.get("storageClassName").name(),
         node_topology: affinity::selector(object.get("nodeTopology")),
         largest_volume: largest.map(|size| size.quantity(STORAGE)),
+        capacity: object.get("capacity").present().map(|size| size.quantity(STORAGE)),
     }
 }
 

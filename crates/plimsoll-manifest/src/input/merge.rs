@@ -147,6 +147,7 @@ impl Merger {
             }
             Item::Refused(refused) => self.input.coverage.refused.push(*refused),
             Item::Unjudged(unjudged) => self.input.coverage.unjudged.push(*unjudged),
+            Item::UnjudgedWithout(feature, unjudged) => self.input.coverage.unjudged_without.push((feature, *unjudged)),
             Item::Cluster(cluster) => self.add_cluster(*cluster, origin),
             Item::Config(config) => self.input.config = Some((*config, origin)),
             Item::Policy(policy) => self.input.policy = Some(policy),
@@ -171,6 +172,7 @@ impl Merger {
     fn add_snapshot(&mut self, contents: SnapshotContents, origin: Origin) {
         self.is_in_snapshot = true;
         self.input.taken_at = self.input.taken_at.max(contents.taken_at);
+        self.input.server_version = self.input.server_version.max(contents.server_version);
         self.input.coverage.listed.extend(contents.listed);
         for kind in contents.forbidden {
             let key = Key { namespace: Str::default(), name: "*".into() };

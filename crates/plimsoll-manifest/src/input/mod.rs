@@ -3,6 +3,7 @@
 mod apply;
 mod content;
 mod merge;
+mod release;
 mod scheduler_config;
 mod sides;
 mod update;
@@ -12,7 +13,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use plimsoll_model::{
-    Checkpoint, Coverage, DynamicPolicy, Object, Scenario, SchedulerConfiguration, Str, Update, some_of,
+    Checkpoint, Coverage, DynamicPolicy, Object, Release, Scenario, SchedulerConfiguration, Str, Update, Version,
+    some_of,
 };
 use rayon::prelude::*;
 
@@ -42,6 +44,10 @@ pub struct Input {
     pub checkpoint: Option<(Checkpoint, Origin)>,
     /// When the latest snapshot in the input was taken, in seconds since the Unix epoch.
     pub taken_at: Option<i64>,
+    /// The version of the API server that a snapshot in the input was taken from.
+    server_version: Option<Version>,
+    /// The release that decides. See [`Self::follow_release`].
+    pub release: Release,
     /// How complete the objects are, and which manifests are refused or cannot be judged.
     pub coverage: Coverage,
     /// The Scenario to simulate, and where it is written.

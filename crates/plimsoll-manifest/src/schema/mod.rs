@@ -1,7 +1,7 @@
-//! The types of the API and their fields, read from two tables.
+//! The types of the API and their fields, read from three tables.
 //!
 //! `cargo xtask schema` writes `api.txt`. No server publishes the types of a KubeSchedulerConfiguration, so
-//! `scheduler-config.txt` is written by hand.
+//! `scheduler-config.txt` is written by hand, and so is `newer.txt`, for the releases whose servers cannot be had.
 //!
 //! A line of a table is a type's name and then its fields, in alphabetical order. A kind's type is named
 //! `APIVERSION.KIND`. A field is `NAME:SHAPE`, or `NAME!:SHAPE` if it is required, and [`Shape`] lists the shapes.
@@ -9,12 +9,28 @@
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
+use plimsoll_model::Feature;
 
 const TABLES: [&str; 2] = [include_str!("api.txt"), include_str!("scheduler-config.txt")];
 
+const NEWER_RELEASES: [(&str, Feature); 3] =
+    [("1.35", Feature::FieldsOf135), ("1.36", Feature::FieldsOf136), ("1.37", Feature::FieldsOf137)];
+
 static TYPES: LazyLock<HashMap<&'static str, Type>> = LazyLock::new(|| {
     let lines = TABLES.iter().flat_map(|table| table.lines()).filter(|line| !line.starts_with('#'));
-    lines.filter_map(|line| line.split_once(' ')).map(|(name, fields)| (name, Type::parse(name, fields))).collect()
+    let lines = lines.filter_map(|line| line.split_once(' '));
+    let mut types: HashMap<_, _> = lines.map(|(name, fields)| (name, Type::parse(name, fields))).collect();
+    for (release, feature) in NEWER_RELEASES {
+        let lines =
+            include_str!("newer.txt").lines().filter_map(|line| line.strip_prefix(release)?.trim().split_once(' '));
+        for (name, fields) in lines {
+            let known = types.entry(name).or_insert(Type { name, fields: Vec::new() });
+            let newer = Type::parse(name, fields).fields.into_iter();
+            known.fields.extend(newer.map(|field| Field { needs: Some(feature), ..field }));
+            known.fields.sort_by_key(|field| field.name);
+        }
+    }
+    types
 });
 
 /// A type of the API that has named fields.
@@ -29,6 +45,8 @@ pub(crate) struct Field {
     pub(crate) name: &'static str,
     pub(crate) shape: Shape,
     pub(crate) is_required: bool,
+    /// What a release must have to know the field, if it is newer than `api.txt`.
+    pub(crate) needs: Option<Feature>,
 }
 
 /// What a field holds.
@@ -74,6 +92,7 @@ impl Type {
 
     fn parse(name: &'static str, fields: &'static str) -> Self {
         let field = |(name, shape): (&'static str, &'static str)| Field {
+            needs: None,
             name: name.trim_end_matches('!'),
             shape: Shape::parse(shape),
             is_required: name.ends_with('!'),

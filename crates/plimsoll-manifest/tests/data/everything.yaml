@@ -24,6 +24,8 @@
       name: c
       image: i
       restartPolicy: Always
+      restartPolicyRules: [{action: RestartAllContainers}]
+      volumeMounts: [{name: a, mountPath: /SECRET, bindMountOptions: [noexec]}]
       resources: &resources {requests: {cpu: "1"}, limits: {cpu: "2"}}
       ports: [{containerPort: 1, hostPort: 2, protocol: UDP, hostIP: 10.0.0.1}]
       command: [SECRET]
@@ -57,7 +59,10 @@
     priorityClassName: high
     preemptionPolicy: Never
     runtimeClassName: r
-    resourceClaims: [{name: gpu}]
+    resourceClaims: [{name: gpu, resourceClaimTemplateName: t}, {name: nic, resourceClaimName: c}]
+    hostUsers: false
+    workloadRef: {name: gang}
+    schedulingGroup: {podGroupName: gang}
     activeDeadlineSeconds: 9
     volumes:
     - {name: a, persistentVolumeClaim: {claimName: c}}
@@ -84,6 +89,7 @@
     - {name: k, csi: {driver: d, volumeAttributes: {a: SECRET}}}
     - {name: l, hostPath: {path: /SECRET}}
     - {name: m, emptyDir: {}}
+    - {name: o, image: {reference: data}}
   status:
     phase: Running
     message: SECRET
@@ -100,11 +106,16 @@
       allocatedResources: {memory: 1Gi}
       lastState: {terminated: {message: SECRET}}
     initContainerStatuses: *statuses
+    resources: {requests: {cpu: "4"}}
+    allocatedResources: {cpu: "5"}
+    resourceClaimStatuses: [{name: gpu, resourceClaimName: p-gpu}]
+    extendedResourceClaimStatus: {resourceClaimName: p-extended}
 - apiVersion: v1
   kind: Node
   metadata: {name: a, uid: u, annotations: {any_metric: "0.5,2026-01-01T00:00:00Z", note: "SECRET,2026-01-01T00:00:00Z"}}
   spec: {unschedulable: true, taints: [{key: k, value: v, effect: NoExecute}], providerID: SECRET}
   status: {allocatable: {pods: "9"}, images: [{names: [i], sizeBytes: 7}], addresses: [{address: SECRET}],
+           nodeInfo: {kubeletVersion: v1.36.2, machineID: SECRET}, declaredFeatures: [A],
            conditions: [{type: Ready, status: Unknown, message: SECRET}]}
 - {apiVersion: v1, kind: Node, metadata: {name: b, uid: u}, status: {capacity: {pods: "8"}}}
 - {apiVersion: v1, kind: Namespace, metadata: &meta {name: x, namespace: shop, uid: u, labels: *labels, annotations: {note: SECRET}}}
@@ -225,7 +236,66 @@
   metadata: {name: old, uid: u, annotations: {storageclass.beta.kubernetes.io/is-default-class: "true"}}
   provisioner: d
 - {apiVersion: storage.k8s.io/v1, kind: CSINode, metadata: {name: a, uid: u, annotations: {storage.alpha.kubernetes.io/migrated-plugins: kubernetes.io/gce-pd}}, spec: {drivers: [{name: d, allocatable: {count: 3}, topologyKeys: [k]}]}}
-- {apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: *meta, spec: {storageCapacity: true, attachRequired: false}}
+- {apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: *meta, spec: {storageCapacity: true, attachRequired: false, preventPodSchedulingIfMissing: true}}
+- apiVersion: resource.k8s.io/v1
+  kind: DeviceClass
+  metadata: *meta
+  spec: {selectors: &cel [{cel: {expression: "true"}}], extendedResourceName: example.com/gpu}
+- apiVersion: resource.k8s.io/v1
+  kind: ResourceSlice
+  metadata: *meta
+  spec:
+    driver: d
+    pool: {name: p, generation: 2, resourceSliceCount: 1}
+    perDeviceNodeSelection: true
+    sharedCounters: [{name: s, counters: &counters {memory: {value: 1Gi}}}]
+    devices:
+    - name: a
+      nodeName: a
+      attributes: {i: {int: 1}, b: {bool: true}, s: {string: x}, v: {version: 1.0.0}}
+      capacity:
+        memory: {value: 8Gi, requestPolicy: {default: 1Gi, validRange: {min: 1Gi, max: 4Gi, step: 1Gi}}}
+        cores: {value: "8", requestPolicy: {default: "1", validValues: ["1", "2"]}}
+      allowMultipleAllocations: true
+      consumesCounters: [{counterSet: s, counters: *counters}]
+      taints: [{key: k, value: v, effect: NoSchedule}]
+      bindsToNode: true
+      bindingConditions: [Attached]
+      bindingFailureConditions: [Failed]
+    - {name: b, nodeSelector: *nodes}
+    - {name: c, allNodes: true}
+- apiVersion: resource.k8s.io/v1
+  kind: DeviceTaintRule
+  metadata: *meta
+  spec: {deviceSelector: {driver: d, pool: p, device: a}, taint: {key: k, effect: NoExecute}}
+- apiVersion: resource.k8s.io/v1
+  kind: ResourceClaimTemplate
+  metadata: *meta
+  spec:
+    spec: &deviceClaim
+      devices:
+        requests:
+        - name: a
+          exactly: {deviceClassName: x, selectors: *cel, count: 2, adminAccess: true, tolerations: *tolerations, capacity: {requests: {memory: 1Gi}}}
+        - {name: b, firstAvailable: [{name: all, deviceClassName: x, allocationMode: All}]}
+        constraints: [{requests: [a], matchAttribute: d/i}, {distinctAttribute: d/s}]
+- apiVersion: resource.k8s.io/v1
+  kind: ResourceClaim
+  metadata:
+    name: c
+    uid: u
+    finalizers: [resource.kubernetes.io/delete-protection]
+    annotations: {resource.kubernetes.io/extended-resource-claim: "true"}
+    ownerReferences: [{kind: Pod, name: p, uid: u, controller: true}]
+  spec: *deviceClaim
+  status:
+    allocation:
+      nodeSelector: *nodes
+      devices:
+        results: [{request: a, driver: d, pool: p, device: a, shareID: s, consumedCapacity: {memory: 1Gi}, bindingConditions: [Attached]}]
+        config: [{source: FromClaim, opaque: {driver: d, parameters: {key: SECRET}}}]
+    reservedFor: [{resource: pods, name: p, uid: u}]
+    devices: [{driver: d, pool: p, device: a, data: {key: SECRET}, conditions: [{type: Attached, status: "True", reason: Done}]}]
 - {apiVersion: storage.k8s.io/v1, kind: CSIStorageCapacity, metadata: *meta, storageClassName: s, nodeTopology: {}, maximumVolumeSize: 1Gi}
 - {apiVersion: storage.k8s.io/v1, kind: CSIStorageCapacity, metadata: {name: total, uid: u}, storageClassName: s, capacity: 2Gi}
 - apiVersion: storage.k8s.io/v1

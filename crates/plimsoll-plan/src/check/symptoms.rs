@@ -94,8 +94,14 @@ impl Symptom {
             |is_it: fn(&Doubt) -> bool| cluster.unjudged().any(|it| it.subject == self.affected && is_it(&it.doubt));
         match &self.problem {
             Problem::Stuck(Obstacle::Pending(_, failure)) => match **failure {
-                Failure::Unfit { .. } | Failure::NoNodes | Failure::Untouched { .. } => true,
-                Failure::Refused { .. } => !lacks(|doubt| matches!(doubt, Doubt::Claim(_) | Doubt::StorageClass(_))),
+                _ if failure.is_unsupported() => false,
+                Failure::Untouched { .. } | Failure::ClaimRefused(_) | Failure::PluginError { .. } => true,
+                Failure::Unfit { .. } | Failure::NoNodes => {
+                    !lacks(|doubt| matches!(doubt, Doubt::NoSlices | Doubt::PoolDevices))
+                }
+                Failure::Refused { .. } | Failure::Held { .. } => {
+                    !lacks(|doubt| matches!(doubt, Doubt::Claim(_) | Doubt::StorageClass(_) | Doubt::Missing(..)))
+                }
                 _ => false,
             },
             Problem::Stuck(Obstacle::Refused(rejection))
@@ -340,7 +346,8 @@ fn lacks_room(pod: &Pod, failure: &Failure) -> bool {
         match reason {
             Reason::Insufficient(_) | Reason::TooManyPods => n_full = n_full.max(*count),
             // These nodes are of another pool.
-            Reason::Unschedulable | Reason::Taint | Reason::NodeAffinity | Reason::NodeOs | Reason::WindowsBuild => {}
+            Reason::Unschedulable | Reason::NodeAffinity | Reason::NodeOs | Reason::WindowsBuild => {}
+            _ if reason.is_taint() => {}
             _ => n_objecting += count,
         }
     }

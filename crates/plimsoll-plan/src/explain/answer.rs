@@ -149,7 +149,7 @@ impl Answer {
 
 impl Eviction {
     fn after(failure: &Failure, scheduler: &Scheduler) -> Option<Self> {
-        let Failure::Unfit { preemption: Preemption::Evict { node, victims, n_budget_violations }, .. } = failure
+        let Failure::Unfit { preemption: Preemption::Evict { node, victims, n_budget_violations, .. }, .. } = failure
         else {
             return None;
         };

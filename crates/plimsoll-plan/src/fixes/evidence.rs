@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use plimsoll_cluster::{Cluster, Denial, Obstacle, Rejection, WorkloadIndex};
-use plimsoll_model::{Node, PODS, Pod, Quantity, ResourceList, Str};
+use plimsoll_model::{Node, PODS, Pod, Quantity, Release, ResourceList, Str};
 use plimsoll_pools::PoolRefusal;
 use plimsoll_scheduler::{Cause, Failure, NodeReport, Plugin, Reason, Verdict};
 
@@ -52,7 +52,7 @@ impl Demand {
         let mut requests = pod.spec.requests();
         requests.set(PODS, Quantity::from_units(1));
         self.requests.add(&requests.times(n_pods));
-        if !pod.spec.pod_anti_affinity.required.is_empty() || pod.spec.host_ports().next().is_some() {
+        if !pod.spec.pod_anti_affinity.required.is_empty() || pod.spec.host_ports(Release::default()).next().is_some() {
             self.n_kept_apart = self.n_kept_apart.max(n_pods);
         }
     }
@@ -137,7 +137,10 @@ impl Evidence {
     pub(super) fn has_reason(&self, reasons: &[Reason]) -> bool {
         let Problem::Stuck(Obstacle::Pending(_, failure)) = &self.problem else { return false };
         let Failure::Unfit { rejections, .. } = &**failure else { return false };
-        rejections.counts.iter().any(|(reason, _)| reasons.contains(reason))
+        rejections
+            .counts
+            .iter()
+            .any(|(reason, _)| reasons.contains(if reason.is_taint() { &Reason::Taint } else { reason }))
     }
 
     /// Groups the rejected nodes for which `key` gives something, and returns the `most` largest groups.

@@ -20,6 +20,7 @@
 
 mod answer;
 mod bound;
+mod devices;
 mod ids;
 mod packer;
 mod problem;

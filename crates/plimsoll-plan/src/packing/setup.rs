@@ -8,11 +8,13 @@ use plimsoll_model::{Key, Labels, Owner, Pod, PodSpec, Shared, Str, Volume, form
 use plimsoll_scheduler::{Hosts, NodeId, Scheduler};
 
 use super::answer::Immovable;
+use super::devices::{CountedDevices, without_devices};
 use super::ids::{ClassIndex, NodeIndex, NodeSetIndex, PerClass, PerNode, ResourceIndex};
 use super::problem::{Amounts, PackingProblem, PodClass, PodInfo};
 
-/// Describes the cluster's nodes and the pods that should be on them. It only asks the cluster's scheduler questions.
+/// Describes the cluster's nodes and the pods that should be on them. The nodes get their devices as resources.
 pub(super) fn problem_of(cluster: &mut Cluster) -> PackingProblem {
+    let devices = CountedDevices::add_to_nodes(cluster);
     let mut builder = Builder::with_nodes(cluster.scheduler());
     let preempted: HashSet<Key> = cluster.preempted().iter().map(|preempted| preempted.victim.clone()).collect();
     let pods: Vec<_> = cluster.pods().map(|(index, _)| index).collect();
@@ -24,7 +26,7 @@ pub(super) fn problem_of(cluster: &mut Cluster) -> PackingProblem {
         let is_awaited = tracked.workload.is_some_and(|workload| cluster[workload].has_pod(index));
         let is_wanted = node.is_some() && (is_awaited || !tracked.state.is_stuck_terminating());
         if is_wanted || is_pending || is_preempted_bare_pod(tracked, &preempted) {
-            builder.add_pod(cluster, index, node);
+            builder.add_pod(cluster, &devices, index, node);
         }
     }
     builder.finish()
@@ -95,13 +97,22 @@ impl Builder {
         self.nodes_by_name.get(name).copied()
     }
 
-    fn add_pod(&mut self, cluster: &mut Cluster, index: ClusterPodIndex, original_node: Option<NodeIndex>) {
+    fn add_pod(
+        &mut self,
+        cluster: &mut Cluster,
+        devices: &CountedDevices,
+        index: ClusterPodIndex,
+        original_node: Option<NodeIndex>,
+    ) {
         let original = cluster[index].pod.clone();
-        let mut unbound = Pod { meta: original.meta.clone(), spec: original.held_spec(), ..Pod::default() };
-        let class = self.class_for(&unbound, cluster.scheduler_for_questions());
+        let held = original.held_spec(cluster.scheduler().release());
+        let counted = devices.spec_of(index, &held, cluster.scheduler());
+        let is_counted = counted.is_some();
+        let mut unbound = Pod { meta: original.meta.clone(), spec: counted.unwrap_or(held), ..Pod::default() };
+        let class = self.class_for(&unbound, is_counted, cluster.scheduler_for_questions());
         let mut immovable = why_immovable(&cluster[index], cluster);
         if self.possible_hosts[class].is_none() {
-            unbound = made_judgeable(&unbound);
+            unbound = made_judgeable(&unbound, cluster.scheduler());
             immovable = immovable.or(Some(Immovable::Unjudged));
         }
         // A DaemonSet's pod names its node even while it is Pending.
@@ -137,15 +148,15 @@ impl Builder {
     }
 
     /// Finds the pod's class, or adds it.
-    fn class_for(&mut self, pod: &Pod, scheduler: &mut Scheduler) -> ClassIndex {
+    fn class_for(&mut self, pod: &Pod, has_counted_devices: bool, scheduler: &mut Scheduler) -> ClassIndex {
         let key = ClassKey::of(pod);
         if let Some(class) = self.classes_by_key.get(&key) {
             return *class;
         }
-        let hosts = scheduler.possible_hosts(pod).filter(|_| has_its_volumes(pod, scheduler));
+        let hosts = scheduler.possible_hosts(pod).filter(|_| has_counted_devices && has_its_volumes(pod, scheduler));
         let class = match hosts {
             Some(_) => self.add_class(pod, scheduler),
-            None => self.add_class(&made_judgeable(pod), scheduler),
+            None => self.add_class(&made_judgeable(pod, scheduler), scheduler),
         };
         self.possible_hosts.push(hosts);
         self.classes_by_key.insert(key, class);
@@ -244,10 +255,10 @@ fn why_immovable(tracked: &ClusterPod, cluster: &Cluster) -> Option<Immovable> {
 
 /// Leaves out what makes the scheduler refuse to look at a pod. Such a pod stays where it is, but its spread and its
 /// affinity must still be checked as other pods move.
-fn made_judgeable(pod: &Pod) -> Pod {
-    let spec = pod.spec.with(|spec| {
+fn made_judgeable(pod: &Pod, scheduler: &Scheduler) -> Pod {
+    let spec = without_devices(&pod.spec, scheduler).with(|spec| {
         spec.scheduler_name = None;
-        spec.resource_claims = Vec::new();
+        spec.unmodelled_field = None;
     });
     Pod { spec, ..pod.clone() }
 }

@@ -4,11 +4,13 @@
 
 use std::sync::Arc;
 
+use plimsoll_model::Feature;
+
 use super::state::CycleState;
-use crate::failure::{Failure, Rejections};
+use crate::failure::{Failure, Preemption, Rejections};
 use crate::framework::{BuiltInPlugin, Candidates, RejectionLog, ResourceView, Status};
 use crate::plugins::{ListedPlugin, Plugin, Reason, for_each_plugin, with_plugin};
-use crate::sets::{Delta, NodeSet};
+use crate::sets::{Delta, NodeId, NodeSet};
 use crate::state::{NodeInfo, PodId, ReplicaGroup};
 
 /// Whether a run of the filters works out why nodes are rejected.
@@ -73,6 +75,17 @@ impl FilterResult {
         self.rejected.extend(verdict.rejected);
     }
 
+    /// Takes a node out for the sake of an extender, which stands in the place of a registered plugin.
+    pub(super) fn add_objection(&mut self, node: NodeId, reason: Reason, is_resolvable: bool) {
+        self.feasible.set(node, false);
+        self.unresolvable.set(node, !is_resolvable);
+        self.rejected.push(RejectedNodes {
+            plugin: Plugin::Registered("Extender"),
+            reason,
+            nodes: NodeSet::only(node),
+        });
+    }
+
     /// Adds the number of nodes with each reason to the counts.
     pub(super) fn count_into(&self, rejections: &mut Rejections) {
         for rejected in &self.rejected {
@@ -84,7 +97,7 @@ impl FilterResult {
 impl CycleState<'_> {
     /// Fails if one of the profile's plugins refuses the pod for every node. The first in the profile's order counts.
     #[inline]
-    pub(super) fn pre_filter(&self) -> Result<(), Arc<Failure>> {
+    pub(super) fn pre_filter(&mut self) -> Result<(), Arc<Failure>> {
         // Asking every plugin in turn costs less than following the profile's list, and nearly always none refuses.
         let mut is_refused = false;
         for_each_plugin!(P => is_refused |= self.pre_filter_by::<P>().is_err());
@@ -92,10 +105,18 @@ impl CycleState<'_> {
     }
 
     #[cold]
-    fn pre_filter_in_order(&self) -> Result<(), Arc<Failure>> {
-        for &plugin in &self.profile.enabled.pre_filter {
+    fn pre_filter_in_order(&mut self) -> Result<(), Arc<Failure>> {
+        let enabled = &self.profile.enabled;
+        for (place, &plugin) in enabled.pre_filter.iter().enumerate() {
             let verdict = with_plugin!(plugin, P => self.pre_filter_by::<P>().map_err(P::reason), _ => Ok(()));
-            verdict.map_err(|reason| Failure::refused(plugin, reason, self.cluster().nodes.all.len()))?;
+            let Err(reason) = verdict else { continue };
+            // DynamicResources fails at PostFilter if its own PreFilter has not run, and preemption is then not asked.
+            let is_cut_short = self.cluster().release.has(Feature::DynamicResources)
+                && enabled.post_filter.contains(&Plugin::DynamicResources)
+                && enabled.pre_filter[place + 1..].contains(&Plugin::DynamicResources);
+            let all = self.cluster().nodes.all.clone();
+            let preemption = if is_cut_short { Preemption::Disabled } else { self.post_filter(&all) };
+            return Err(Arc::new(Failure::Refused { n_nodes: all.len(), plugin, reason, preemption }));
         }
         Ok(())
     }
@@ -139,9 +160,13 @@ impl CycleState<'_> {
     /// Runs the profile's filters on these nodes, leaving nominated pods aside.
     pub(crate) fn run_filters(&self, nodes: NodeSet, resources: ResourceView<'_>, reasons: Reasons) -> FilterResult {
         let mut result = FilterResult::new(nodes, reasons);
-        for_each_plugin!(P => result.narrow(P::PLUGIN, P::reason, resources, |candidates| {
-            self.plugin::<P>().preselect(&self.context(), candidates);
-        }));
+        if matches!(resources, ResourceView::Actual)
+            || !self.cluster().release.has(Feature::PreemptionTriesUnnamedNodes)
+        {
+            for_each_plugin!(P => result.narrow(P::PLUGIN, P::reason, resources, |candidates| {
+                self.plugin::<P>().preselect(&self.context(), candidates);
+            }));
+        }
         self.apply_filters(&self.profile.enabled.filter, resources, &mut result);
         result
     }

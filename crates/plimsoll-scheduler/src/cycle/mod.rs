@@ -3,6 +3,7 @@
 //! Upstream: `pkg/scheduler/schedule_one.go`.
 
 mod binding;
+mod extenders;
 mod filtering;
 mod nominated;
 mod nomination;
@@ -18,10 +19,13 @@ use plimsoll_model::{Pod, Volume};
 
 use crate::class::{KnownFailure, PodClass};
 use crate::failure::Failure;
+use crate::profile::ProfileId;
 use crate::scheduler::Scheduler;
 use crate::sets::NodeId;
 use crate::state::ClusterState;
 pub use binding::{Binding, BindingError, BindingStep, PreBindCause};
+pub(crate) use extenders::Step;
+pub use extenders::{Answer, Candidate, NodeAdvice, Objection, Question};
 pub(crate) use filtering::{FilterResult, Reasons};
 pub use nomination::Nomination;
 pub use reservation::{PreBindTask, Reservation};
@@ -111,7 +115,7 @@ impl Scheduler {
             return go_on(&mut cycle, node);
         }
         let failure = Arc::new(cycle.diagnose());
-        if fails_like_its_class(pod) {
+        if fails_like_its_class(pod, &self.cache.cluster) {
             let cluster_version = self.cache.cluster.version;
             class.last_failure = Some(KnownFailure { failure: failure.clone(), cluster_version });
         }
@@ -120,10 +124,13 @@ impl Scheduler {
 
     /// Starts a cycle for the pod and runs it up to and including PreFilter, for a caller that asks its own questions.
     pub(crate) fn start_cycle<'a>(&'a mut self, pod: &'a Pod) -> Result<CycleState<'a>, Arc<Failure>> {
-        let profile_id = self.pre_enqueue(pod)?;
+        self.start_cycle_in(self.pre_enqueue(pod)?, pod)
+    }
+
+    fn start_cycle_in<'a>(&'a mut self, profile_id: ProfileId, pod: &'a Pod) -> Result<CycleState<'a>, Arc<Failure>> {
         let profile = self.profiles.get(profile_id);
         let class = self.classes.of(pod, profile_id, profile, &mut self.cache);
-        let cycle = CycleState::start(pod, profile, class, &mut self.cache);
+        let mut cycle = CycleState::start(pod, profile, class, &mut self.cache);
         cycle.pre_filter()?;
         Ok(cycle)
     }
@@ -132,12 +139,14 @@ impl Scheduler {
 /// The failure of an earlier pod of the class, if nothing has changed since and it holds for this pod too.
 fn known_failure<'a>(pod: &Pod, class: &'a PodClass, cluster: &ClusterState) -> Option<&'a Arc<Failure>> {
     let known = class.last_failure.as_ref()?;
-    (known.cluster_version == cluster.version && fails_like_its_class(pod)).then_some(&known.failure)
+    (known.cluster_version == cluster.version && fails_like_its_class(pod, cluster)).then_some(&known.failure)
 }
 
-/// Replicas fail alike, unless the pod's own name or status enters into it. An ephemeral claim is named for its pod.
-fn fails_like_its_class(pod: &Pod) -> bool {
+/// Replicas fail alike, unless the pod's own name or status enters into it. Some claims are named for their pod.
+fn fails_like_its_class(pod: &Pod, cluster: &ClusterState) -> bool {
     pod.node_name.is_none()
+        && pod.spec.resource_claims.is_empty()
+        && cluster.devices.inventory().extended_claim_of(pod).is_none()
         && pod.status.nominated_node_name.is_none()
         && !pod.spec.volumes.iter().any(|volume| matches!(volume, Volume::Ephemeral { .. }))
 }

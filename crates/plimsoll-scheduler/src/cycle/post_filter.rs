@@ -1,12 +1,14 @@
 //! PostFilter, and the failure of a pod that no node has passed.
 
-use plimsoll_model::{Selector, Str};
+use std::sync::Arc;
 
-use super::filtering::Reasons;
+use plimsoll_model::{Feature, ResourceClaim, Selector, Str};
+
+use super::filtering::{FilterResult, Reasons};
 use super::nominated::NominatedPods;
 use super::state::CycleState;
 use crate::failure::{Failure, Preemption, Rejections};
-use crate::framework::{BuiltInPlugin, Context, Handle, PostFilterResult, ResourceView};
+use crate::framework::{BuiltInPlugin, Code, Context, Handle, PostFilterResult, ResourceView};
 use crate::plugins::node_resources::NodeResourcesFit;
 use crate::plugins::{ListedPlugin, Reason, for_each_plugin, with_plugin};
 use crate::sets::{Delta, NodeId, NodeSet};
@@ -16,20 +18,38 @@ impl CycleState<'_> {
     /// Runs the filters again for their reasons, and then PostFilter. It is for a pod that no node has passed.
     pub(crate) fn diagnose(&mut self) -> Failure {
         let result = self.filter_cluster(Reasons::Record);
+        self.failure_after(&result)
+    }
+
+    /// Runs PostFilter, for a result that has its reasons.
+    pub(super) fn failure_after(&mut self, result: &FilterResult) -> Failure {
+        if let Some(failed) = result.rejected.iter().find(|rejected| rejected.reason.code() == Code::Error) {
+            return Failure::PluginError { plugin: failed.plugin, reason: failed.reason.clone() };
+        }
+        let release = self.cluster().release;
         let mut rejections = Rejections::among(self.cluster().nodes.all.len());
         result.count_into(&mut rejections);
-        let preemption = self.post_filter(&result.unresolvable);
+        if !release.has(Feature::UnnamedNodesInMessage) {
+            rejections.counts.retain(|(reason, _)| *reason != Reason::NotNamed);
+        }
+        let mut unresolvable = result.unresolvable.clone();
+        if release.has(Feature::PreemptionTriesUnnamedNodes) {
+            let unnamed = result.rejected.iter().filter(|rejected| rejected.reason == Reason::NotNamed);
+            unnamed.for_each(|rejected| unresolvable.subtract(&rejected.nodes));
+        }
+        let preemption = self.post_filter(&unresolvable);
+        let claims_to_release = rejections.reasons().flat_map(|reason| self.claims_to_release(reason)).collect();
 
         let mut reasons: Vec<_> = rejections.reasons().chain(preemption.remaining_reasons()).collect();
         reasons.sort_unstable();
         reasons.dedup();
         let awaits: Vec<_> = reasons.into_iter().flat_map(|reason| self.awaited_pods(reason)).collect();
         let needs = self.plugin::<NodeResourcesFit>().cpu_and_memory_needed(&self.class.requests);
-        Failure::Unfit { rejections, preemption, awaits: awaits.into(), needs }
+        Failure::Unfit { rejections, preemption, awaits: awaits.into(), needs, claims_to_release }
     }
 
     /// The answer of the first of the profile's PostFilter plugins that has one.
-    fn post_filter(&mut self, unresolvable: &NodeSet) -> Preemption {
+    pub(super) fn post_filter(&mut self, unresolvable: &NodeSet) -> Preemption {
         let profile = self.profile;
         for &plugin in &profile.enabled.post_filter {
             let remaining = Rejections::among(self.cluster().nodes.all.len());
@@ -45,11 +65,27 @@ impl CycleState<'_> {
                 PostFilterResult::AwaitingVictims => Preemption::AwaitingVictims,
                 PostFilterResult::Useless => Preemption::Useless(handle.remaining),
                 PostFilterResult::Evict { node, victims, n_budget_violations } => {
-                    Preemption::Evict { node, victims, n_budget_violations }
+                    self.eviction(node, victims, n_budget_violations)
                 }
             };
         }
         Preemption::Disabled
+    }
+
+    pub(super) fn eviction(&self, node: NodeId, victims: Vec<PodId>, n_budget_violations: usize) -> Preemption {
+        let cluster = self.cluster();
+        let announced = cluster.release.has(Feature::PreemptionInMessage).then(|| cluster.nodes.name(node).clone());
+        Preemption::Evict { node, victims, n_budget_violations, announced }
+    }
+
+    /// The claims behind this reason that the pod should let go of, if its plugin runs at PostFilter.
+    fn claims_to_release(&self, reason: &Reason) -> Vec<Arc<ResourceClaim>> {
+        for_each_plugin!(P => if let Some(rejection) = P::rejection(reason)
+            && self.profile.enabled.post_filter.contains(&P::PLUGIN)
+        {
+            return self.plugin::<P>().claims_to_release(&self.context(), &rejection);
+        });
+        Vec::new()
     }
 
     /// The selectors of pods whose arrival could lift this reason.

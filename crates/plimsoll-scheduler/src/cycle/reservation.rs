@@ -8,7 +8,7 @@ use plimsoll_model::Str;
 
 use super::state::CycleState;
 use crate::cache::Cache;
-use crate::failure::Failure;
+use crate::failure::{Failure, Preemption};
 use crate::framework::{Assumption, BuiltInPlugin, PreBindWrite, Reserved};
 use crate::plugins::{ListedPlugin, Plugin, Reason, with_plugin};
 use crate::scheduler::Scheduler;
@@ -98,9 +98,9 @@ impl CycleState<'_> {
 
     /// Applies what one plugin has set aside, and adds it to the reservation.
     fn assume(&mut self, plugin: Plugin, reserved: Vec<Reserved>, reservation: &mut Reservation) {
-        for Reserved { write, assumption } in reserved {
+        for Reserved { write, is_written, assumption } in reserved {
             if self.profile.enabled.pre_bind.contains(&plugin) {
-                reservation.tasks.push(PreBindTask { plugin, write, is_written: assumption.is_none() });
+                reservation.tasks.push(PreBindTask { plugin, write, is_written });
             }
             if let Some(assumption) = assumption {
                 self.cache.set_object(&assumption.after, true);
@@ -112,7 +112,12 @@ impl CycleState<'_> {
     /// Takes the reservation back after a plugin has said no.
     fn deny(&mut self, plugin: Plugin, reason: Reason, reservation: &Reservation) -> Arc<Failure> {
         take_back(&reservation.assumptions, self.cache);
-        Failure::refused(plugin, reason, self.cluster().nodes.all.len())
+        Arc::new(Failure::Refused {
+            n_nodes: self.cluster().nodes.all.len(),
+            plugin,
+            reason,
+            preemption: Preemption::Disabled,
+        })
     }
 }
 
@@ -127,6 +132,6 @@ impl Scheduler {
 
 fn take_back(assumptions: &[Assumption], cache: &mut Cache) {
     for assumption in assumptions.iter().rev() {
-        cache.set_object(&assumption.before, true);
+        cache.set_object(assumption.before.as_ref().unwrap_or(&assumption.after), assumption.before.is_some());
     }
 }

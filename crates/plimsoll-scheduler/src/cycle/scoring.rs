@@ -6,6 +6,8 @@
 //!
 //! Upstream: `prioritizeNodes` and `selectHost` in `pkg/scheduler/schedule_one.go`.
 
+use std::collections::BTreeMap;
+
 use plimsoll_model::stable_hash;
 
 use super::filtering::Reasons;
@@ -74,6 +76,21 @@ impl CycleState<'_> {
             return None;
         }
         let bonuses = self.bonuses(feasible, table);
+        self.best_node(&bonuses, table)
+    }
+
+    /// Runs Score on these feasible nodes, each with an amount that is added to its total.
+    pub(super) fn best_with_bonuses(&mut self, nodes: &[(NodeId, i64)], table: ScoreTable) -> Option<NodeId> {
+        let mut by_bonus = BTreeMap::<i64, NodeSet>::new();
+        for (node, bonus) in nodes {
+            by_bonus.entry(*bonus).or_default().set(*node, true);
+        }
+        let least = *by_bonus.first_key_value()?.0;
+        let mut bonuses = self.bonuses(nodes.iter().map(|(node, _)| *node).collect(), table);
+        for (bonus, nodes) in by_bonus {
+            bonuses.update(&nodes, |sum| sum.saturating_add(bonus.saturating_sub(least)).min(i64::MAX / 2));
+        }
+        bonuses.merge();
         self.best_node(&bonuses, table)
     }
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_model::{Pod, Str};
+use plimsoll_model::{Pod, ResourceClaim, Str};
 
+use crate::cycle::Question;
 use crate::framework::PreBindWrite;
 
 /// What the driver is to do. Carrying it out takes no further choice.
@@ -26,6 +27,9 @@ pub enum Action {
     },
     /// Make the writes that plugins need before the pod is bound. The pod holds its reservation until the watch shows
     /// their effect, and [`Self::Bind`] follows then.
+    ///
+    /// A claim's new devices are held only until the outcome. So before the driver gives either, it must have passed on
+    /// each such write that has landed, and must know that no other still can.
     PreBind {
         /// The pod that waits for the writes.
         pod: Arc<Pod>,
@@ -33,6 +37,13 @@ pub enum Action {
         node: Str,
         /// The writes that the cluster does not show yet, which may be none.
         writes: Vec<PreBindWrite>,
+    },
+    /// Put a question to the pod's extenders.
+    Consult {
+        /// The pod that is being tried.
+        pod: Arc<Pod>,
+        /// What to ask.
+        question: Question,
     },
     /// Say why a pod is not bound, and evict its victims if it has any.
     Report(Report),
@@ -44,7 +55,10 @@ impl Action {
     /// The pod that the action is about.
     pub fn pod(&self) -> Option<&Arc<Pod>> {
         match self {
-            Self::Bind { pod, .. } | Self::PreBind { pod, .. } | Self::Report(Report { pod, .. }) => Some(pod),
+            Self::Bind { pod, .. }
+            | Self::PreBind { pod, .. }
+            | Self::Consult { pod, .. }
+            | Self::Report(Report { pod, .. }) => Some(pod),
             Self::Pass => None,
         }
     }
@@ -65,4 +79,6 @@ pub struct Report {
     pub is_news: bool,
     /// The pods to delete from the nominated node, once the status is written.
     pub victims: Vec<Arc<Pod>>,
+    /// The claims that the pod is to let go of. One that no other pod uses loses its devices.
+    pub claims_to_release: Vec<Arc<ResourceClaim>>,
 }

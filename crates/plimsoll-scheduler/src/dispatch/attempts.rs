@@ -17,21 +17,28 @@ const MAX_DOUBLINGS: u32 = 20;
 impl Dispatcher {
     /// The next thing to write, for which it tries at most one pod. It is `None` if nothing is due.
     pub fn poll_action(&mut self, now: Duration) -> Option<Action> {
-        if let Some(action) = self.next_in_outbox() {
+        if let Some(action) = self.next_in_outbox(now) {
             return Some(action);
         }
         // A timer that runs out on the way can leave a report in the outbox.
-        let Some(slot) = self.next_in_line(now) else { return self.next_in_outbox() };
+        let Some(slot) = self.next_for_free_extender().or_else(|| self.next_in_line(now)) else {
+            return self.next_in_outbox(now);
+        };
         Some(self.attempt(slot, now).unwrap_or(Action::Pass))
     }
 
     /// The next action of the outbox whose pod has not been bound or deleted while it waited.
-    fn next_in_outbox(&mut self) -> Option<Action> {
+    fn next_in_outbox(&mut self, now: Duration) -> Option<Action> {
         loop {
             let action = self.outbox.pop_front()?;
             let slot = action.pod().and_then(|pod| self.pods.slot_of(pod));
             if slot.is_some_and(|slot| self.pods.unbound(slot).is_some()) {
                 return Some(action);
+            }
+            match &action {
+                Action::Consult { pod, .. } => self.free_extenders_of(pod),
+                Action::PreBind { pod, .. } => self.unreserve(pod, now),
+                _ => {}
             }
         }
     }
@@ -48,18 +55,43 @@ impl Dispatcher {
             unbound.n_attempts += 1;
             return self.fail(slot, message, now);
         }
-        let is_early = unbound.stage == Stage::QueuedEarly;
-        let backoff_ends = unbound.backoff_ends;
         // The watch may not show the pod's latest nomination yet.
         let nominated_node = unbound.nominated_node();
         if pod.status.nominated_node_name != nominated_node {
             Arc::make_mut(&mut pod).status.nominated_node_name = nominated_node;
         }
-        match self.scheduler.run_cycle(&pod, PreemptionMode::On) {
+        if self.extenders_of(&pod).next().is_some() {
+            // An extender is spared the early tries, since its calls take long and may have effects.
+            if let Some(unbound) = self.pods.unbound(slot).filter(|unbound| unbound.stage == Stage::QueuedEarly) {
+                self.enter(slot, Stage::BackingOff, Some(unbound.backoff_ends));
+                return None;
+            }
+            return self.attempt_with_extenders(slot, pod, now);
+        }
+        let outcome = self.scheduler.run_cycle(&pod, PreemptionMode::On);
+        self.conclude(slot, pod, outcome, now)
+    }
+
+    /// Turns the end of the pod's cycle into an action.
+    pub(super) fn conclude(
+        &mut self,
+        slot: Slot,
+        pod: Arc<Pod>,
+        outcome: CycleOutcome,
+        now: Duration,
+    ) -> Option<Action> {
+        let unbound = self.pods.unbound(slot)?;
+        let is_early = unbound.stage == Stage::QueuedEarly;
+        let backoff_ends = unbound.backoff_ends;
+        match outcome {
             CycleOutcome::Reserved(reservation) => self.assume(slot, pod, reservation, now),
             CycleOutcome::Preempting(nomination) => {
                 let victims = self.preempt(slot, &nomination, now);
                 self.park_and_report(slot, &nomination.failure, victims, now)
+            }
+            CycleOutcome::Unschedulable(failure) if matches!(*failure, Failure::Held { .. }) => {
+                self.park(slot, &failure, None);
+                None
             }
             // This failure is reported only if it still stands when the backoff ends.
             CycleOutcome::Unschedulable(failure) if is_early => {
@@ -126,7 +158,8 @@ impl Dispatcher {
         self.park(slot, failure, None);
         self.pods.unbound_mut(slot)?.n_attempts += 1;
         let report = self.start_report(slot, format_str!("{failure}"), now)?;
-        Some(Action::Report(Report { is_error: failure.is_unsupported(), victims, ..report }))
+        let claims_to_release = failure.claims_to_release().to_vec();
+        Some(Action::Report(Report { is_error: failure.is_error(), victims, claims_to_release, ..report }))
     }
 
     /// After an error, gives back the pod's room, if it has any, and has it wait out a backoff.
@@ -156,7 +189,15 @@ impl Dispatcher {
         let is_news = unbound.reported != status;
         unbound.reported = status;
         unbound.is_reporting = true;
-        Some(Report { pod, message, is_error: false, nominated_node, is_news, victims: Vec::new() })
+        Some(Report {
+            pod,
+            message,
+            is_error: false,
+            nominated_node,
+            is_news,
+            victims: Vec::new(),
+            claims_to_release: Vec::new(),
+        })
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod action;
 mod attempts;
+mod extenders;
 mod outcomes;
 mod pods;
 mod pre_bind;
@@ -24,6 +25,7 @@ pub use waiting::Backlog;
 
 use crate::framework::Change;
 use crate::scheduler::Scheduler;
+use extenders::Lines;
 use pre_bind::PreBinds;
 use tracked::TrackedPods;
 use waiting::Waiting;
@@ -34,7 +36,7 @@ use waiting::Waiting;
 /// [`handle_deleted`](Self::handle_deleted), in the order that they happened within each kind. Once it has passed on the
 /// whole cluster it calls [`poll_action`](Self::poll_action), as often as it has room for another write, and again at
 /// [`poll_timeout`](Self::poll_timeout). Each action comes back once, through
-/// [`handle_outcome`](Self::handle_outcome). `now` may start anywhere, but must not go back.
+/// [`handle_outcome`](Self::handle_outcome), or for a question, [`handle_answer`](Self::handle_answer). `now` may start anywhere, but must not go back.
 pub struct Dispatcher {
     scheduler: Scheduler,
     /// The names of the profiles whose pods it schedules.
@@ -43,6 +45,7 @@ pub struct Dispatcher {
     pods: TrackedPods,
     waiting: Waiting,
     pre_binds: PreBinds,
+    lines: Lines,
     /// The actions that follow from events and outcomes, and not from an attempt.
     outbox: VecDeque<Action>,
 }
@@ -58,6 +61,7 @@ impl Dispatcher {
             pods: TrackedPods::default(),
             waiting: Waiting::default(),
             pre_binds: PreBinds::default(),
+            lines: Lines::default(),
             outbox: VecDeque::new(),
         }
     }
@@ -105,6 +109,9 @@ impl Dispatcher {
     }
 
     fn set_object(&mut self, object: &Object, is_present: bool, now: Duration) {
+        if is_present && self.pre_binds.stays_assumed(object) {
+            return;
+        }
         let touched_before = self.scheduler.pre_bind_watches_touched_by(object);
         self.scheduler.cache.set_object(object, is_present);
         self.poll_pre_binds_after(object, touched_before, now);

@@ -16,7 +16,7 @@ impl Dispatcher {
     pub fn handle_outcome(&mut self, action: &Action, outcome: Result<(), &dyn Error>, now: Duration) {
         match (action, outcome) {
             // A bind is over when the watch shows it.
-            (Action::Pass, _) | (Action::Bind { .. }, Ok(())) => {}
+            (Action::Pass | Action::Consult { .. }, _) | (Action::Bind { .. }, Ok(())) => {}
             (Action::Bind { pod, .. }, Err(error)) => {
                 if let Some(slot) = self.pods.slot_of(pod)
                     && let Some(Stage::Binding(plugin)) = self.pods.stage(slot)
@@ -25,6 +25,7 @@ impl Dispatcher {
                 }
             }
             (Action::PreBind { pod, .. }, Ok(())) => {
+                self.stop_assuming_devices(pod, now);
                 if let Some(slot) = self.slot_writing_pre_bind(pod) {
                     self.enter(slot, Stage::AwaitingPreBind, Some(now + self.timeouts.bind_timeout));
                     self.poll_pre_bind(slot, now);

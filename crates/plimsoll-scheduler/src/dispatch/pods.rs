@@ -16,6 +16,7 @@ fn look_alike(one: &Pod, other: &Pod) -> bool {
         && one.meta.terminating == other.meta.terminating
         && one.meta.controller == other.meta.controller
         && one.status.resize == other.status.resize
+        && one.status.resource_claim_statuses == other.status.resource_claim_statuses
 }
 
 impl Dispatcher {

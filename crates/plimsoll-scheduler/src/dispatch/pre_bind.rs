@@ -5,12 +5,14 @@ use std::mem::Discriminant;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use plimsoll_model::{Key, Object, Pod, Str};
+use plimsoll_model::{DeviceReadiness, Key, Object, Pod, Str};
 
 use super::Dispatcher;
+use super::action::Action;
 use super::tracked::Slot;
 use crate::cycle::{BindingError, BindingStep, PreBindCause, Reservation};
 use crate::framework::{Assumption, Change};
+use crate::plugins::dynamic_resources::claims_of;
 
 /// What the dispatcher remembers of the pods at PreBind.
 #[derive(Default)]
@@ -44,8 +46,19 @@ impl PreBinds {
     pub(super) fn remember(&mut self, pod: &Pod, reservation: &Reservation) {
         for assumption in reservation.assumptions() {
             let assumed = Assumed { assumption: assumption.clone(), pod_uid: pod.meta.uid.clone() };
-            self.assumed.insert(ObjectKey::of(&assumption.before), assumed);
+            self.assumed.insert(ObjectKey::of(&assumption.after), assumed);
         }
+    }
+
+    /// Whether this is a claim whose devices are still being written. Its finalizer comes first, and the watch shows that
+    /// version too, which must not make the devices look free. It is kept, as what is left if the write fails.
+    pub(super) fn stays_assumed(&mut self, object: &Object) -> bool {
+        let is_unallocated = matches!(object, Object::ResourceClaim(claim) if claim.allocation.is_none());
+        let Some(assumed) = self.assumed.get_mut(&ObjectKey::of(object)).filter(|_| is_unallocated) else {
+            return false;
+        };
+        assumed.assumption.before = Some(object.clone());
+        true
     }
 
     /// Has the pod looked at again whenever one of these objects changes.
@@ -75,14 +88,24 @@ impl PreBinds {
 impl Dispatcher {
     /// Takes back what is still assumed for the pod. A write that did go through comes back by the watch.
     pub(super) fn unreserve(&mut self, pod: &Pod, now: Duration) {
-        let own = self.pre_binds.assumed.extract_if(|_, assumed| assumed.pod_uid == pod.meta.uid);
+        self.take_back(pod, |_| true, now);
+    }
+
+    /// By the end of the pod's writes, the watch has shown all that has come of them.
+    pub(super) fn stop_assuming_devices(&mut self, pod: &Pod, now: Duration) {
+        self.take_back(pod, |object| matches!(object, Object::ResourceClaim(_)), now);
+    }
+
+    fn take_back(&mut self, pod: &Pod, is_chosen: fn(&Object) -> bool, now: Duration) {
+        let is_own = |assumed: &Assumed| assumed.pod_uid == pod.meta.uid && is_chosen(&assumed.assumption.after);
+        let own = self.pre_binds.assumed.extract_if(|_, assumed| is_own(assumed));
         let mut assumptions: Vec<_> = own.map(|(_, assumed)| assumed.assumption).collect();
         // The map's order differs from run to run.
-        assumptions.sort_unstable_by_key(|assumption| assumption.before.meta().key());
+        assumptions.sort_unstable_by_key(|assumption| assumption.after.meta().key());
         let mut touched = Vec::new();
         for assumption in &assumptions {
             touched.extend(self.scheduler.pre_bind_watches_touched_by(&assumption.after));
-            if let Some(change) = Change::of(&assumption.before) {
+            if let Some(change) = Change::of(&assumption.after) {
                 self.waiting.queue.handle_change(change);
             }
         }
@@ -130,6 +153,12 @@ impl Dispatcher {
         // What the watch has not shown by now is not so, and the next attempt must write it again.
         let pod = self.pods[slot].pod.clone();
         self.unreserve(&pod, now);
+        // Devices that have not become ready in time are given up, so that others can be tried.
+        let devices = self.scheduler.devices();
+        let claims = claims_of(&pod, devices).chain(devices.extended_claim_of(&pod).cloned());
+        if let Some(Action::Report(report)) = self.outbox.back_mut().filter(|action| action.pod() == Some(&pod)) {
+            report.claims_to_release = claims.filter(|claim| claim.readiness() != DeviceReadiness::Ready).collect();
+        }
     }
 
     /// Gives up on a pod at PreBind, in the name of the plugin that it waits for, or else of the first with a task.

@@ -63,7 +63,7 @@ pub(super) struct Unbound {
 pub(super) enum Stage {
     /// The pod is another scheduler's, or is being deleted.
     Ignored,
-    /// A PreEnqueue plugin keeps the pod out of the queue.
+    /// A scheduling gate keeps the pod out of the queue.
     Gated,
     Queued,
     /// The pod is queued ahead of the end of its backoff.
@@ -76,6 +76,10 @@ pub(super) enum Stage {
     BackingOff,
     /// The pod's turn came while a report on it was being written.
     AwaitingReport,
+    /// One of the pod's extenders is being asked about another pod.
+    AwaitingExtender,
+    /// The pod's extenders are being asked about it.
+    Consulting,
     /// The driver is making the pod's PreBind writes.
     WritingPreBind,
     /// Those writes are made, and the pod waits for controllers to act on them.

@@ -9,6 +9,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use plimsoll_model::Feature;
+
 use super::Dispatcher;
 use super::tracked::{Slot, Stage, TrackedPods};
 use crate::failure::Failure;
@@ -137,10 +139,13 @@ impl Dispatcher {
         let pod = &self.pods[slot].pod;
         let name = pod.spec.scheduler_name();
         let is_wanted = !pod.meta.terminating && self.served.iter().any(|served| served == name);
-        let Some(profile) = self.scheduler.profiles.find(name).filter(|_| is_wanted) else {
+        if !is_wanted || self.scheduler.profiles.find(name).is_none() {
             return self.enter(slot, Stage::Ignored, None);
-        };
-        if self.scheduler.run_pre_enqueue_plugins(self.scheduler.profiles.get(profile), pod).is_err() {
+        }
+        if self.scheduler.pre_enqueue(pod).is_err_and(|failure| matches!(*failure, Failure::Gated(_))) {
+            if !self.scheduler.release().has(Feature::GatedNominations) {
+                self.nominate(slot, None);
+            }
             return self.enter(slot, Stage::Gated, None);
         }
         let Some(unbound) = self.pods.unbound_mut(slot) else { return };
@@ -246,11 +251,15 @@ impl Dispatcher {
         let mut backlog = Backlog::default();
         for stage in self.pods.stages() {
             match stage {
-                Stage::Queued | Stage::AwaitingReport => backlog.active += 1,
+                Stage::Queued | Stage::AwaitingReport | Stage::AwaitingExtender => backlog.active += 1,
                 Stage::QueuedEarly | Stage::Woken | Stage::BackingOff => backlog.backoff += 1,
                 Stage::Parked => backlog.unschedulable += 1,
                 Stage::Gated => backlog.gated += 1,
-                Stage::Ignored | Stage::WritingPreBind | Stage::AwaitingPreBind | Stage::Binding(_) => {}
+                Stage::Ignored
+                | Stage::Consulting
+                | Stage::WritingPreBind
+                | Stage::AwaitingPreBind
+                | Stage::Binding(_) => {}
             }
         }
         backlog

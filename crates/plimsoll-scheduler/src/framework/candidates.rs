@@ -98,7 +98,7 @@ impl<'a, R: Status> Candidates<'a, R> {
         if nodes.is_empty() {
             return;
         }
-        if rejection.code() == Code::UnschedulableAndUnresolvable {
+        if rejection.code() != Code::Unschedulable {
             log.unresolvable.unite(&nodes);
         }
         log.rejected.push((rejection, nodes));

@@ -1,6 +1,7 @@
 //! The very thing on a node that made a plugin reject it, for an explanation.
 
 use foldhash::HashMap;
+use plimsoll_devices::Unmet;
 use plimsoll_model::{Key, Port, Requirement, Selector, Str, Taint};
 
 use crate::sets::NodeId;
@@ -67,6 +68,17 @@ pub enum Cause {
     },
     /// One of the claims with these names cannot be served on the node.
     Claims(Vec<Str>),
+    /// The node cannot meet a request for devices. A request with alternatives has one of these for each.
+    Devices {
+        /// The name of the pod's entry for the request's claim.
+        claim: Str,
+        /// The request, and what is in its way.
+        unmet: Unmet,
+    },
+    /// The claim of the pod's entry with this name has devices that the node cannot use.
+    DevicesElsewhere(Str),
+    /// The node does not declare the feature of this name.
+    MissingFeature(&'static str),
     /// The node has no label with this topology key.
     MissingLabel(Str),
     /// The node's domain has too many matching pods for a spread constraint.

@@ -1,8 +1,9 @@
 //! The trait that each built-in plugin implements.
 
 use std::fmt;
+use std::sync::Arc;
 
-use plimsoll_model::{ExtensionPoint, Key, Object, Pod, Selector, Str};
+use plimsoll_model::{ExtensionPoint, Key, Object, Pod, ResourceClaim, Selector, Str};
 
 use super::candidates::Candidates;
 use super::cause::{BlockingPods, Cause};
@@ -129,7 +130,7 @@ pub(crate) trait BuiltInPlugin: Clone + fmt::Debug + Default {
     // PreEnqueue, PreFilter and Filter.
 
     /// Keeps the pod out of the queue, if it is not to be tried yet.
-    fn pre_enqueue(&self, pod: &Pod) -> Result<(), Self::Rejection> {
+    fn pre_enqueue(&self, pod: &Pod, cluster: &ClusterState) -> Result<(), Self::Rejection> {
         Ok(())
     }
 
@@ -185,6 +186,11 @@ pub(crate) trait BuiltInPlugin: Clone + fmt::Debug + Default {
     /// Looks for a way to make room for a pod that no node passed. No eviction could help on the `unresolvable` nodes.
     fn post_filter(&self, handle: &mut impl Handle<Self>, unresolvable: &NodeSet) -> PostFilterResult {
         PostFilterResult::Skipped
+    }
+
+    /// The claims that the pod should let go of, since they are behind this rejection.
+    fn claims_to_release(&self, context: &Context<'_, Self>, rejection: &Self::Rejection) -> Vec<Arc<ResourceClaim>> {
+        Vec::new()
     }
 
     // Score.

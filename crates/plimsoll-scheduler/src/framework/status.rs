@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use plimsoll_model::Object;
+use plimsoll_model::{Object, Str};
 
 /// A plugin's reason for rejecting a node or a pod. Displayed, it is kube-scheduler's message.
 pub(crate) trait Status: fmt::Display {
@@ -21,6 +21,8 @@ pub(crate) enum Code {
     Unschedulable,
     /// It could not, so preemption passes the node over.
     UnschedulableAndUnresolvable,
+    /// The plugin has failed, which ends the attempt for every node.
+    Error,
 }
 
 /// The rejection of a plugin that never rejects anything.
@@ -37,6 +39,22 @@ impl Status for NoRejection {
     }
 }
 
+/// What an extender has against a node.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct ExtenderRejection(pub(crate) Str);
+
+impl Status for ExtenderRejection {
+    fn code(&self) -> Code {
+        Code::Unschedulable
+    }
+
+    /// Nothing says what an extender goes by.
+    fn queueing_hints(&self) -> &'static [Change] {
+        &[Change::Pods, Change::Storage, Change::Devices]
+    }
+}
+
 /// A change to the cluster, by the Pending pods that it could help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Change {
@@ -48,6 +66,8 @@ pub enum Change {
     Room,
     /// A claim, a volume or another storage object came, went or changed.
     Storage,
+    /// A device class, a slice or a claim of devices came, went or changed.
+    Devices,
 }
 
 impl Change {
@@ -62,6 +82,11 @@ impl Change {
             | Object::LoadPolicy(_) => Some(Self::Pods),
             // A budget decides whom to preempt, never whether to.
             Object::PodDisruptionBudget(_) => None,
+            Object::DeviceClass(_)
+            | Object::ResourceSlice(_)
+            | Object::DeviceTaintRule(_)
+            | Object::ResourceClaim(_)
+            | Object::ResourceClaimTemplate(_) => Some(Self::Devices),
             _ => Some(Self::Storage),
         }
     }

@@ -16,9 +16,16 @@ const SLACK: u16 = 4;
 /// What one stands for in a factor of [`Shorts::scale`].
 const ONE: f64 = 65536.0;
 
-/// The CPU and memory of a block of nodes.
+/// The CPU and memory of a block of nodes, and their offsets.
 #[derive(Clone, Default)]
-pub(super) struct Block(pub(super) [Column; 2]);
+pub(super) struct Block(pub(super) [Column; 2], Lanes);
+
+impl Block {
+    /// Sets the node's [offset](super::exact::Offsets).
+    pub(super) fn set_offset(&mut self, lane: usize, offset: u16) {
+        self.1.0[lane] = offset;
+    }
+}
 
 /// One resource of a block of nodes.
 #[derive(Clone)]
@@ -39,9 +46,15 @@ pub(super) struct Column {
 #[repr(align(64))]
 struct Lanes([u16; LANES]);
 
+impl Default for Lanes {
+    fn default() -> Self {
+        Self([0; LANES])
+    }
+}
+
 impl Default for Column {
     fn default() -> Self {
-        let zeros = Lanes([0; LANES]);
+        let zeros = Lanes::default();
         Self { steps_per_unit: 0.0, free: zeros, smallness: zeros, free_of_non_zero: zeros, allocatable: [0.0; LANES] }
     }
 }
@@ -98,6 +111,7 @@ pub(super) struct Bound<S> {
     weight_reciprocal: S,
     fit_weight: S,
     balance_weight: S,
+    scores_change_of_balance: bool,
     /// Whether the pod states its requests, and is scored by what is left free of each resource alike.
     is_usual: bool,
 }
@@ -114,6 +128,7 @@ impl<S: Shorts> Bound<S> {
             weight_reciprocal: S::splat((ONE / (2.0 * (cpu_weight + memory_weight).max(1.0))).ceil() as u16),
             fit_weight: S::splat(formula.fit_weight as u16),
             balance_weight: S::splat(formula.balance_weight as u16),
+            scores_change_of_balance: formula.scores_change_of_balance,
             is_usual: formula.request == formula.non_zero && !formula.most_allocated && cpu_weight == memory_weight,
         }
     }
@@ -133,7 +148,7 @@ impl<S: Shorts> Bound<S> {
     /// It is `None` if the pod is too large for a bound. `USUAL` promises a usual formula, and that the nodes' pods state
     /// their requests, so that one amount serves both plugins.
     #[inline(always)]
-    fn bounds_above<const USUAL: bool>(&self, Block([cpu, memory]): &Block, to_beat: S) -> Option<u64> {
+    fn bounds_above<const USUAL: bool>(&self, Block([cpu, memory], offsets): &Block, to_beat: S) -> Option<u64> {
         let request: [S; 2] = [cpu.steps(self.request[0])?, memory.steps(self.request[1])?];
         let non_zero = if USUAL { request } else { [cpu.steps(self.non_zero[0])?, memory.steps(self.non_zero[1])?] };
         let mut bits = 0;
@@ -142,7 +157,10 @@ impl<S: Shorts> Bound<S> {
             let cpu_free = cpu.left_of(&cpu.free, first, request[0]);
             let memory_free = memory.left_of(&memory.free, first, request[1]);
             let imbalance = cpu_free.less(memory_free).add(memory_free.less(cpu_free)).less(S::splat(SLACK));
-            let balance = S::splat(FULL).less(imbalance.shift_right(1)).shift_right(PERCENT_BITS);
+            let mut balance = S::splat(FULL).less(imbalance.shift_right(1)).shift_right(PERCENT_BITS);
+            if self.scores_change_of_balance {
+                balance = balance.add(S::load(&offsets.0[first..])).shift_right(1);
+            }
             let fit = if USUAL {
                 cpu_free.shift_right(PERCENT_BITS).add(memory_free.shift_right(PERCENT_BITS)).shift_right(1)
             } else {

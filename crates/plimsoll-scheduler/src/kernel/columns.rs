@@ -68,5 +68,7 @@ impl Columns {
             *least_free = least_free.min(column.free(lane));
             self.coarse[block].0[resource].set(lane, allocatable, requested, non_zero);
         }
+        let offset = self.exact[block].update_offset(lane);
+        self.coarse[block].set_offset(lane, offset);
     }
 }

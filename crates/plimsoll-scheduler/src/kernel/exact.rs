@@ -8,9 +8,31 @@ use crate::sets::{LANES, NodeId};
 /// 16 TiB. Up to here, the error of a multiplication by a reciprocal cannot reach the next integer.
 pub(crate) const MAX_EXACT: i64 = 1 << 44;
 
-/// The CPU and memory of a block of nodes.
+/// The CPU and memory of a block of nodes, and their offsets.
 #[derive(Clone, Default)]
-pub(super) struct Block(pub(super) [Column; 2]);
+pub(super) struct Block(pub(super) [Column; 2], pub(super) Offsets);
+
+/// For each node, what its balance with a pod is added to before it is halved, where the change of balance is scored.
+#[derive(Clone)]
+#[repr(align(64))]
+pub(super) struct Offsets(pub(super) [f32; LANES]);
+
+impl Default for Offsets {
+    fn default() -> Self {
+        Self([0.0; LANES])
+    }
+}
+
+impl Block {
+    /// Works the node's offset out again after a change, and returns it. `50 + (50 + with - without) / 2` is the score.
+    pub(super) fn update_offset(&mut self, lane: usize) -> u16 {
+        let [cpu, memory] =
+            self.0.each_ref().map(|it| min(it.requested[lane], it.allocatable[lane]) / it.allocatable[lane]);
+        let offset = 150 - ((1.0 - ((cpu - memory) / 2.0).abs()) * 100.0) as u16;
+        self.1.0[lane] = offset.into();
+        offset
+    }
+}
 
 /// One resource of a block of nodes.
 #[derive(Clone)]
@@ -120,6 +142,8 @@ impl Pass {
         let fit = floor::<V>(weighted * self.weight_reciprocal);
         let imbalance = (cpu.fraction_requested - memory.fraction_requested).abs();
         let balance = floor::<V>(mul_add::<V>(imbalance, -0.5, 1.0) * 100.0);
+        let change = floor::<V>((balance + f64::from(block.1.0[lane])) * 0.5);
+        let balance = if self.formula.scores_change_of_balance { change } else { balance };
         let total = mul_add::<V>(fit, fit_weight, mul_add::<V>(balance, balance_weight, TWO_TO_52));
         NodeResult { fits: cpu.fits & memory.fits, score: total.to_bits() as i32 }
     }

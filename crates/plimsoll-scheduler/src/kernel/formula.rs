@@ -15,4 +15,6 @@ pub(crate) struct Formula {
     pub(crate) fit_weight: f64,
     /// The weight of NodeResourcesBalancedAllocation.
     pub(crate) balance_weight: f64,
+    /// Whether that plugin scores how the pod changes a node's balance, and not the balance itself.
+    pub(crate) scores_change_of_balance: bool,
 }

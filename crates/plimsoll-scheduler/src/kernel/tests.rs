@@ -14,6 +14,7 @@ struct PlainResource {
     fits: bool,
     fit_score: i64,
     fraction_requested: f64,
+    fraction_without_pod: f64,
 }
 
 #[derive(Debug, PartialEq)]
@@ -51,6 +52,7 @@ fn resource(rng: &mut Rng, bits: u32, request: i64, most_allocated: bool, is_pla
         fits: request == 0 || requested + request <= allocatable,
         fit_score: scored * 100 / allocatable,
         fraction_requested: ((requested + request) as f64 / allocatable as f64).min(1.0),
+        fraction_without_pod: (requested as f64 / allocatable as f64).min(1.0),
     }
 }
 
@@ -79,6 +81,7 @@ fn every_instruction_set_gives_the_integers_of_the_plain_formula() {
             resource_weights: [cpu_weight as f64, memory_weight as f64],
             fit_weight: fit_weight as f64,
             balance_weight: 1.0,
+            scores_change_of_balance: rng.bool(),
         };
         // Every other block takes the bound's shorter path, where it can.
         let is_plain = round % 2 == 0;
@@ -89,7 +92,11 @@ fn every_instruction_set_gives_the_integers_of_the_plain_formula() {
                 request.map(|request| resource(&mut rng, bits, request, formula.most_allocated, is_plain));
             columns.set(node, [cpu.amounts, memory.amounts]);
             let fit = (cpu.fit_score * cpu_weight + memory.fit_score * memory_weight) / (cpu_weight + memory_weight);
-            let balance = ((1.0 - ((cpu.fraction_requested - memory.fraction_requested) / 2.0).abs()) * 100.0) as i64;
+            let balance_of = |cpu: f64, memory: f64| ((1.0 - ((cpu - memory) / 2.0).abs()) * 100.0) as i64;
+            let mut balance = balance_of(cpu.fraction_requested, memory.fraction_requested);
+            if formula.scores_change_of_balance {
+                balance = 50 + (50 + balance - balance_of(cpu.fraction_without_pod, memory.fraction_without_pod)) / 2;
+            }
             expected.push(NodeResult { fits: cpu.fits && memory.fits, score: (fit * fit_weight + balance) as i32 });
         }
         for isa in Isa::available() {

@@ -3,7 +3,7 @@
 //! Upstream: `pkg/scheduler/framework/plugins/imagelocality/image_locality.go`.
 
 use foldhash::HashMap;
-use plimsoll_model::{ExtensionPoint, Pod, Str, format_str};
+use plimsoll_model::{ExtensionPoint, Feature, Pod, Str, format_str};
 
 use crate::framework::{BuiltInPlugin, Context, DefaultIn, MAX_SCORE, NoRejection, ScoreBasis, Scored};
 use crate::sets::{Members, NodeSet, Tiers};
@@ -25,6 +25,15 @@ pub(crate) struct Image {
     nodes: Members,
 }
 
+/// The images that a pod needs.
+#[derive(Default)]
+pub(crate) struct Wanted {
+    /// Their names, as a node would list them.
+    names: Vec<Str>,
+    /// How many of them raise the sum that gets the highest score.
+    n_counted: usize,
+}
+
 impl BuiltInPlugin for ImageLocality {
     const NAME: &'static str = "ImageLocality";
     const EXTENSION_POINTS: &'static [ExtensionPoint] = &[ExtensionPoint::Score];
@@ -33,8 +42,7 @@ impl BuiltInPlugin for ImageLocality {
     type Rejection = NoRejection;
     /// The nodes' images, by name.
     type PluginState = HashMap<Str, Image>;
-    /// The name of each container's image, as a node would list it.
-    type ClassState = Vec<Str>;
+    type ClassState = Wanted;
     type CycleState = ();
 
     fn handle_node(images: &mut Self::PluginState, update: &NodeUpdate) {
@@ -55,13 +63,18 @@ impl BuiltInPlugin for ImageLocality {
         }
     }
 
-    fn compile(&self, pod: &Pod, _: &PodRequests, _: &mut Self::PluginState, _: &mut ClusterState) -> Vec<Str> {
-        pod.spec.all_containers().map(|container| with_tag(&container.image)).collect()
+    fn compile(&self, pod: &Pod, _: &PodRequests, _: &mut Self::PluginState, cluster: &mut ClusterState) -> Wanted {
+        let has = |feature| cluster.release.has(feature);
+        let init_containers = pod.spec.init_containers.iter().filter(|_| has(Feature::InitContainerImages));
+        let mut names: Vec<Str> = init_containers.chain(&pod.spec.containers).map(|it| with_tag(&it.image)).collect();
+        let n_containers = names.len();
+        names.extend(pod.spec.image_volumes.iter().filter(|_| has(Feature::ImageVolumesAreSummed)).map(with_tag));
+        Wanted { n_counted: if has(Feature::ImageVolumesAreCounted) { names.len() } else { n_containers }, names }
     }
 
     fn score(&self, context: &Context<'_, Self>, feasible: &NodeSet) -> Scored {
         let mut sums = None;
-        for image in context.class_state.iter().filter_map(|name| context.plugin_state.get(name)) {
+        for image in context.class_state.names.iter().filter_map(|name| context.plugin_state.get(name)) {
             // An image that few nodes have counts for less, or its pods would all gather on those.
             let share_of_nodes = image.nodes.len() as f64 / context.cluster.nodes.all.len() as f64;
             let bytes = (image.size as f64 * share_of_nodes) as i64;
@@ -69,7 +82,7 @@ impl BuiltInPlugin for ImageLocality {
             sums.update(&image.nodes.to_set(), |sum| sum.saturating_add(bytes));
         }
         let Some(sums) = sums else { return Scored::Uniform(0) };
-        let max_bytes = MAX_BYTES_PER_CONTAINER * context.class_state.len() as i64;
+        let max_bytes = MAX_BYTES_PER_CONTAINER * context.class_state.n_counted.max(1) as i64;
         Scored::Tiers(
             sums.map(|sum| MAX_SCORE * (sum.clamp(MIN_BYTES, max_bytes) - MIN_BYTES) / (max_bytes - MIN_BYTES)),
         )

@@ -35,6 +35,8 @@ macro_rules! plugins {
             $($($(#[$reason_doc])* $reason $(($($field_type),+))?,)*)*
             /// A registered plugin has said no, in these words.
             Registered(Str),
+            /// An extender has said no, in these words.
+            Extender(Str),
         }
 
         impl Reason {
@@ -46,6 +48,7 @@ macro_rules! plugins {
                         look(&Own::$reason $(($($field.clone()),+))?)
                     })*)*
                     Self::Registered(words) => look(&registered::Rejection(words.clone())),
+                    Self::Extender(words) => look(&crate::framework::ExtenderRejection(words.clone())),
                 }
             }
         }

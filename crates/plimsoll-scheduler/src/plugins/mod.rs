@@ -13,6 +13,7 @@ pub(crate) mod inter_pod_affinity;
 mod list;
 pub(crate) mod load_aware;
 pub(crate) mod node_affinity;
+pub(crate) mod node_declared_features;
 pub(crate) mod node_name;
 pub(crate) mod node_os;
 pub(crate) mod node_ports;
@@ -33,7 +34,7 @@ use std::fmt;
 
 use plimsoll_model::{Key, Pod, Str};
 
-use crate::framework::{BuiltInPlugin, Change, Setup, Status};
+use crate::framework::{BuiltInPlugin, Change, Code, Setup, Status};
 use crate::state::{ClusterState, PodRequests};
 
 // Upstream, for the order: `pkg/scheduler/apis/config/v1/default_plugins.go`.
@@ -59,6 +60,8 @@ list::plugins! {
     TaintToleration in taint_toleration {
         /// The node has a NoSchedule or NoExecute taint that the pod does not tolerate.
         Taint,
+        /// The same, from a release that names the first such taint by its key and its value.
+        NamedTaint(key: Str, value: Str),
     }
     /// Obeys `nodeSelector` and node affinity.
     NodeAffinity in node_affinity {
@@ -91,11 +94,15 @@ list::plugins! {
         Disk,
         /// Another pod uses one of the pod's `ReadWriteOncePod` claims.
         ReadWriteOncePod,
+        /// The same, in the words of earlier releases.
+        ReadWriteOncePodOnNode,
     }
     /// Keeps a node within the number of volumes that each CSI driver can attach.
     NodeVolumeLimits in node_volume_limits {
         /// The pod's volumes would take the node past a driver's limit.
         VolumeCount,
+        /// The node lacks the CSI driver of this name.
+        DriverMissing(driver: Str),
     }
     /// Finds volumes for a pod's claims, and binds them before the pod.
     VolumeBinding in volume_binding {
@@ -113,6 +120,8 @@ list::plugins! {
         UnboundImmediateClaim,
         /// The node cannot reach the volume of one of the pod's bound claims.
         VolumeAffinity,
+        /// The same, in the words of earlier releases.
+        VolumeAffinityConflict,
         /// For one of the pod's claims, the node has no volume and none can be provisioned.
         NoVolume,
         /// The driver reports too little capacity near the node to provision for one of the pod's claims.
@@ -149,8 +158,41 @@ list::plugins! {
         /// The node's domain has a pod whose required anti-affinity avoids this one.
         ExistingAntiAffinity,
     }
-    /// Allocates devices in kube-scheduler. Here a pod with resource claims stays Pending.
-    DynamicResources in dynamic_resources {}
+    /// Allocates devices to a pod's claims.
+    DynamicResources in dynamic_resources {
+        /// No claim has been made yet for one of this pod's templates.
+        ResourceClaimAwaited(pod: Box<Key>),
+        /// The pod names this claim, which does not exist.
+        ResourceClaimNotFound(claim: Box<Key>),
+        /// The claim of this name is being deleted.
+        ResourceClaimTerminating(claim: Str),
+        /// The claim of this name, for a template of this pod, belongs to another pod.
+        ResourceClaimNotOwned(claim: Str, pod: Box<Key>),
+        /// This claim is getting its devices for another pod.
+        BeingAllocated(claim: Box<Key>),
+        /// One of the pod's claims has as many pods as a claim can.
+        ResourceClaimInUse,
+        /// The request of the first name is for a class of the second, which does not exist.
+        DeviceClassNotFound(request: Str, class: Str),
+        /// The node's devices cannot meet all requests.
+        CannotAllocate,
+        /// The same, where an invalid pool has been passed over.
+        InvalidPools,
+        /// The search for devices on the node was given up.
+        AllocationTimedOut,
+        /// One of the pod's claims has devices that the node cannot use.
+        ResourceClaimElsewhere,
+        /// An earlier attempt has left a claim for the pod's extended resources.
+        ExtendedClaimLeft,
+        /// The allocator has failed with this message.
+        AllocatorFailed(message: Str),
+        /// A selector uses something that Plimsoll lacks, as this message says.
+        SelectorUnsupported(message: Str),
+        /// The claim of this name has lost its devices while the pod waited for them.
+        Deallocated(claim: Box<Key>),
+        /// A driver has reported, in this message, that a device will not be ready.
+        DeviceFailed(message: Str),
+    }
     /// Makes room for a pod by evicting pods of lower priority.
     DefaultPreemption in default_preemption {
         /// The node was rejected for something that no eviction changes.
@@ -164,6 +206,11 @@ list::plugins! {
     ImageLocality in image_locality {}
     /// Binds a pod to its node.
     DefaultBinder in default_binder {}
+    /// Keeps a pod off nodes whose kubelet lacks a feature that it needs.
+    NodeDeclaredFeatures in node_declared_features {
+        /// The node does not declare every feature that the pod needs.
+        MissingFeatures,
+    }
     /// Honours `spec.os`, and the build of Windows that an image names. It is Plimsoll's own.
     NodeOs in node_os {
         /// The node runs another operating system than the pod needs.
@@ -231,6 +278,15 @@ impl fmt::Display for Plugin {
 }
 
 impl Reason {
+    /// Whether the reason is a taint that the pod does not tolerate, in the words of any release.
+    pub fn is_taint(&self) -> bool {
+        matches!(self, Self::Taint | Self::NamedTaint(..))
+    }
+
+    pub(crate) fn code(&self) -> Code {
+        self.with_status(|status| status.code())
+    }
+
     /// The changes, besides those to nodes, after which a pod that was rejected for this reason is tried again.
     pub(crate) fn queueing_hints(&self) -> &'static [Change] {
         self.with_status(|status| status.queueing_hints())

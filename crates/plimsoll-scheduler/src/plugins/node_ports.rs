@@ -58,13 +58,13 @@ impl BuiltInPlugin for NodePorts {
         if !group.has_host_ports {
             return;
         }
-        for port in placed.pod.spec.host_ports() {
+        for port in placed.pod.spec.host_ports(group.release()) {
             held_ports.count(PortKey::of(port), port, placed.node, delta);
         }
     }
 
-    fn compile(&self, pod: &Pod, _: &PodRequests, _: &mut Self::PluginState, _: &mut ClusterState) -> Vec<Port> {
-        pod.spec.host_ports().cloned().collect()
+    fn compile(&self, pod: &Pod, _: &PodRequests, _: &mut Self::PluginState, cluster: &mut ClusterState) -> Vec<Port> {
+        pod.spec.host_ports(cluster.release).cloned().collect()
     }
 
     fn filter(&self, context: &Context<'_, Self>, candidates: &mut Candidates<'_, Rejection>) {
@@ -79,7 +79,9 @@ impl BuiltInPlugin for NodePorts {
         let mut causes = Vec::new();
         for port in context.class_state {
             let mut pods = cluster.pods_on(node).iter().map(|id| &cluster.placed(*id).pod);
-            if let Some(holder) = pods.find(|pod| pod.spec.host_ports().any(|held| held.clashes_with(port))) {
+            if let Some(holder) =
+                pods.find(|pod| pod.spec.host_ports(cluster.release).any(|held| held.clashes_with(port)))
+            {
                 causes.push(Cause::PortTaken { port: port.clone(), pod: holder.meta.key() });
             }
         }
@@ -106,8 +108,9 @@ mod reference {
 
     impl Reference for super::NodePorts {
         fn filter(case: &Case<'_>, node: &Node, pods: &[Resident<'_>]) -> Check {
-            let held = || pods_on(node, pods).flat_map(|placed| placed.pod.spec.host_ports());
-            let is_taken = case.pod.spec.host_ports().any(|port| held().any(|held| held.clashes_with(port)));
+            let held = || pods_on(node, pods).flat_map(|placed| placed.pod.spec.host_ports(Default::default()));
+            let is_taken =
+                case.pod.spec.host_ports(Default::default()).any(|port| held().any(|held| held.clashes_with(port)));
             unschedulable_unless(!is_taken, Reason::Ports)
         }
     }

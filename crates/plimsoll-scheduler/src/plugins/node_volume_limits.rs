@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_model::ExtensionPoint::{self, Filter, PreFilter};
-use plimsoll_model::Str;
+use plimsoll_model::{Feature, Str};
 
 use crate::framework::{BlockingPods, BuiltInPlugin, Candidates, Cause, Change, Code, Context, DefaultIn, Status};
 use crate::sets::{NodeId, NodeSet};
@@ -18,6 +18,8 @@ pub(crate) struct NodeVolumeLimits;
 pub(crate) enum Rejection {
     #[error("node(s) exceed max volume count")]
     VolumeCount,
+    #[error("{0} CSI driver is not installed on the node")]
+    DriverMissing(Str),
 }
 
 impl Status for Rejection {
@@ -44,7 +46,20 @@ impl BuiltInPlugin for NodeVolumeLimits {
         if context.pod.spec.volumes.is_empty() {
             return;
         }
-        for (name, handles) in handles_by_driver(context) {
+        let cluster = context.cluster;
+        let by_driver = handles_by_driver(context);
+        let must_be_installed = |name: &&Str| cluster.storage.must_be_installed(name);
+        for name in
+            by_driver.keys().filter(must_be_installed).filter(|_| cluster.release.has(Feature::MissingCsiDriver))
+        {
+            let has_it = |node| {
+                cluster
+                    .csi_node(cluster.nodes.name(node))
+                    .is_some_and(|it| it.drivers.iter().any(|it| it.name == *name))
+            };
+            candidates.keep(&candidates.nodes().filter(has_it), Rejection::DriverMissing(name.clone()));
+        }
+        for (name, handles) in by_driver {
             if let Some(driver) = context.cluster.attachments.driver(&name)
                 && driver.has_limits()
             {

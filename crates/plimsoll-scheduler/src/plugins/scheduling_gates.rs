@@ -5,6 +5,7 @@
 use plimsoll_model::{ExtensionPoint, Pod, Str};
 
 use crate::framework::{BuiltInPlugin, Change, Code, DefaultIn, Status};
+use crate::state::ClusterState;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SchedulingGates;
@@ -35,7 +36,7 @@ impl BuiltInPlugin for SchedulingGates {
     type ClassState = ();
     type CycleState = ();
 
-    fn pre_enqueue(&self, pod: &Pod) -> Result<(), Rejection> {
+    fn pre_enqueue(&self, pod: &Pod, _: &ClusterState) -> Result<(), Rejection> {
         let gates = &pod.spec.scheduling_gates;
         if gates.is_empty() { Ok(()) } else { Err(Rejection::Gated(gates.clone())) }
     }

@@ -4,9 +4,10 @@
 //! Upstream: `pkg/scheduler/framework/plugins/tainttoleration/taint_toleration.go`.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use plimsoll_model::ExtensionPoint::{self, Filter, PreScore, Score};
-use plimsoll_model::{Effect, Pod, Taint, Toleration};
+use plimsoll_model::{Effect, Feature, Pod, Str, Taint, Toleration};
 
 use crate::framework::{
     BlockingPods, BuiltInPlugin, Candidates, Cause, Change, Code, Context, DefaultIn, MAX_SCORE, Scored, Setup, Status,
@@ -24,6 +25,8 @@ pub(crate) struct TaintToleration {
 pub(crate) enum Rejection {
     #[error("node(s) had untolerated taint(s)")]
     Taint,
+    #[error("node(s) had untolerated taint {{{0}: {1}}}")]
+    NamedTaint(Str, Str),
 }
 
 impl Status for Rejection {
@@ -68,8 +71,23 @@ impl BuiltInPlugin for TaintToleration {
     }
 
     fn filter(&self, context: &Context<'_, Self>, candidates: &mut Candidates<'_, Rejection>) {
-        if let Some(rule) = context.class_state {
-            candidates.keep(context.cluster.node_rules.passing(*rule), Rejection::Taint);
+        let Some(rule) = context.class_state else { return };
+        let passing = context.cluster.node_rules.passing(*rule);
+        if !candidates.is_recording()
+            || self.minds_no_execute_only
+            || context.cluster.release.has(Feature::TaintsAreUnnamed)
+        {
+            return candidates.keep(passing, Rejection::Taint);
+        }
+        let mut by_taint = BTreeMap::<(&Str, &Str), NodeSet>::new();
+        for id in candidates.nodes().minus(passing).iter() {
+            let mut taints = context.cluster.nodes.get(id).into_iter().flat_map(|node| &node.taints);
+            if let Some(first) = taints.find(|taint| taint.repels(&context.pod.spec.tolerations)) {
+                by_taint.entry((&first.key, &first.value)).or_default().set(id, true);
+            }
+        }
+        for ((key, value), nodes) in by_taint {
+            candidates.reject(&nodes, Rejection::NamedTaint(key.clone(), value.clone()));
         }
     }
 

@@ -4,7 +4,7 @@
 //! Upstream: `pkg/scheduler/framework/plugins/volumerestrictions/volume_restrictions.go`.
 
 use plimsoll_model::ExtensionPoint::{self, Filter, PreFilter};
-use plimsoll_model::{AccessMode, Disk, DiskKind, Key, Pod, Str, Volume};
+use plimsoll_model::{AccessMode, Disk, DiskKind, Feature, Key, Pod, Str, Volume};
 
 use crate::framework::{BlockingPods, BuiltInPlugin, Candidates, Cause, Change, Code, Context, DefaultIn, Status};
 use crate::sets::{Delta, NodeId, NodeSet};
@@ -44,13 +44,15 @@ pub(crate) enum Rejection {
         "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
     )]
     ReadWriteOncePod,
+    #[error("node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode")]
+    ReadWriteOncePodOnNode,
 }
 
 impl Status for Rejection {
     fn code(&self) -> Code {
         match self {
             Self::ClaimNotFound(_) => Code::UnschedulableAndUnresolvable,
-            Self::Disk | Self::ReadWriteOncePod => Code::Unschedulable,
+            Self::Disk | Self::ReadWriteOncePod | Self::ReadWriteOncePodOnNode => Code::Unschedulable,
         }
     }
 
@@ -58,7 +60,7 @@ impl Status for Rejection {
         match self {
             Self::ClaimNotFound(_) => &[Change::Storage],
             Self::Disk => &[Change::Pods],
-            Self::ReadWriteOncePod => &[Change::Pods, Change::Storage],
+            Self::ReadWriteOncePod | Self::ReadWriteOncePodOnNode => &[Change::Pods, Change::Storage],
         }
     }
 }
@@ -118,7 +120,9 @@ impl BuiltInPlugin for VolumeRestrictions {
             candidates.reject(&taken, Rejection::Disk);
         }
         if context.cycle_state.n_in_use > 0 {
-            candidates.keep(&NodeSet::new(), Rejection::ReadWriteOncePod);
+            let is_reworded = context.cluster.release.has(Feature::ReadWriteOncePodReworded);
+            let rejection = if is_reworded { Rejection::ReadWriteOncePod } else { Rejection::ReadWriteOncePodOnNode };
+            candidates.keep(&NodeSet::new(), rejection);
         }
     }
 
@@ -141,7 +145,7 @@ impl BuiltInPlugin for VolumeRestrictions {
                     }
                 }
             }
-            Rejection::ReadWriteOncePod => {
+            Rejection::ReadWriteOncePod | Rejection::ReadWriteOncePodOnNode => {
                 for claim in &context.cycle_state.claims {
                     if let Some(pod) = blocking_pods.user_of(claim, cluster) {
                         causes.push(Cause::VolumeTaken { volume: claim.name.clone(), pod });

@@ -247,13 +247,14 @@ mod tests {
         assert_eq!(
             names.join(" "),
             "NodeUnschedulable NodeName TaintToleration NodeAffinity NodePorts NodeResourcesFit VolumeRestrictions \
-             NodeVolumeLimits VolumeBinding VolumeZone PodTopologySpread InterPodAffinity DynamicResources"
+             NodeVolumeLimits VolumeBinding VolumeZone PodTopologySpread InterPodAffinity DynamicResources \
+             NodeDeclaredFeatures"
         );
     }
 
     #[test]
     fn a_score_weight_beats_the_one_under_multi_point_and_no_weight_means_one() {
-        let others = ["PodTopologySpread", "InterPodAffinity", "NodeResourcesBalancedAllocation"];
+        let others = ["PodTopologySpread", "InterPodAffinity", "DynamicResources", "NodeResourcesBalancedAllocation"];
         let merged = merge([
             set(MultiPoint, &[("NodeAffinity", 9), ("TaintToleration", 0)], &["ImageLocality", "VolumeBinding"]),
             set(Score, &[("NodeAffinity", 7)], &others),

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use plimsoll_model::{
     CRANE_SCHEDULER, DEFAULT_SCHEDULER, EnabledPlugin, Extender, ExtensionPoint, LoadPolicy, OWN_SCHEDULER, PluginArgs,
-    PluginSet, ProfileConfiguration, SchedulerConfiguration, Str,
+    PluginSet, ProfileConfiguration, Release, SchedulerConfiguration, Str,
 };
 
 use crate::framework::{BuiltInPlugin, Setup, Warning};
@@ -75,13 +75,21 @@ pub(crate) struct Profile {
 impl Profile {
     fn new(config: &ProfileConfiguration, extenders: &[Extender], registry: &Registry) -> Result<Self, ProfileProblem> {
         let enabled = EnabledPlugins::merge(config, registry)?;
-        let setup = Setup { args: &config.args, is_kubelet: false, enabled: &enabled.by_name() };
+        // Upstream: `buildExtenders` in `pkg/scheduler/scheduler.go`.
+        let mut extenders = extenders.to_vec();
+        extenders.sort_by_key(|extender| extender.ignorable);
+        let ignored: Vec<Str> = extenders.iter().flat_map(|extender| &extender.ignored_resources).cloned().collect();
+        let mut args = config.args.clone();
+        if !ignored.is_empty() {
+            args.node_resources_fit.ignored_resources = ignored;
+        }
+        let setup = Setup { args: &args, is_kubelet: false, enabled: &enabled.by_name() };
         Ok(Self {
             name: config.scheduler_name.clone(),
             plugins: ConfiguredPlugins::new(&setup),
             registered: registry.instantiate(&setup)?,
             enabled,
-            extenders: extenders.to_vec(),
+            extenders,
             is_kubelet: false,
         })
     }
@@ -97,6 +105,7 @@ impl Profile {
     fn kubelet() -> Self {
         use Plugin::{NodeAffinity, NodeName, NodeOs, NodePorts, NodeResourcesFit, TaintToleration};
         let mut profile = Self::built_in("", Vec::new());
+        profile.enabled.pre_enqueue.retain(|plugin| *plugin != Plugin::DynamicResources);
         profile.enabled.pre_filter.clear();
         profile.enabled.filter = vec![NodeName, NodeOs, TaintToleration, NodeAffinity, NodePorts, NodeResourcesFit];
         profile.enabled.post_filter.clear();
@@ -119,6 +128,7 @@ pub struct Profiles {
     all: Vec<Profile>,
     /// The LoadPolicies that a scheduler with these profiles starts with, by name.
     load_policies: BTreeMap<Str, Arc<LoadPolicy>>,
+    release: Release,
 }
 
 impl Default for Profiles {
@@ -130,7 +140,7 @@ impl Default for Profiles {
             Profile::built_in(OWN_SCHEDULER, Vec::new()),
             Profile::built_in(CRANE_SCHEDULER, vec![dynamic]),
         ];
-        Self { all, load_policies: BTreeMap::new() }
+        Self { all, load_policies: BTreeMap::new(), release: Release::default() }
     }
 }
 
@@ -155,6 +165,21 @@ impl Profiles {
             }
         }
         Ok(profiles)
+    }
+
+    /// The same profiles, for a scheduler that decides as this release of Kubernetes does.
+    pub fn with_release(self, release: Release) -> Self {
+        Self { release, ..self }
+    }
+
+    /// The release that a scheduler with these profiles decides as.
+    pub fn release(&self) -> Release {
+        self.release
+    }
+
+    /// The extenders of the profile of this name, in the order in which they are called.
+    pub fn extenders(&self, profile: &str) -> &[Extender] {
+        self.find(profile).map_or(&[], |id| &self.get(id).extenders)
     }
 
     /// The `schedulerName` of each profile.

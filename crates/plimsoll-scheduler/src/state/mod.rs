@@ -5,6 +5,7 @@
 
 mod attachments;
 mod conflicts;
+mod devices;
 mod maps;
 mod matcher;
 mod node_info;
@@ -21,11 +22,12 @@ mod storage;
 
 use std::sync::Arc;
 
-use plimsoll_model::{Node, Pod, ResourceList, Str};
+use plimsoll_model::{Node, Pod, Release, ResourceList, Str};
 use slab::Slab;
 
 pub(crate) use attachments::{Attachments, Driver, VolumeSource};
 pub(crate) use conflicts::ConflictIndex;
+pub(crate) use devices::{Demand, Devices};
 pub(crate) use matcher::PodMatcher;
 pub(crate) use node_info::{Allocation, NodeInfo, NodeInfos};
 pub(crate) use node_rules::{NodeRule, NodeRules, RuleId};
@@ -79,15 +81,17 @@ pub(crate) struct NodeUpdate {
     pub(crate) new: Option<Arc<Node>>,
 }
 
-/// The nodes, the pods on them, and the storage objects.
+/// The nodes, the pods on them, the storage objects and the devices.
 #[derive(Default)]
 pub(crate) struct ClusterState {
+    pub(crate) release: Release,
     pub(crate) nodes: Nodes,
     pub(crate) node_rules: NodeRules,
     pub(crate) resources: Resources,
     pub(crate) pod_counts: PodCounts,
     pub(crate) storage: Storage,
     pub(crate) attachments: Attachments,
+    pub(crate) devices: Devices,
     pub(crate) nominated_pods: Vec<PodId>,
     pods: Slab<PlacedPod>,
     pods_by_node: Vec<Vec<PodId>>,
@@ -101,6 +105,10 @@ pub(crate) struct ClusterState {
 }
 
 impl ClusterState {
+    pub(crate) fn new(release: Release) -> Self {
+        Self { release, ..Self::default() }
+    }
+
     pub(crate) fn placed(&self, id: PodId) -> &PlacedPod {
         &self.pods[id.index()]
     }
@@ -153,6 +161,7 @@ impl ClusterState {
         let is_relabelled = old.as_ref().map(|node| &node.meta.labels) != new.as_ref().map(|node| &node.meta.labels);
         let shared_before = if is_relabelled { self.pod_counts.shared_domains_of(id, &self.nodes) } else { Vec::new() };
         self.nodes.replace(id, new.clone());
+        self.devices.forget_node(id);
         if is_relabelled {
             self.n_relabelled_nodes += 1;
             if self.n_relabelled_nodes == MANY_NODES {
@@ -178,7 +187,7 @@ impl ClusterState {
     pub(crate) fn add_pod(&mut self, pod: Arc<Pod>, node: NodeId, placement: Placement) -> PodId {
         self.version += 1;
         self.nodes.acquire_id_again(node);
-        let membership = self.pod_counts.join_group(&pod);
+        let membership = self.pod_counts.join_group(&pod, self.release);
         let id = PodId::new(self.pods.insert(PlacedPod { priority: pod.priority(), pod, node, placement, membership }));
         if placement == Placement::Nominated {
             self.nominated_pods.push(id);

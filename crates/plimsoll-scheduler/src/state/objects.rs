@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use plimsoll_model::{CsiNode, DiskKind, Key, Object, Str, VolumeAttachment};
+use plimsoll_model::{CsiNode, DiskKind, Feature, Key, Object, Str, VolumeAttachment};
 
 use super::attachments::VolumeSource;
 use super::{ClusterState, NodeUpdate};
@@ -66,11 +66,20 @@ impl ClusterState {
                 self.attachments.recount_all(&self.storage);
             }
             Object::CsiNode(csi_node) => self.set_csi_node(name, is_present.then_some(csi_node)),
-            Object::CsiDriver(driver) => self.storage.set_reports_capacity(name, is_present && driver.storage_capacity),
+            Object::CsiDriver(driver) => self.storage.set_driver(name, is_present.then_some(driver)),
             Object::CsiStorageCapacity(capacity) => {
                 self.storage.set_capacity(capacity.meta.key(), is_present.then_some(capacity));
             }
-            Object::VolumeAttachment(attachment) => {
+            Object::DeviceClass(_) => {
+                // A class decides which extended resources NodeResourcesFit leaves to DynamicResources.
+                self.classes_are_stale = true;
+                self.devices.set_object(object, is_present, &self.nodes);
+            }
+            Object::ResourceSlice(_)
+            | Object::DeviceTaintRule(_)
+            | Object::ResourceClaim(_)
+            | Object::ResourceClaimTemplate(_) => self.devices.set_object(object, is_present, &self.nodes),
+            Object::VolumeAttachment(attachment) if self.release.has(Feature::VolumeAttachmentsCount) => {
                 self.set_volume_attachment(attachment.meta.key(), is_present.then_some(attachment));
             }
             // Pods have methods of their own, and a kind that one plugin reads is kept by that plugin.

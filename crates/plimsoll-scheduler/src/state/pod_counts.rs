@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use plimsoll_model::{Labels, Pod, PodAffinityTerm, Shared, Str};
+use plimsoll_model::{Labels, Pod, PodAffinityTerm, Release, Shared, Str};
 use slab::Slab;
 
 use super::maps::remove_if;
@@ -216,8 +216,8 @@ impl PodCounts {
     }
 
     /// Makes a pod a member of its group. It counts nowhere until [`Self::count_pod`].
-    pub(super) fn join_group(&mut self, pod: &Pod) -> Membership {
-        let key = GroupKey::of(pod);
+    pub(super) fn join_group(&mut self, pod: &Pod, release: Release) -> Membership {
+        let key = GroupKey::of(pod, release);
         let group = self.group_ids.get(&key).copied().unwrap_or_else(|| self.add_group(key));
         let member = MemberId::new(self.groups[group.index()].members.insert(None));
         Membership { group, member }

@@ -1,6 +1,6 @@
 //! Placed pods that are alike, so that what is true of one is worked out once for all of them.
 
-use plimsoll_model::{Labels, Pod, PodSpec, Shared, Str};
+use plimsoll_model::{Labels, Pod, PodSpec, Release, Shared, Str};
 use slab::Slab;
 
 use super::requests::PodRequests;
@@ -41,14 +41,16 @@ pub(super) struct GroupKey {
     pub(super) labels: Labels,
     pub(super) spec: Shared<PodSpec>,
     pub(super) is_terminating: bool,
+    release: Release,
 }
 
 impl GroupKey {
-    pub(super) fn of(pod: &Pod) -> Self {
+    pub(super) fn of(pod: &Pod, release: Release) -> Self {
         Self {
             namespace: pod.meta.namespace.clone(),
             labels: pod.meta.labels.clone(),
-            spec: pod.held_spec(),
+            spec: pod.held_spec(release),
+            release,
             is_terminating: pod.meta.terminating,
         }
     }
@@ -75,10 +77,14 @@ pub(crate) struct ReplicaGroup {
 impl ReplicaGroup {
     /// A group that has no members yet.
     pub(super) fn new(key: GroupKey, queries: Vec<QueryId>, terms: Vec<TermId>) -> Self {
-        let requests = PodRequests::of_placed(&key.spec);
-        let has_host_ports = key.spec.host_ports().next().is_some();
+        let requests = PodRequests::of_placed(&key.spec, key.release);
+        let has_host_ports = key.spec.host_ports(key.release).next().is_some();
         let has_volumes = !key.spec.volumes.is_empty();
         Self { key, requests, has_host_ports, has_volumes, queries, terms, members: Slab::with_capacity(1) }
+    }
+
+    pub(crate) fn release(&self) -> Release {
+        self.key.release
     }
 
     /// The node of each member that is counted.

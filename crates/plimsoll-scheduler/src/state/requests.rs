@@ -4,7 +4,9 @@
 
 use std::borrow::Cow;
 
-use plimsoll_model::{CPU, EPHEMERAL_STORAGE, MEMORY, PodSpec, ResourceList, Str, amount_of, is_scalar};
+use plimsoll_model::{
+    CPU, EPHEMERAL_STORAGE, Feature, MEMORY, PodSpec, Release, ResourceList, Str, amount_of, is_scalar,
+};
 
 /// A resource's name, resolved once.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -59,8 +61,13 @@ pub(crate) struct PodRequests {
 
 impl PodRequests {
     /// The requests of a pod that is on a node.
-    pub(crate) fn of_placed(spec: &PodSpec) -> Self {
-        Self::new(spec, PodSpec::non_zero_requests)
+    pub(crate) fn of_placed(spec: &PodSpec, release: Release) -> Self {
+        let mut requests = Self::new(spec, PodSpec::non_zero_requests);
+        if !release.has(Feature::PlacedSidecarsAreScored) && !spec.init_containers.is_empty() {
+            let non_zero = spec.non_zero_requests_without_sidecars();
+            requests.non_zero = [non_zero.amount(CPU), non_zero.amount(MEMORY)];
+        }
+        requests
     }
 
     /// The requests of the pod that is being scheduled. kube-scheduler overlooks its pod-level requests when it scores.

@@ -33,6 +33,11 @@ impl Resources {
         &self.node_infos[node.index()]
     }
 
+    /// Those of the nodes that offer none of the resource.
+    pub(crate) fn without(&self, nodes: &NodeSet, resource: &Resource) -> NodeSet {
+        nodes.filter(|node| self.node_info(node).allocation(resource).allocatable == 0)
+    }
+
     /// The present end of the journal.
     pub(crate) fn mark(&self) -> JournalMark {
         JournalMark(self.n_changes)

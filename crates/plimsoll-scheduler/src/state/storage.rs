@@ -5,10 +5,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use plimsoll_model::{
-    CsiStorageCapacity, CsiVolume, Key, PersistentVolume, PersistentVolumeClaim, Pod, Quantity, StorageClass, Str,
-    Volume, format_str,
+    CsiDriver, CsiStorageCapacity, CsiVolume, Key, PersistentVolume, PersistentVolumeClaim, Pod, Quantity,
+    StorageClass, Str, Volume, format_str,
 };
 
 use super::maps::remove_if;
@@ -25,7 +25,7 @@ pub struct Storage {
     reserved_volumes: HashMap<Key, Vec<Arc<PersistentVolume>>>,
     /// For each volume, the claims whose `volumeName` names it.
     claims_by_volume: HashMap<Str, Vec<Key>>,
-    drivers_that_report_capacity: HashSet<Str>,
+    drivers: HashMap<Str, Arc<CsiDriver>>,
     capacities: HashMap<Key, Arc<CsiStorageCapacity>>,
 }
 
@@ -94,19 +94,23 @@ impl Storage {
 
     /// Whether the driver's CSIDriver sets `storageCapacity`.
     pub(crate) fn reports_capacity(&self, driver: &str) -> bool {
-        self.drivers_that_report_capacity.contains(driver)
+        self.drivers.get(driver).is_some_and(|driver| driver.storage_capacity)
+    }
+
+    /// Whether pods with the volumes of this driver are to be kept off the nodes that lack it.
+    pub(crate) fn must_be_installed(&self, driver: &str) -> bool {
+        self.drivers.get(driver).is_some_and(|driver| driver.prevents_scheduling_if_missing)
     }
 
     pub(crate) fn capacities(&self) -> impl Iterator<Item = &Arc<CsiStorageCapacity>> {
         self.capacities.values()
     }
 
-    pub(super) fn set_reports_capacity(&mut self, driver: &Str, reports: bool) {
-        if reports {
-            self.drivers_that_report_capacity.insert(driver.clone());
-        } else {
-            self.drivers_that_report_capacity.remove(driver);
-        }
+    pub(super) fn set_driver(&mut self, name: &Str, driver: Option<&Arc<CsiDriver>>) {
+        match driver {
+            Some(driver) => self.drivers.insert(name.clone(), driver.clone()),
+            None => self.drivers.remove(name),
+        };
     }
 
     pub(super) fn set_capacity(&mut self, key: Key, capacity: Option<&Arc<CsiStorageCapacity>>) {

@@ -30,7 +30,9 @@ pub(super) struct Run<'a> {
 impl<'a> Run<'a> {
     pub(super) fn new(seed: u64, n_nodes: usize, favours_storage: bool, coverage: &'a mut Coverage) -> Self {
         let profiles = generate::profiles();
-        let mut engine = Scheduler::new(Profiles::new(&generate::configuration(&profiles)).unwrap());
+        let release = if seed % 7 < 3 { "1.34" } else { "1.36" }.parse().unwrap();
+        let mut engine =
+            Scheduler::new(Profiles::new(&generate::configuration(&profiles)).unwrap().with_release(release));
         let isas = Isa::available();
         engine.cache.isa = isas[seed as usize % isas.len()];
         if seed % 4 == 3 {
@@ -39,7 +41,7 @@ impl<'a> Run<'a> {
             NodeResourcesFit::plugin_state_mut(&mut engine.cache.plugin_states).capacity = 2;
         }
         let dice = Dice { favours_storage, ..Dice::new(seed, n_nodes + 2 + n_nodes / 16) };
-        let world = World::default();
+        let world = World { release, ..World::default() };
         let mut run =
             Self { seed, step: 0, dice, engine, world, profiles, templates: Vec::new(), n_pods_made: 0, coverage };
         run.templates = (0..10).map(|_| run.template()).collect();
@@ -243,8 +245,9 @@ impl<'a> Run<'a> {
             }
             (Decision::Pending(failure), Outcome::Pending(message, best)) => {
                 assert_eq!(failure.to_string(), *message, "{at}\n{pod:?}");
-                if let Failure::Unfit { preemption: Preemption::Evict { node, victims, n_budget_violations }, .. } =
-                    &**failure
+                if let Failure::Unfit {
+                    preemption: Preemption::Evict { node, victims, n_budget_violations, .. }, ..
+                } = &**failure
                 {
                     let node = self.engine.node_name(*node).clone();
                     let chosen = Eviction { node, victims: victims.clone(), n_budget_violations: *n_budget_violations };

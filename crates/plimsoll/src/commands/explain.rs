@@ -94,7 +94,8 @@ fn explain_autoscaler(args: &ExplainArgs, kind: AutoscalerKind, name: Str, plugi
     } else {
         plimsoll_plan::situation(&loaded.input, &written?, loaded.settings.now)
     };
-    let explanation = situation.explain(&plimsoll_autoscale::Settings::default());
+    let explanation =
+        situation.explain(&plimsoll_autoscale::Settings { release: loaded.input.release, ..Default::default() });
     let others = plimsoll_plan::other_workloads(&situation, if args.input.live { &[] } else { &loaded.input.objects });
     super::print(|out| match args.output {
         Format::Json => render::json::autoscaler(out, &situation, &explanation, &others),

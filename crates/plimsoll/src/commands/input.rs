@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, ValueHint};
 use plimsoll_cluster::Remark;
 use plimsoll_manifest::{Diagnostic, Input, NodeGroup, NodeSize, Options, read_prices};
-use plimsoll_model::{Object, ScalingGroup, Str, some_of};
+use plimsoll_model::{Object, Release, ScalingGroup, Str, some_of};
 use plimsoll_plan::{Settings, Settled};
 use plimsoll_scheduler::{Profiles, Registry};
 
@@ -61,6 +61,9 @@ pub(crate) struct InputArgs {
     /// A KubeSchedulerConfiguration whose profiles to use
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub(crate) config: Option<PathBuf>,
+    /// Decide as this release of Kubernetes does, such as 1.36 [default: the cluster's, if the input shows it]
+    #[arg(long, value_name = "RELEASE")]
+    pub(crate) kubernetes: Option<Release>,
     /// Treat every unbound pod as naming this scheduler
     #[arg(long, value_name = "NAME")]
     pub(crate) scheduler: Option<Str>,
@@ -138,6 +141,7 @@ impl InputArgs {
             input.diagnostics.push(note.at(origin.clone()));
         }
         input.read_policies(options);
+        input.follow_release(self.kubernetes);
         input.add_nodes(&self.add_nodes);
         input.objects.extend(self.node_group.iter().map(|group| Object::ScalingGroup(group.clone().into())));
     }
@@ -155,7 +159,7 @@ impl InputArgs {
             let help = format!("the profiles are {}; --config adds more", some_of(profiles.names(), 10));
             return Err(Diagnostic::error(format!("no profile is named {name}")).help(help).into());
         }
-        Ok(profiles.with_policy(input.policy.as_ref()).with_load_policies(&input.objects))
+        Ok(profiles.with_release(input.release).with_policy(input.policy.as_ref()).with_load_policies(&input.objects))
     }
 }
 

@@ -201,6 +201,10 @@ fn why_pending(failure: &Failure, hindrance: Option<&Hindrance>) -> String {
             let (others, suited): (Vec<_>, Vec<_>) = rejections.counts.iter().partition(|(it, _)| is_of_other_pool(it));
             let mut counts = if suited.is_empty() { others } else { suited };
             counts.retain(|(reason, _)| shortage.is_none() || !matches!(reason, Reason::Insufficient(_)));
+            if let Some((claim, unmet)) = hindrance.and_then(|hindrance| hindrance.devices.as_ref()) {
+                clauses.push(words::unmet_request(claim, unmet));
+                counts.retain(|(reason, _)| *reason != Reason::CannotAllocate);
+            }
             clauses.extend(counts.into_iter().map(|(reason, n_nodes)| describe_rejection(reason, *n_nodes)));
         }
         Failure::NoNodes => clauses.push("there is no node".into()),
@@ -234,8 +238,8 @@ fn why_pending(failure: &Failure, hindrance: Option<&Hindrance>) -> String {
 }
 
 fn is_of_other_pool(reason: &Reason) -> bool {
-    use Reason::{NodeAffinity, NodeOs, NotNamed, Taint, Unschedulable, WindowsBuild};
-    matches!(reason, Unschedulable | Taint | NodeAffinity | NotNamed | NodeOs | WindowsBuild)
+    use Reason::{NodeAffinity, NodeOs, NotNamed, Unschedulable, WindowsBuild};
+    reason.is_taint() || matches!(reason, Unschedulable | NodeAffinity | NotNamed | NodeOs | WindowsBuild)
 }
 
 fn describe_shortage(Shortage { resource, needed, most_free, .. }: &Shortage) -> String {
@@ -254,13 +258,14 @@ fn describe_rejection(reason: &Reason, n_nodes: usize) -> String {
         Reason::Insufficient(resource) => format!("{resource} is short on {nodes}"),
         Reason::TooManyPods => format!("the limit on pods is reached on {nodes}"),
         Reason::Unschedulable => format!("a cordon rules out {nodes}"),
-        Reason::Taint => format!("taints rule out {nodes}"),
+        _ if reason.is_taint() => format!("taints rule out {nodes}"),
         Reason::NodeAffinity => format!("its node selector or affinity rules out {nodes}"),
         Reason::Spread => format!("its spread rules out {nodes}"),
         Reason::SpreadLabel => format!("the label of its spread is missing on {nodes}"),
         Reason::PodAffinity => format!("its pod affinity rules out {nodes}"),
         Reason::PodAntiAffinity => format!("its anti-affinity rules out {nodes}"),
         Reason::ExistingAntiAffinity => format!("other pods' anti-affinity rules out {nodes}"),
+        Reason::CannotAllocate => format!("its devices cannot be had on {nodes}"),
         Reason::Ports => format!("its host port is taken on {nodes}"),
         Reason::VolumeAffinity | Reason::VolumeZone => format!("its volume cannot be reached from {nodes}"),
         other => format!("{n_nodes} {other}"),

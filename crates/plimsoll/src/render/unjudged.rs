@@ -47,7 +47,16 @@ pub(super) fn reason(doubt: &Doubt) -> String {
         Doubt::Scheduler(name) => format!(
             "no profile has the schedulerName {name}; give it with --config, or use --scheduler default-scheduler"
         ),
-        Doubt::Unsupported => "dynamic resource claims and scheduler extenders are not supported".into(),
+        Doubt::Unsupported(message) => message.clone(),
+        Doubt::Missing(kind, name) => {
+            format!("the {} {name} is not in the input; the cluster may have it", kind.name())
+        }
+        Doubt::NoSlices => "the input has no ResourceSlices; the cluster may have devices".into(),
+        Doubt::DevicesInUse => {
+            "the input lacks the ResourceClaims of some running pods, whose devices are assumed to be free".into()
+        }
+        Doubt::BindingConditions => "the binding conditions of its devices are assumed to come true".into(),
+        Doubt::PoolDevices => "a pool may add a node for it, but nothing says which devices that would have".into(),
         Doubt::Gated => "nothing says when the scheduling gates are removed".into(),
         Doubt::FitsOnlyHere => {
             "a pod that the cluster could not schedule fits here, so the dump may be partial or stale".into()

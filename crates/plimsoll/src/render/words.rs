@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use plimsoll_cluster::{BudgetFault, Denial, Obstacle, Rejection, Stall, StalledPod};
 use plimsoll_model::{CPU, HOSTNAME_LABEL, PODS, PersistentVolumeClaim, is_bytes, quantity_of, some_of};
-use plimsoll_scheduler::{Cause, Reason};
+use plimsoll_scheduler::{Cause, Lack, Reason, Unmet};
 
 use super::counted;
 
@@ -61,6 +61,9 @@ pub(super) fn cause(cause: &Cause) -> String {
             format!("{driver} can attach no more than {}", counted(*limit as usize, "volume"))
         }
         Cause::Claims(names) => format!("cannot serve all of the pod's claims ({})", some_of(names, 5)),
+        Cause::Devices { claim, unmet } => unmet_request(claim, unmet),
+        Cause::DevicesElsewhere(claim) => format!("cannot use the devices that the claim {claim} has already"),
+        Cause::MissingFeature(name) => format!("does not declare the feature {name}"),
         Cause::MissingLabel(key) => format!("has no label {key}"),
         Cause::Skew { key, domain, count, least, max_skew } => {
             let domain = if key == HOSTNAME_LABEL { "the node".into() } else { format!("{key}={domain}") };
@@ -73,6 +76,23 @@ pub(super) fn cause(cause: &Cause) -> String {
             format!("{pod} is {}, and its anti-affinity keeps this pod away", in_same_domain(key))
         }
     }
+}
+
+/// Says which request for devices a node cannot meet, and why.
+pub(super) fn unmet_request(claim: &str, Unmet { request, class, n_needed, lack }: &Unmet) -> String {
+    let obstacle = match lack {
+        Lack::Matching(0) => "none matches".into(),
+        Lack::Matching(count) => format!("only {count} {}", if *count == 1 { "matches" } else { "match" }),
+        Lack::Tainted(count) => format!("a taint rules out {count} of those that match"),
+        Lack::Free(0) => "all that match are taken".into(),
+        Lack::Free(count) => format!("all but {count} of those that match are taken"),
+        Lack::Constraint(attribute) => format!("no choice of the free ones meets the constraint on {attribute}"),
+        Lack::Together => "the free ones cannot be had beside the rest that the pod needs".into(),
+    };
+    format!(
+        "the request {request} of the claim {claim} needs {} of {class}, and {obstacle}",
+        counted(*n_needed, "device")
+    )
 }
 
 fn in_same_domain(topology_key: &str) -> String {

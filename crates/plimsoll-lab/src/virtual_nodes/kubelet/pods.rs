@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use plimsoll_model::{Key, Phase, Pod};
+use plimsoll_model::{Key, Phase, Pod, Release};
 
 use super::bound_pod::BoundPod;
 use super::{Kubelet, NodeName, PodUid};
@@ -55,7 +55,7 @@ impl Kubelet {
         if pod.object.status.phase == Some(Phase::Running) {
             pod.lifecycle.start(admitted_at);
         }
-        pod.allocated_spec = pod.object.held_spec();
+        pod.allocated_spec = pod.object.held_spec(Release::default());
         pod.allocation = Some(self.admission.allocate(&pod.allocated_spec, &pod.node_name));
     }
 

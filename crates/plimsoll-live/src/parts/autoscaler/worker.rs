@@ -155,7 +155,10 @@ impl Worker {
             pods: &pods,
             samples: &self.fetcher.samples,
             obstacle: obstacle.as_ref(),
-            settings: &term.context.settings.autoscaler.rules,
+            settings: &plimsoll_autoscale::Settings {
+                release: term.context.release.get(),
+                ..term.context.settings.autoscaler.rules
+            },
             now: clock::now(),
         };
         let is_blocked = obstacle.is_some() && cached.answer.is_ok();

@@ -4,12 +4,13 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_model::{Kind, Part};
-use plimsoll_scheduler::{Action, Dispatcher};
+use plimsoll_model::{Kind, Part, Pod};
+use plimsoll_scheduler::{Action, Answer, Dispatcher, Question};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::engine::Engine;
+use super::extenders::{ExtenderError, Extenders};
 use super::window::{Room, WriteId, WriteWindow};
 use super::writer::{Write, WriteError, Writer};
 use crate::context::Context;
@@ -23,9 +24,10 @@ const MAX_BUSY_TIME: Duration = Duration::from_millis(5);
 const BREAK: Duration = Duration::from_millis(1);
 
 /// Says whether pods may be placed. While pods or nodes cannot be watched, another scheduler may be filling a node that
-/// looks free.
+/// looks free. The same goes for claims and devices.
 pub(super) fn can_schedule(sync: &SyncState) -> bool {
-    sync.is_current(Kind::Pod) && sync.is_current(Kind::Node) && sync.has_synced(Part::Scheduler)
+    let knows_devices = sync.is_current(Kind::ResourceClaim) || sync.is_empty(Kind::ResourceSlice);
+    knows_devices && sync.is_current(Kind::Pod) && sync.is_current(Kind::Node) && sync.has_synced(Part::Scheduler)
 }
 
 /// Schedules until the process is asked to stop, and then waits for the writes in flight. Dropping it abandons them.
@@ -35,13 +37,35 @@ pub(super) async fn run(
     writer: Arc<Writer>,
     follows_another_leader: bool,
 ) -> Drain {
-    let mut dispatch =
-        DispatchLoop { store: &context.store, engine, writer, window: WriteWindow::default(), writes: JoinSet::new() };
+    let _writing = engine.writing.lock().await;
+    let mut dispatch = DispatchLoop {
+        store: &context.store,
+        engine,
+        writer,
+        window: WriteWindow::default(),
+        writes: JoinSet::new(),
+        questions: JoinSet::new(),
+    };
     let scheduling = async {
+        let mut release = engine.follow_release();
+        dispatch.writer.fence_claims().await;
         if follows_another_leader {
             dispatch.take_over().await;
         }
-        dispatch.run().await
+        loop {
+            tokio::select! {
+                never = dispatch.run() => break never,
+                () = context.release.wait_until_other_than(release) => {}
+            }
+            // The new core knows nothing of what the old one has sent, just as a new leader does not.
+            dispatch.questions.shutdown().await;
+            dispatch.window = WriteWindow::default();
+            drain(std::mem::take(&mut dispatch.writes)).await;
+            dispatch.writer.fence_claims().await;
+            dispatch.take_over().await;
+            engine.forget_assumptions();
+            release = engine.follow_release();
+        }
     };
     tokio::select! {
         never = scheduling => match never {},
@@ -56,6 +80,8 @@ struct DispatchLoop<'a> {
     writer: Arc<Writer>,
     window: WriteWindow,
     writes: JoinSet<FinishedWrite>,
+    /// These are not counted as writes, so that a slow extender holds up no other pod.
+    questions: JoinSet<(Action, Result<Answer, ExtenderError>)>,
 }
 
 struct FinishedWrite {
@@ -100,6 +126,11 @@ impl DispatchLoop<'_> {
             }
             tokio::select! {
                 Some(write) = self.writes.join_next() => finished = Some(write),
+                Some(question) = self.questions.join_next() => {
+                    let (action, answer) = joined(question);
+                    let answer = answer.as_ref().map_err(|error| error as _);
+                    engine.with_dispatcher(|dispatcher| dispatcher.handle_answer(&action, answer, engine.now()));
+                }
                 () = wait_for.wait(engine, store) => {}
             }
         }
@@ -132,9 +163,18 @@ impl DispatchLoop<'_> {
             match dispatcher.poll_action(self.engine.now()) {
                 None => return WaitFor::Change(self.engine.instant_of(dispatcher.poll_timeout())),
                 Some(Action::Pass) => {}
+                Some(Action::Consult { pod, question }) => self.ask(pod, question),
                 Some(action) => self.start_write(action, now),
             }
         }
+    }
+
+    fn ask(&mut self, pod: Arc<Pod>, question: Question) {
+        let context = self.writer.context.clone();
+        self.questions.spawn(async move {
+            let answer = Extenders::of(&pod, &context).answer(&question).await;
+            (Action::Consult { pod, question }, answer)
+        });
     }
 
     fn start_write(&mut self, action: Action, attempt_began: Instant) {

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use plimsoll_load::Forecast;
-use plimsoll_model::{Figures, Kind, Object, Part, Str};
+use plimsoll_model::{Figures, Kind, Object, Part, Release, Str};
 use plimsoll_scheduler::{Dispatcher, Plugin, Scheduler, Shadow};
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -19,6 +19,8 @@ pub(super) struct Engine {
     state: Mutex<State>,
     /// Wakes the one loop that polls the core.
     changed: Notify,
+    /// The leader's loop holds this for as long as it runs, since the core cannot be replaced under its writes.
+    pub(super) writing: tokio::sync::Mutex<()>,
     /// The core's times are since this.
     started: Instant,
     /// The profiles in use that go by the nodes' usage.
@@ -29,6 +31,8 @@ pub(super) struct Engine {
 
 struct State {
     core: Core,
+    /// The release that the core decides as.
+    release: Release,
     /// The latest that the core was given. A core that replaces it is given them too.
     forecast: Option<Arc<Forecast>>,
     figures: Option<Arc<Figures>>,
@@ -40,9 +44,9 @@ enum Core {
 }
 
 impl Core {
-    fn new(settings: &Settings) -> Self {
+    fn new(settings: &Settings, release: Release) -> Self {
         let own = &settings.scheduler;
-        let scheduler = Scheduler::new(own.profiles.clone());
+        let scheduler = Scheduler::new(own.profiles.clone().with_release(release));
         if settings.shadow {
             return Self::Shadow(Shadow::new(scheduler, own.percentage_of_nodes_to_score).into());
         }
@@ -85,9 +89,11 @@ impl Engine {
     pub(super) fn new(context: &Arc<Context>) -> Self {
         let settings = &context.settings;
         let load_profiles = settings.profiles_with(Plugin::LoadAware).chain(settings.profiles_with(Plugin::Dynamic));
+        let release = context.release.get();
         Self {
             context: context.clone(),
-            state: Mutex::new(State { core: Core::new(settings), forecast: None, figures: None }),
+            writing: tokio::sync::Mutex::default(),
+            state: Mutex::new(State { core: Core::new(settings, release), release, forecast: None, figures: None }),
             changed: Notify::new(),
             started: Instant::now(),
             load_profiles: load_profiles.cloned().collect(),
@@ -162,9 +168,19 @@ impl Engine {
         self.changed.notify_one();
     }
 
+    /// Replaces the core if it decides as another release than the server's. Returns that release.
+    pub(super) fn follow_release(&self) -> Release {
+        let release = self.context.release.get();
+        if lock(&self.state).release != release {
+            self.forget_assumptions();
+        }
+        release
+    }
+
     /// Replaces the core by one that knows only what the store has, as if the process had just read the cluster.
     pub(super) fn forget_assumptions(&self) {
-        let mut core = Core::new(&self.context.settings);
+        let release = self.context.release.get();
+        let mut core = Core::new(&self.context.settings, release);
         for kind in Kind::ALL.into_iter().filter(|kind| kind.is_watched_by(Part::Scheduler)) {
             for entry in self.context.store.entries(kind) {
                 let applied = Applied { object: entry.object, previous: None, problem: entry.problem, is_listed: true };
@@ -179,5 +195,7 @@ impl Engine {
             core.handle_figures(figures, unix_time());
         }
         state.core = core;
+        state.release = release;
+        self.changed.notify_one();
     }
 }

@@ -7,6 +7,7 @@ mod crane;
 mod dispatch;
 mod engine;
 mod events;
+mod extenders;
 mod load;
 mod load_policy;
 mod metrics;
@@ -17,7 +18,7 @@ mod writer;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{LocalBoxFuture, join};
+use futures_util::future::{LocalBoxFuture, join, join3};
 use plimsoll_client::Acquired;
 use plimsoll_model::{Kind, Object, Part};
 use prometheus_client::registry::Registry;
@@ -91,6 +92,10 @@ impl Subscriber for SchedulerPart {
         self.engine.handle_deleted(object);
     }
 
+    fn needs_whole(&self, kind: Kind) -> bool {
+        kind == Kind::Node && self.context.extenders.iter().any(|(extender, _)| !extender.node_cache_capable)
+    }
+
     fn cure_for_forbidden(&self, kind: Kind) -> &'static str {
         match kind {
             Kind::LoadPolicy => "the policies last seen hold until list and watch are granted",
@@ -106,8 +111,18 @@ impl PartDriver for SchedulerPart {
                 crane.run().await;
             }
         };
+        let follow_release = async {
+            loop {
+                let release = self.context.release.get();
+                // A leader does this itself, between its writes.
+                if self.engine.writing.try_lock().is_ok() {
+                    self.engine.follow_release();
+                }
+                self.context.release.wait_until_other_than(release).await;
+            }
+        };
         Box::pin(async {
-            join(run_crane, self.load.run()).await;
+            join3(run_crane, follow_release, self.load.run()).await;
         })
     }
 
@@ -134,6 +149,7 @@ impl PartDriver for SchedulerPart {
 
 impl SchedulerPart {
     async fn wait_until_ready(&self) {
+        self.context.release.wait_until_known().await;
         self.context.store.wait_until(|sync| sync.has_synced(Part::Scheduler)).await;
         if let Some(crane) = &self.crane {
             crane.first_figures.wait().await;
@@ -182,7 +198,7 @@ impl SchedulerPart {
     async fn lead(&self, acquired: Acquired, recorder: &Arc<EventRecorder>) -> Drain {
         let context = &self.context;
         let client = Arc::new(LeaderClient::new(context, acquired.leadership.clone()));
-        let writer = Arc::new(Writer::new(client.clone(), recorder.clone(), self.metrics.clone()));
+        let writer = Arc::new(Writer::new(context.clone(), client.clone(), recorder.clone(), self.metrics.clone()));
         let writing = async {
             tokio::select! {
                 drain = dispatch::run(context, &self.engine, writer, acquired.follows_another_leader) => drain,

@@ -52,7 +52,7 @@ impl<'a> Value<'a> {
     }
 
     /// Whether the object was written by hand, and so may have slips that an API server would have refused.
-    pub(super) fn is_strict(self) -> bool {
+    pub(crate) fn is_strict(self) -> bool {
         self.tree.strict.get()
     }
 

@@ -17,7 +17,9 @@ mod scheduler_config;
 mod shapes;
 mod storage;
 
-use plimsoll_model::{Kind, Object, PodSpec, RefusedObject, UnjudgedObject, WorkloadKind, some_of};
+use plimsoll_model::{
+    AutoscalerKind, Feature, Kind, Object, PodSpec, RefusedObject, UnjudgedObject, WorkloadKind, some_of,
+};
 
 use super::Item;
 use crate::schema::Type;
@@ -31,7 +33,7 @@ const REFUSER: Option<&str> = Some("kubectl apply");
 /// Reports what is wrong with the manifest `written`, which was decoded as `object`. Returns [`Item::Refused`] if the
 /// API server would refuse it, or [`Item::Unjudged`] if it is planned though it may not be applied as it stands.
 pub(super) fn manifest(written: Value<'_>, api_version: &str, kind: Kind, object: &Object) -> Option<Item> {
-    let Mismatches { unknown, mut faults } = shapes::compare(written, type_of(api_version, kind)?);
+    let Mismatches { unknown, mut faults, newer } = shapes::compare(written, type_of(api_version, kind)?);
     for field in &unknown {
         field.report(REFUSER);
     }
@@ -63,9 +65,32 @@ pub(super) fn manifest(written: Value<'_>, api_version: &str, kind: Kind, object
     } else if rollout::has_gated_fault(object) {
         "the API server refuses its maxUnavailable of 0, unless the feature gate for that field is off".into()
     } else {
-        return None;
+        let (feature, reason) = doubt_of_older_releases(object, &newer)?;
+        return Some(Item::UnjudgedWithout(feature, Box::new(UnjudgedObject { kind, key, reason })));
     };
     Some(Item::Unjudged(Box::new(UnjudgedObject { kind, key, reason })))
+}
+
+/// What an API server may refuse in a manifest, with the feature of the releases that take it.
+fn doubt_of_older_releases(object: &Object, newer_fields: &[(Feature, Value<'_>)]) -> Option<(Feature, String)> {
+    if let Some((feature, key)) = newer_fields.iter().max_by_key(|(feature, _)| *feature as u8) {
+        return Some((*feature, format!("this release has no field {}, so kubectl apply refuses it", key.path())));
+    }
+    let (feature, reason) = match object {
+        Object::Autoscaler(it) if it.kind == AutoscalerKind::HorizontalPodAutoscaler && it.spec.min_replicas == 0 => (
+            Feature::HpaScaleToZero,
+            "the API server refuses a minReplicas of 0, unless the feature gate HPAScaleToZero is on",
+        ),
+        Object::DeviceClass(_) | Object::ResourceClaim(_) | Object::ResourceClaimTemplate(_) => {
+            (Feature::DynamicResources, "this release does not serve its kind by default")
+        }
+        _ if pod_spec(object).is_some_and(|spec| !spec.resource_claims.is_empty()) => (
+            Feature::DynamicResources,
+            "this release drops resourceClaims, unless the feature gate DynamicResourceAllocation is on, as is assumed",
+        ),
+        _ => return None,
+    };
+    Some((feature, reason.into()))
 }
 
 fn pod_spec(object: &Object) -> Option<&PodSpec> {
@@ -78,8 +103,10 @@ fn pod_spec(object: &Object) -> Option<&PodSpec> {
 
 /// Whether the object stands for one that a cluster has already, as a made-up node or a pod with a phase or an owner does.
 fn describes_cluster(written: Value<'_>, kind: Kind) -> bool {
-    let is_made_by_cluster =
-        matches!(kind, Kind::Node | Kind::CsiNode | Kind::CsiStorageCapacity | Kind::VolumeAttachment);
+    let is_made_by_cluster = matches!(
+        kind,
+        Kind::Node | Kind::CsiNode | Kind::CsiStorageCapacity | Kind::VolumeAttachment | Kind::ResourceSlice
+    );
     let has_owner = !written.peek("metadata").peek("ownerReferences").is_null();
     is_made_by_cluster || has_owner || !written.peek("status").peek("phase").is_null()
 }
@@ -98,7 +125,7 @@ pub(super) fn exported(written: Value<'_>, api_version: &str, kind: Kind) {
 /// Points out the unknown fields and the wrong types in a manifest of a kind that has no bearing on the answer.
 pub(super) fn unread(written: Value<'_>, api_version: &str, kind: &str) {
     let Some(r#type) = Type::of_kind(api_version, kind) else { return };
-    let Mismatches { unknown, faults } = shapes::compare_types(written, r#type);
+    let Mismatches { unknown, faults, .. } = shapes::compare_types(written, r#type);
     for field in &unknown {
         field.report(REFUSER);
     }
@@ -116,6 +143,9 @@ pub(super) fn taint_fields(taint: Value<'_>) {
 /// A version that has been removed is held to the current one, unless its fields were quite different.
 fn type_of(api_version: &str, kind: Kind) -> Option<&'static Type> {
     if kind == Kind::HorizontalPodAutoscaler && matches!(api_version, "autoscaling/v2beta1" | "extensions/v1beta1") {
+        return None;
+    }
+    if api_version == "resource.k8s.io/v1beta1" {
         return None;
     }
     Type::of_kind(api_version, kind.name()).or_else(|| Type::of_kind(kind.api_version(), kind.name()))

@@ -35,10 +35,7 @@ pub(super) fn check_autoscaler<'a>(spec: Value<'a>, autoscaler: &Autoscaler, fau
     if autoscaler.spec.min_replicas == 0 {
         let works_without_pods =
             |it: &MetricSpec| matches!(it, MetricSpec::Object { .. } | MetricSpec::External { .. });
-        if autoscaler.spec.metrics.iter().any(works_without_pods) {
-            let problem = "the API server would refuse 0 without the feature gate HPAScaleToZero";
-            spec.peek("minReplicas").warn(problem, "turn the gate on, or write 1");
-        } else {
+        if !autoscaler.spec.metrics.iter().any(works_without_pods) {
             faults.at_least(1, spec, &["minReplicas"]);
         }
     }

@@ -42,7 +42,7 @@ pub(in crate::decode) fn check(config: Value<'_>) {
 /// Warns of the fields that the type of this name lacks, and returns the values that are of a wrong type.
 fn compare<'a>(value: Value<'a>, type_name: &str) -> Faults<'a> {
     let Some(r#type) = Type::named(type_name) else { return Faults::default() };
-    let Mismatches { unknown, faults } = shapes::compare_types(value, r#type);
+    let Mismatches { unknown, faults, .. } = shapes::compare_types(value, r#type);
     for field in unknown {
         field.report(Some(REFUSER));
     }

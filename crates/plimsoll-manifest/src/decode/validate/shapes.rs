@@ -1,6 +1,6 @@
 //! Compares what is written with a type of the API, at every depth.
 
-use plimsoll_model::Quantity;
+use plimsoll_model::{Feature, Quantity};
 
 use super::advice::{self, Place};
 use super::faults::{Faults, is_unset, shown};
@@ -17,6 +17,8 @@ const MAX_UNKNOWN_FIELDS: usize = 200;
 pub(super) struct Mismatches<'a> {
     pub(super) unknown: Vec<UnknownField<'a>>,
     pub(super) faults: Faults<'a>,
+    /// The keys that only some releases know, each with the feature of those.
+    pub(super) newer: Vec<(Feature, Value<'a>)>,
 }
 
 /// A key that its map's type does not have.
@@ -73,6 +75,9 @@ impl<'a> Walk<'a> {
             };
             let was_in_status = self.is_in_status;
             self.is_in_status |= field.name == "status";
+            if let Some(feature) = field.needs.filter(|_| !self.is_in_status) {
+                self.found.newer.push((feature, key));
+            }
             self.value(value, &field.shape);
             self.is_in_status = was_in_status;
         }

@@ -47,6 +47,10 @@ impl Apply<'_> {
                 let migrated_plugins = self.pick(paths::MIGRATED_PLUGINS, &old.migrated_plugins, &new.migrated_plugins);
                 Object::CsiNode(Arc::new(CsiNode { migrated_plugins, ..CsiNode::clone(new) }))
             }
+            // Its spec cannot change, and it keeps its devices.
+            (Object::ResourceClaim(old), Object::ResourceClaim(new)) if new.allocation.is_none() => {
+                Object::ResourceClaim(old.clone())
+            }
             (_, new) => new.clone(),
         }
     }

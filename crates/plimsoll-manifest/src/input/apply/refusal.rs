@@ -1,8 +1,8 @@
 //! Whether the API server accepts an update.
 
 use plimsoll_model::{
-    ClaimPhase, Container, CsiNode, Kind, Labels, Object, PersistentVolumeClaim, PodSpec, ResourceList, Str, Strategy,
-    Toleration, Workload, WorkloadKind, is_extended, is_set_by_controller, some_of,
+    ClaimPhase, Container, CsiNode, DeviceClaim, Kind, Labels, Object, PersistentVolumeClaim, PodSpec, ResourceList,
+    Str, Strategy, Toleration, Workload, WorkloadKind, is_extended, is_set_by_controller, some_of,
 };
 
 use super::{Apply, ClassOfClaim, Verdict};
@@ -23,6 +23,14 @@ enum Effect {
 
 fn refused(field: &str, problem: &str) -> Verdict {
     Verdict::Refused { field: field.into(), problem: problem.into() }
+}
+
+/// An older API server drops some fields of the new claim, as it did those of the old.
+fn asks_otherwise(old: &DeviceClaim, new: &DeviceClaim) -> bool {
+    let differs = |new: &DeviceClaim| old.requests != new.requests || old.constraints != new.constraints;
+    let mut without_newer_fields = new.clone();
+    without_newer_fields.drop_fields_of_1_36();
+    differs(new) && differs(&without_newer_fields)
 }
 
 impl Apply<'_> {
@@ -73,6 +81,14 @@ impl Apply<'_> {
             }
             (Object::ControllerRevision(old), Object::ControllerRevision(new)) if old.template != new.template => {
                 refused("data", IMMUTABLE)
+            }
+            (Object::ResourceClaim(old), Object::ResourceClaim(new)) if asks_otherwise(&old.devices, &new.devices) => {
+                refused("spec", IMMUTABLE)
+            }
+            (Object::ResourceClaimTemplate(old), Object::ResourceClaimTemplate(new))
+                if asks_otherwise(&old.devices, &new.devices) =>
+            {
+                refused("spec", IMMUTABLE)
             }
             _ => Verdict::Accepted,
         };

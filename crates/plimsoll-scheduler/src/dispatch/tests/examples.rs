@@ -66,6 +66,7 @@ impl Driver {
                     let victims = report.victims.iter().map(|victim| format!(" evicting {}", victim.meta.name));
                     format!("{word} {}{}", report.pod.meta.name, node.chain(victims).collect::<String>())
                 }
+                Action::Consult { pod, .. } => format!("ask about {}", pod.meta.name),
                 Action::Pass => "pass".into(),
             });
             self.dispatcher.handle_outcome(&action, Ok(()), self.now);

@@ -66,6 +66,13 @@ struct Write {
     outcome: Option<Result<(), Fault>>,
 }
 
+fn claim_bindings(writes: &[PreBindWrite]) -> impl Iterator<Item = &ClaimBinding> {
+    writes.iter().map(|write| match write {
+        PreBindWrite::BindClaim(binding) => binding,
+        PreBindWrite::ReserveClaim(_) => panic!("no pod has a ResourceClaim"),
+    })
+}
+
 /// The kind and the key of the object that the binding writes.
 fn subject(binding: &ClaimBinding) -> (&'static str, Key) {
     binding.volume.as_ref().map_or((CLAIM, binding.claim.clone()), |name| (VOLUME, global(name)))
@@ -176,7 +183,7 @@ impl<'a> History<'a> {
                 }
             }
             if let Action::PreBind { writes, .. } = &action {
-                for PreBindWrite::BindClaim(binding) in writes {
+                for binding in claim_bindings(writes) {
                     let (kind, key) = subject(binding);
                     let version = self.server.tables[kind].shown[&key].version;
                     let earlier = self.promises.insert((key, version), binding.claim.clone());
@@ -204,7 +211,7 @@ impl<'a> History<'a> {
             if let Action::PreBind { writes, .. } = &write.action
                 && outcome.is_err()
             {
-                for (PreBindWrite::BindClaim(binding), version) in writes.iter().zip(write.versions) {
+                for (binding, version) in claim_bindings(writes).zip(write.versions) {
                     let (_, key) = subject(binding);
                     self.promises.remove(&(key, version));
                 }
@@ -224,12 +231,13 @@ impl<'a> History<'a> {
         match &write.action {
             Action::Bind { pod, node, .. } => self.bind(pod, node),
             Action::PreBind { writes, node, .. } => {
-                for (PreBindWrite::BindClaim(binding), version) in writes.iter().zip(&write.versions) {
+                for (binding, version) in claim_bindings(writes).zip(&write.versions) {
                     self.bind_claim(binding, *version, node)?;
                 }
                 Ok(())
             }
             Action::Report(report) => self.report(report),
+            Action::Consult { .. } => panic!("no profile has an extender"),
             Action::Pass => Ok(()),
         }
     }

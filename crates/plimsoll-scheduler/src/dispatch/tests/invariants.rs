@@ -57,8 +57,8 @@ impl History<'_> {
             let theirs = PodOnNode { pod: other, node: &other_node };
             assert!(!avoids(ours, theirs) && !avoids(theirs, ours), "{at}: too near {}", other.meta.key());
             if Arc::ptr_eq(&node, &other_node) {
-                let clashes = |port| other.spec.host_ports().any(|held| held.clashes_with(port));
-                assert!(!pod.spec.host_ports().any(clashes), "{at}: port of {}", other.meta.key());
+                let clashes = |port| other.spec.host_ports(Default::default()).any(|held| held.clashes_with(port));
+                assert!(!pod.spec.host_ports(Default::default()).any(clashes), "{at}: port of {}", other.meta.key());
                 total.add(&other.spec.requests());
                 n_pods += 1;
             }

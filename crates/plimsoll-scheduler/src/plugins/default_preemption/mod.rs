@@ -24,6 +24,7 @@ use crate::state::{ClusterState, NodeUpdate, PlacedPod, PodMatcher, ReplicaGroup
 use budgets::Budgets;
 use search::Search;
 use table::{Outcomes, Table};
+pub(crate) use victims::Disruption;
 
 /// More priorities than this are seldom waiting at once.
 const MAX_TABLES: usize = 16;

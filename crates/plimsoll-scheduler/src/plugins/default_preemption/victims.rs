@@ -14,7 +14,7 @@ use crate::state::{ClusterState, PodId, PodRequests};
 
 /// What an eviction costs. The fields are compared in their order, and less is better.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Disruption {
+pub(crate) struct Disruption {
     pub(super) n_budget_violations: usize,
     pub(super) top_priority: i32,
     /// The sum of the victims' [weights](weight_of).
@@ -32,13 +32,30 @@ pub(super) fn weight_of(priority: i32) -> i64 {
 impl Disruption {
     /// What it costs to evict these pods. It is `None` if there are none.
     pub(super) fn of(victims: &[&LowerPod]) -> Option<Self> {
-        let most_important = victims.iter().min_by_key(|victim| victim.importance())?;
+        let n_budget_violations = victims.iter().filter(|victim| victim.is_protected).count();
+        Self::of_ranks(victims.iter().map(|victim| victim.importance()), n_budget_violations)
+    }
+
+    /// The same for victims that an extender has chosen.
+    pub(crate) fn of_pods<'a>(
+        victims: impl Iterator<Item = &'a Pod> + Clone,
+        n_budget_violations: usize,
+    ) -> Option<Self> {
+        let importance = |pod: &Pod| (Reverse(pod.priority()), pod.status.start_time.unwrap_or(i64::MAX));
+        Self::of_ranks(victims.map(importance), n_budget_violations)
+    }
+
+    fn of_ranks(
+        victims: impl Iterator<Item = (Reverse<i32>, i64)> + Clone,
+        n_budget_violations: usize,
+    ) -> Option<Self> {
+        let (Reverse(top_priority), start_time) = victims.clone().min()?;
         Some(Self {
-            n_budget_violations: victims.iter().filter(|victim| victim.is_protected).count(),
-            top_priority: most_important.priority,
-            priority_sum: victims.iter().map(|victim| weight_of(victim.priority)).sum(),
-            n_victims: victims.len(),
-            start_time: Reverse(most_important.start_time),
+            n_budget_violations,
+            top_priority,
+            priority_sum: victims.clone().map(|(Reverse(priority), _)| weight_of(priority)).sum(),
+            n_victims: victims.count(),
+            start_time: Reverse(start_time),
         })
     }
 }

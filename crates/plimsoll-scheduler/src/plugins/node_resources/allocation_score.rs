@@ -88,7 +88,7 @@ impl AllocationScore {
 }
 
 /// The shape's score at this utilization. It is level before the first point and after the last.
-fn interpolate(shape: &[UtilizationShapePoint], utilization: i64) -> i64 {
+pub(crate) fn interpolate(shape: &[UtilizationShapePoint], utilization: i64) -> i64 {
     let Some(next) = shape.iter().position(|point| utilization <= point.utilization) else {
         return shape.last().map_or(0, |last| last.score * SHAPE_SCALE);
     };

@@ -1,8 +1,10 @@
-//! NodeResourcesBalancedAllocation prefers the node whose resources would be most equally full.
+//! NodeResourcesBalancedAllocation prefers the node whose resources would be most equally full, or from 1.36 on, the
+//! node whose balance the pod would improve most.
 //!
 //! Upstream: `pkg/scheduler/framework/plugins/noderesources/balanced_allocation.go`.
 
 use plimsoll_model::ExtensionPoint::{self, PreScore, Score};
+use plimsoll_model::{Feature, Release};
 
 use super::is_scored_for;
 use crate::framework::{BuiltInPlugin, Context, DefaultIn, MAX_SCORE, NoRejection, ScoreBasis, Scored, Setup};
@@ -38,7 +40,7 @@ impl BuiltInPlugin for NodeResourcesBalancedAllocation {
     }
 
     fn table_score(&self, context: &Context<'_, Self>, node: NodeId) -> Option<i64> {
-        self.weighted(context.requests, context.cluster.resources.node_info(node))
+        self.weighted(context.requests, context.cluster.resources.node_info(node), context.cluster.release)
     }
 
     fn score_basis(&self, _: &Context<'_, Self>) -> ScoreBasis {
@@ -47,9 +49,10 @@ impl BuiltInPlugin for NodeResourcesBalancedAllocation {
 }
 
 impl NodeResourcesBalancedAllocation {
-    /// Whether the plugin scores such a pod. It skips one that requests none of its resources.
-    pub(super) fn applies_to(&self, requests: &PodRequests) -> bool {
-        self.resources.iter().any(|resource| requests.get(resource) != 0)
+    /// Whether the plugin scores such a pod. Later releases skip one that requests none of its resources.
+    pub(super) fn applies_to(&self, requests: &PodRequests, release: Release) -> bool {
+        !release.has(Feature::BalanceSkipsBestEffort)
+            || self.resources.iter().any(|resource| requests.get(resource) != 0)
     }
 
     /// The resources that have a say for a pod with these requests.
@@ -58,17 +61,27 @@ impl NodeResourcesBalancedAllocation {
     }
 
     /// The node's score for a pod with these requests, times the plugin's weight.
-    pub(super) fn weighted(&self, requests: &PodRequests, node_info: &NodeInfo) -> Option<i64> {
-        if !self.applies_to(requests) {
+    pub(super) fn weighted(&self, requests: &PodRequests, node_info: &NodeInfo, release: Release) -> Option<i64> {
+        if !self.applies_to(requests, release) {
             return None;
         }
-        let fraction_requested = |resource: &Resource| {
-            let allocation = node_info.allocation(resource);
-            let used = (allocation.requested + i128::from(requests.get(resource))).min(allocation.allocatable.into());
-            (allocation.allocatable != 0).then(|| used as i64 as f64 / allocation.allocatable as f64)
+        let balance = |n_pods_added: i128| {
+            let fraction_requested = |resource: &Resource| {
+                let allocation = node_info.allocation(resource);
+                let used = allocation.requested + n_pods_added * i128::from(requests.get(resource));
+                let used = used.min(allocation.allocatable.into()) as i64;
+                (allocation.allocatable != 0).then(|| used as f64 / allocation.allocatable as f64)
+            };
+            let deviation = standard_deviation(|| self.resources_for(requests).filter_map(fraction_requested));
+            ((1.0 - deviation) * MAX_SCORE as f64) as i64
         };
-        let deviation = standard_deviation(|| self.resources_for(requests).filter_map(fraction_requested));
-        Some(self.weight * ((1.0 - deviation) * MAX_SCORE as f64) as i64)
+        let half = MAX_SCORE / 2;
+        let score = if release.has(Feature::BalanceByChange) {
+            half + (half + balance(1) - balance(0)) / 2
+        } else {
+            balance(1)
+        };
+        Some(self.weight * score)
     }
 }
 

@@ -3,7 +3,7 @@
 //! Upstream: `pkg/scheduler/framework/plugins/noderesources/fit.go`.
 
 use plimsoll_model::ExtensionPoint::{self, Filter, PreFilter, PreScore, Score};
-use plimsoll_model::{PODS, Pod, Shared, Str, is_extended};
+use plimsoll_model::{Feature, PODS, Pod, Release, Shared, Str, is_extended};
 
 use super::allocation_score::AllocationScore;
 use super::balanced_allocation::NodeResourcesBalancedAllocation;
@@ -22,6 +22,8 @@ pub(crate) struct NodeResourcesFit {
     ignored_resources: Vec<Str>,
     ignored_resource_groups: Vec<Str>,
     runs_at_filter: bool,
+    /// Whether DynamicResources is there to judge the extended resources that devices stand in for.
+    leaves_resources_to_devices: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -65,11 +67,24 @@ impl BuiltInPlugin for NodeResourcesFit {
             ignored_resources: args.ignored_resources.clone(),
             ignored_resource_groups: args.ignored_resource_groups.clone(),
             runs_at_filter: setup.runs_at(Self::NAME, Filter),
+            leaves_resources_to_devices: setup.is_kubelet || setup.runs_at("DynamicResources", Filter),
         }
     }
 
-    fn compile(&self, _: &Pod, requests: &PodRequests, _: &mut ScoreCache, _: &mut ClusterState) -> Shared<PodSize> {
-        self.size_of(requests).into()
+    fn compile(
+        &self,
+        _: &Pod,
+        requests: &PodRequests,
+        _: &mut ScoreCache,
+        cluster: &mut ClusterState,
+    ) -> Shared<PodSize> {
+        let mut size = PodSize { release: cluster.release, ..self.size_of(requests) };
+        let has_class = |name: &&Str| cluster.devices.inventory().class_for_resource(name, cluster.release).is_some();
+        if self.leaves_resources_to_devices {
+            size.backed_by_devices =
+                size.scalars_to_fit.iter().map(|(name, _)| name).filter(has_class).cloned().collect();
+        }
+        size.into()
     }
 
     fn filter(&self, context: &Context<'_, Self>, candidates: &mut Candidates<'_, Rejection>) {
@@ -166,7 +181,13 @@ impl NodeResourcesFit {
 
     fn size_of(&self, requests: &PodRequests) -> PodSize {
         let scalars_to_fit = requests.scalars.iter().filter(|(name, _)| !self.ignores(name)).cloned().collect();
-        PodSize { scoring: self.scoring.clone(), requests: requests.clone(), scalars_to_fit }
+        PodSize {
+            scoring: self.scoring.clone(),
+            requests: requests.clone(),
+            scalars_to_fit,
+            backed_by_devices: Vec::new(),
+            release: Release::default(),
+        }
     }
 
     fn ignores(&self, resource: &Str) -> bool {
@@ -181,8 +202,13 @@ impl NodeResourcesFit {
 fn reject_with_reasons(size: &PodSize, node_infos: &dyn NodeInfos, candidates: &mut Candidates<'_, Rejection>) {
     let mut failures = vec![(node_infos.without_pod_slot(candidates.nodes()), Rejection::TooManyPods)];
     for (resource, amount) in size.needs() {
-        let shortage = node_infos.shortage(candidates.nodes(), &resource, amount);
-        candidates.record_unresolvable(&shortage.too_small);
+        let mut shortage = node_infos.shortage(candidates.nodes(), &resource, amount);
+        if let Resource::Scalar(name) = &resource {
+            shortage.lacking.retain(|node| !size.is_left_to_devices(name, node_infos.of(node)));
+        }
+        if size.release.has(Feature::TooSmallIsUnresolvable) {
+            candidates.record_unresolvable(&shortage.too_small.and(&shortage.lacking));
+        }
         failures.push((shortage.lacking, Rejection::Insufficient(resource.name())));
     }
     candidates.reject_each(failures);

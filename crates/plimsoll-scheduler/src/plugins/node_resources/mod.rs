@@ -12,6 +12,7 @@ mod pod_size;
 mod reference;
 mod score_cache;
 
+pub(crate) use allocation_score::interpolate;
 pub(crate) use balanced_allocation::NodeResourcesBalancedAllocation;
 pub(crate) use fit::NodeResourcesFit;
 

@@ -1,6 +1,6 @@
 //! All that a node's fit and resource scores depend on, apart from the node.
 
-use plimsoll_model::{ScoringStrategy, Shared, Str};
+use plimsoll_model::{Feature, Release, ScoringStrategy, Shared, Str};
 
 use super::allocation_score::AllocationScore;
 use super::balanced_allocation::NodeResourcesBalancedAllocation;
@@ -29,6 +29,9 @@ pub(crate) struct PodSize {
     pub(super) requests: PodRequests,
     /// The amount of each scalar resource that must be free: all but those that the profile ignores.
     pub(super) scalars_to_fit: Vec<(Str, i64)>,
+    /// Those of them that devices stand in for, on a node that has none of the resource.
+    pub(super) backed_by_devices: Vec<Str>,
+    pub(super) release: Release,
 }
 
 impl PodSize {
@@ -47,7 +50,15 @@ impl PodSize {
         fits(self.requests.cpu, node_info.cpu)
             && fits(self.requests.memory, node_info.memory)
             && fits(self.requests.ephemeral_storage, node_info.ephemeral_storage)
-            && self.scalars_to_fit.iter().all(|(name, amount)| fits(*amount, node_info.scalar(name)))
+            && self
+                .scalars_to_fit
+                .iter()
+                .all(|(name, amount)| fits(*amount, node_info.scalar(name)) || self.is_left_to_devices(name, node_info))
+    }
+
+    /// Whether DynamicResources has the say on this resource on such a node.
+    pub(super) fn is_left_to_devices(&self, resource: &Str, node_info: &NodeInfo) -> bool {
+        self.backed_by_devices.contains(resource) && node_info.scalar(resource).allocatable == 0
     }
 
     /// Whether anything must fit that the kernels do not look at.
@@ -58,7 +69,7 @@ impl PodSize {
     /// The sum of both plugins' weighted scores, by the plain formulas.
     pub(super) fn total_score(&self, node_info: &NodeInfo) -> i32 {
         let fit = self.scoring.fit.weighted(&self.requests, node_info);
-        let balance = self.scoring.balance.weighted(&self.requests, node_info).unwrap_or(0);
+        let balance = self.scoring.balance.weighted(&self.requests, node_info, self.release).unwrap_or(0);
         (fit + balance) as i32
     }
 
@@ -80,7 +91,7 @@ impl PodSize {
                 }
             }
         }
-        let balance_weight = if balance.applies_to(requests) { balance.weight } else { 0 };
+        let balance_weight = if balance.applies_to(requests, self.release) { balance.weight } else { 0 };
         if balance_weight > 0 && !is_cpu_and_memory(balance.resources_for(requests)) {
             return None;
         }
@@ -93,6 +104,7 @@ impl PodSize {
             resource_weights: [cpu_weight, memory_weight],
             fit_weight: fit.weight as f64,
             balance_weight: balance_weight as f64,
+            scores_change_of_balance: self.release.has(Feature::BalanceByChange),
         })
     }
 }

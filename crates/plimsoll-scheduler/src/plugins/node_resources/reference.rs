@@ -1,8 +1,8 @@
 //! The rules of the two resource plugins in their plain form, which adds up a node's pods afresh each time.
 
 use plimsoll_model::{
-    CPU, MEMORY, Node, PODS, ResourceList, ResourceWeight, ScoringStrategy, Str, UtilizationShapePoint, is_extended,
-    is_scalar,
+    CPU, Feature, MEMORY, Node, PODS, ResourceList, ResourceWeight, ScoringStrategy, Str, UtilizationShapePoint,
+    is_extended, is_scalar,
 };
 
 use crate::Reason;
@@ -78,9 +78,23 @@ fn balance_score(case: &Case<'_>, node: &Node) -> i64 {
     if names.iter().all(|name| case.requests.amount(name) == 0) {
         return 0;
     }
-    let usages = names.iter().filter_map(|name| usage(case, node, name, &case.requests, |placed| &placed.requests));
-    let fractions: Vec<_> = usages.map(|usage| (usage.requested as f64 / usage.allocatable as f64).min(1.0)).collect();
-    let deviation = match fractions[..] {
+    let balance_with = |n_pods: i64| {
+        let fraction = |name: &Str| {
+            let usage = usage(case, node, name, &case.requests, |placed| &placed.requests)?;
+            let requested = usage.requested - (1 - n_pods) * case.requests.amount(name);
+            Some((requested as f64 / usage.allocatable as f64).min(1.0))
+        };
+        balance(&names.iter().filter_map(fraction).collect::<Vec<_>>())
+    };
+    if case.world.release.has(Feature::BalanceByChange) {
+        50 + (50 + balance_with(1) - balance_with(0)) / 2
+    } else {
+        balance_with(1)
+    }
+}
+
+fn balance(fractions: &[f64]) -> i64 {
+    let deviation = match *fractions {
         [] | [_] => 0.0,
         [first, second] => ((first - second) / 2.0).abs(),
         _ => {

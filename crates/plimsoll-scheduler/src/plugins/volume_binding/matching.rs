@@ -46,7 +46,7 @@ pub(super) fn nodes_reaching_bound(volume: &PersistentVolume, cluster: &ClusterS
 /// What each of the pod's waiting claims gets if the pod runs on the node.
 pub(super) fn bindings_on(node: NodeId, pod: &Pod, cluster: &ClusterState) -> Vec<ClaimBinding> {
     let mut bindings = Vec::new();
-    match_claims(pod, cluster, &NodeSet::only(node), |claim, volume| {
+    match_claims(pod, cluster, &NodeSet::only(node), |claim, volume, _| {
         let binding = ClaimBinding { claim: claim.meta.key(), volume: volume.map(|volume| volume.meta.name.clone()) };
         // A pod may mount one claim twice.
         if !bindings.contains(&binding) {
@@ -67,12 +67,12 @@ pub(super) struct Unmatched {
 /// Gives each waiting claim, smallest first, the best volume that is left on each of the nodes.
 ///
 /// `on_match` hears of each volume that a claim gets on some node, and with `None` of each claim that must be
-/// provisioned for some node.
+/// provisioned for some node, each with those nodes.
 pub(super) fn match_claims(
     pod: &Pod,
     cluster: &ClusterState,
     nodes: &NodeSet,
-    mut on_match: impl FnMut(&PersistentVolumeClaim, Option<&PersistentVolume>),
+    mut on_match: impl FnMut(&PersistentVolumeClaim, Option<&PersistentVolume>, &NodeSet),
 ) -> Unmatched {
     let storage = &cluster.storage;
     let mut claims: Vec<_> = claims_of(pod, storage).filter(|claim| waits_for_consumer(claim, storage)).collect();
@@ -96,7 +96,7 @@ pub(super) fn match_claims(
                     served.subtract(taken);
                 }
                 if !served.is_empty() {
-                    on_match(claim, Some(volume));
+                    on_match(claim, Some(volume), &served);
                     without_volume.subtract(&served);
                     taken.entry(&volume.meta.name).or_default().unite(&served);
                 }
@@ -106,7 +106,7 @@ pub(super) fn match_claims(
             }
         }
         if !without_volume.is_empty() {
-            on_match(claim, None);
+            on_match(claim, None, &without_volume);
             let Provisioning { allowed, with_capacity } = Provisioning::of(claim, cluster);
             unmatched.no_volume.unite(&without_volume.minus(&allowed));
             unmatched.no_capacity.unite(&without_volume.and(&allowed).minus(&with_capacity));

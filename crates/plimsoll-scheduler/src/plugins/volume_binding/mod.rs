@@ -6,22 +6,27 @@
 mod matching;
 #[cfg(test)]
 mod reference;
+mod scoring;
 
 use std::sync::Arc;
 
 use plimsoll_model::ExtensionPoint::{self, Filter, PreBind, PreFilter, PreScore, Reserve, Score};
-use plimsoll_model::{ClaimPhase, ClaimRef, Key, Object, PersistentVolumeClaim, Pod, Str, Volume};
+use plimsoll_model::{
+    ClaimPhase, ClaimRef, Feature, Key, Object, PersistentVolumeClaim, Pod, Str, UtilizationShapePoint, Volume,
+};
 
 use crate::framework::{
     Assumption, BlockingPods, BuiltInPlugin, Candidates, Cause, Change, ClaimBinding, Code, Context, DefaultIn,
-    PreBindWrite, Reserved, Status,
+    PreBindWrite, Reserved, Scored, Setup, Status,
 };
 use crate::sets::{NodeId, NodeSet};
 use crate::state::{ClusterState, Storage};
 use matching::{bindings_on, claims_of, match_claims, nodes_reaching_bound, waits_for_consumer};
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct VolumeBinding;
+pub(crate) struct VolumeBinding {
+    shape: Vec<UtilizationShapePoint>,
+}
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Rejection {
@@ -42,6 +47,8 @@ pub(crate) enum Rejection {
     // At Filter.
     #[error("node(s) didn't match PersistentVolume's node affinity")]
     VolumeAffinity,
+    #[error("node(s) had volume node affinity conflict")]
+    VolumeAffinityConflict,
     #[error("node(s) didn't find available persistent volumes to bind")]
     NoVolume,
     #[error("node(s) did not have enough free storage")]
@@ -81,6 +88,10 @@ impl BuiltInPlugin for VolumeBinding {
     type ClassState = ();
     type CycleState = ();
 
+    fn new(setup: &Setup<'_>) -> Self {
+        Self { shape: setup.args.volume_binding_shape.clone() }
+    }
+
     fn pre_filter(&self, context: &Context<'_, Self>) -> Result<(), Rejection> {
         let pod = context.pod;
         if pod.spec.volumes.is_empty() {
@@ -111,9 +122,10 @@ impl BuiltInPlugin for VolumeBinding {
             }
         }
         let out_of_reach = candidates.nodes().minus(&reaching_all).minus(&missing_one);
-        let unmatched = match_claims(pod, cluster, candidates.nodes(), |_, _| {});
+        let unmatched = match_claims(pod, cluster, candidates.nodes(), |_, _, _| {});
+        let is_reworded = cluster.release.has(Feature::VolumeAffinityReworded);
         candidates.reject_each([
-            (out_of_reach, Rejection::VolumeAffinity),
+            (out_of_reach, if is_reworded { Rejection::VolumeAffinity } else { Rejection::VolumeAffinityConflict }),
             (unmatched.no_volume, Rejection::NoVolume),
             (unmatched.no_capacity, Rejection::NoStorage),
             (missing_one, Rejection::VolumeMissing),
@@ -124,11 +136,18 @@ impl BuiltInPlugin for VolumeBinding {
         vec![Cause::Claims(context.pod.claim_names().collect())]
     }
 
+    fn score(&self, context: &Context<'_, Self>, feasible: &NodeSet) -> Scored {
+        if context.pod.spec.volumes.is_empty() || !context.cluster.release.has(Feature::StorageCapacityScore) {
+            return Scored::Skipped;
+        }
+        scoring::scores(context.pod, context.cluster, feasible, &self.shape)
+    }
+
     fn reserve(&self, context: &Context<'_, Self>, node: NodeId) -> Result<Vec<Reserved>, Rejection> {
         let Context { pod, cluster, .. } = *context;
-        let reserve = |binding| Reserved {
-            assumption: assumption_for(&binding, cluster.nodes.name(node), &cluster.storage),
-            write: PreBindWrite::BindClaim(binding),
+        let reserve = |binding| {
+            let assumption = assumption_for(&binding, cluster.nodes.name(node), &cluster.storage);
+            Reserved { is_written: assumption.is_none(), assumption, write: PreBindWrite::BindClaim(binding) }
         };
         if pod.spec.volumes.is_empty() {
             return Ok(Vec::new());
@@ -202,7 +221,7 @@ fn assumption_for(binding: &ClaimBinding, node: &Str, storage: &Storage) -> Opti
         }
         let mut selected = claim.clone();
         Arc::make_mut(&mut selected).selected_node = Some(node.clone());
-        let before = Object::PersistentVolumeClaim(claim.clone());
+        let before = Some(Object::PersistentVolumeClaim(claim.clone()));
         return Some(Assumption { before, after: Object::PersistentVolumeClaim(selected) });
     };
     let volume = storage.volume(volume)?;
@@ -211,7 +230,10 @@ fn assumption_for(binding: &ClaimBinding, node: &Str, storage: &Storage) -> Opti
     }
     let mut reserved = volume.clone();
     Arc::make_mut(&mut reserved).claim_ref = Some(ClaimRef { key: binding.claim.clone(), uid: claim.meta.uid.clone() });
-    Some(Assumption { before: Object::PersistentVolume(volume.clone()), after: Object::PersistentVolume(reserved) })
+    Some(Assumption {
+        before: Some(Object::PersistentVolume(volume.clone())),
+        after: Object::PersistentVolume(reserved),
+    })
 }
 
 /// Whether the claim is bound to a volume that the node can reach. An error means that it will not be.

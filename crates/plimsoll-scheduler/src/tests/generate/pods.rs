@@ -48,8 +48,12 @@ impl Dice {
     }
 
     pub(crate) fn resize(&mut self, pod: &Pod) -> Resize {
-        let allocated = vec![(pod.spec.containers[0].name.clone(), self.container().resources.requests)];
-        Resize { allocated, infeasible: self.chance(30) }
+        let granted = plimsoll_model::Granted { actuated: self.container().resources.requests, ..Default::default() };
+        Resize {
+            containers: vec![(pod.spec.containers[0].name.clone(), granted)],
+            pod: None,
+            infeasible: self.chance(30),
+        }
     }
 
     fn container(&mut self) -> Container {

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use plimsoll_model::{Node, Object, PersistentVolume, PersistentVolumeClaim, Pod, ResourceList, StorageClass, Str};
+use plimsoll_model::{
+    Node, Object, PersistentVolume, PersistentVolumeClaim, Pod, Release, ResourceList, StorageClass, Str,
+};
 
 use crate::{PodId, Reason};
 
@@ -20,6 +22,8 @@ pub(crate) use all;
 
 #[derive(Default)]
 pub(crate) struct World {
+    /// The reference knows 1.34 to 1.36, which differ for its pods only in one score.
+    pub(crate) release: Release,
     pub(crate) nodes: Vec<Arc<Node>>,
     pub(crate) pods: Vec<Placed>,
     pub(crate) nominated: Vec<Placed>,
@@ -39,7 +43,7 @@ pub(crate) struct Placed {
 
 impl Placed {
     pub(crate) fn new(id: PodId, pod: Arc<Pod>, node: Str) -> Self {
-        let spec = pod.held_spec();
+        let spec = pod.held_spec(Release::default());
         Self { id, pod, node, requests: spec.requests(), non_zero_requests: spec.non_zero_requests() }
     }
 }

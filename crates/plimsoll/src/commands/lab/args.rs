@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand, ValueEnum, ValueHint};
+use plimsoll_lab::Devices;
 use plimsoll_manifest::{NodeSize, kind_and_name};
 use plimsoll_model::{Quantity, Str, Taint};
 
@@ -144,6 +145,11 @@ pub(crate) struct AddNodeArgs {
     pub(crate) label: Vec<(Str, Str)>,
     #[arg(long, value_name = "KEY=VALUE:EFFECT", value_delimiter = ',')]
     pub(crate) taint: Vec<Taint>,
+    /// Devices for a virtual node, such as gpu.example.com=4,model=a100,memory=80Gi
+    ///
+    /// The driver's name is also that of their DeviceClass. An amount such as 80Gi is a capacity, and any other value an attribute.
+    #[arg(long, value_name = "DRIVER=COUNT[,NAME=VALUE]")]
+    pub(crate) devices: Vec<Devices>,
     /// A Windows node is virtual, and labelled as Server 2022 unless --label gives its build
     #[arg(long, value_enum, default_value_t)]
     pub(crate) os: Os,

@@ -128,7 +128,7 @@ fn new_nodes(args: AddNodeArgs) -> anyhow::Result<NewNodes> {
     }
     // The user's labels come last, and so can give another build.
     labels.extend(args.label);
-    Ok(NewNodes { count: args.count as usize, size, labels, taints: args.taint })
+    Ok(NewNodes { count: args.count as usize, size, labels, taints: args.taint, devices: args.devices })
 }
 
 fn set_load(args: LoadArgs) -> Result<(), Stop> {

@@ -44,6 +44,7 @@ impl AutoscalerArgs {
             manage_hpa: self.manage_hpa,
             sync_period: self.sync_period,
             rules: plimsoll_autoscale::Settings {
+                release: Default::default(),
                 downscale_stabilization: self.downscale_stabilization,
                 tolerance: self.tolerance,
                 cpu_initialization_period: self.cpu_initialization_period,

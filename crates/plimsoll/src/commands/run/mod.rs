@@ -15,7 +15,9 @@ use clap::{Args, ValueHint};
 use plimsoll_client::{Election, Source};
 use plimsoll_live::{SchedulerSettings, ServerSettings, Settings};
 use plimsoll_manifest::{Input, Options};
-use plimsoll_model::{CRANE_SCHEDULER, DEFAULT_SCHEDULER, OWN_SCHEDULER, Part, Parts, SchedulerConfiguration, Str};
+use plimsoll_model::{
+    CRANE_SCHEDULER, DEFAULT_SCHEDULER, OWN_SCHEDULER, Part, Parts, Release, SchedulerConfiguration, Str,
+};
 use plimsoll_scheduler::{Profiles, Registry};
 
 use self::autoscaler::AutoscalerArgs;
@@ -45,6 +47,9 @@ pub(crate) struct RunArgs {
     /// A KubeSchedulerConfiguration, whose profiles to serve [default: the profile plimsoll]
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     config: Option<PathBuf>,
+    /// Decide as this release of Kubernetes does, such as 1.36 [default: the API server's, through its upgrades]
+    #[arg(long, value_name = "RELEASE")]
+    kubernetes: Option<Release>,
     /// Serve health, /metrics and the metrics API over TLS here, such as 127.0.0.1:10259; port 0 picks one
     #[arg(long, value_name = "ADDRESS", value_parser = address, conflicts_with_all = ["bind_address", "secure_port"])]
     listen: Option<SocketAddr>,
@@ -108,6 +113,7 @@ fn settings(args: &RunArgs, config: Option<SchedulerConfiguration>, plugins: &Re
     Ok(Settings {
         source,
         parts,
+        release: args.kubernetes,
         shadow: args.shadow,
         rate_limit: args.kube_scheduler.rate_limit(&config.client_connection),
         election,

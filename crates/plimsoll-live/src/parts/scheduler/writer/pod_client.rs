@@ -104,10 +104,16 @@ impl PodClient {
         PodState::from_answer(pod, answer)
     }
 
+    /// Patches the status of this pod, at whatever version it is. A later pod of its name is spared.
+    pub(super) async fn patch_any_status(&self, pod: &Pod, status: &Value) -> Result<(), Error> {
+        let patch = json!({"metadata": {"uid": pod.meta.uid}, "status": status});
+        self.permit().await.patch(&path_of(pod).join("status"), Patch::Strategic, &patch).await?;
+        Ok(())
+    }
+
     /// Gives a pod a condition that says why it is going, and deletes it. A later pod of its name is spared.
     pub(super) async fn delete_with_condition(&self, pod: &Pod, condition: &Value) -> Result<(), Error> {
-        let patch = json!({"metadata": {"uid": pod.meta.uid}, "status": {"conditions": [condition]}});
-        self.permit().await.patch(&path_of(pod).join("status"), Patch::Strategic, &patch).await?;
+        self.patch_any_status(pod, &json!({"conditions": [condition]})).await?;
         self.permit().await.delete(&path_of(pod), &json!({"preconditions": {"uid": pod.meta.uid}})).await?;
         Ok(())
     }

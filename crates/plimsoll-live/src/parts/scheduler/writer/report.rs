@@ -9,16 +9,22 @@ use plimsoll_scheduler::Report;
 use serde_json::{Value, json};
 
 use super::pod_client::{MAX_CONFLICTS, PodState, condition_time, not_scheduled};
+use super::resource_claims::Versioned;
 use super::{WriteError, Writer};
 use crate::parts::scheduler::events::Reason;
 use crate::task::lock;
 
 impl Writer {
-    pub(super) async fn report(&self, report: &Report, resource_version: Str) -> Result<(), WriteError> {
+    pub(super) async fn report(
+        &self,
+        report: &Report,
+        resource_version: Str,
+        claims: &[Versioned],
+    ) -> Result<(), WriteError> {
         let pod = &report.pod;
         let is_inherited = lock(&self.inherited).contains(&pod.meta.uid);
-        // Before victims are deleted, the write also shows that the pod still needs their room.
-        if report.is_news || is_inherited || !report.victims.is_empty() {
+        // Before victims are deleted or devices are given up, the write also shows that the pod is still unbound.
+        if report.is_news || is_inherited || !report.victims.is_empty() || !claims.is_empty() {
             let state = self.write_status(pod, resource_version, &status_of(report, is_inherited)).await?;
             if !matches!(state, PodState::Unbound { .. }) {
                 // The core learns from an error that the victims were spared.
@@ -27,6 +33,7 @@ impl Writer {
         }
         lock(&self.inherited).remove(&pod.meta.uid);
 
+        try_join_all(claims.iter().map(|claim| self.release_claim(pod, claim))).await?;
         let node = report.nominated_node.clone().unwrap_or_default();
         try_join_all(report.victims.iter().map(|victim| self.preempt(victim, pod, &node))).await?;
         Ok(())
@@ -89,7 +96,15 @@ mod tests {
     fn a_pod_that_fits_nowhere_is_left_as_the_node_autoscalers_expect() {
         let message = "0/3 nodes are available: 3 Insufficient cpu.".into();
         let pod = Arc::new(Pod::default());
-        let report = Report { pod, message, is_error: false, nominated_node: None, is_news: true, victims: Vec::new() };
+        let report = Report {
+            pod,
+            message,
+            is_error: false,
+            nominated_node: None,
+            is_news: true,
+            victims: Vec::new(),
+            claims_to_release: Vec::new(),
+        };
         let status = status_of(&report, false);
         let condition = &status["conditions"][0];
         let seen = ["type", "status", "reason"].map(|field| &condition[field]);
