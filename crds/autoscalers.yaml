@@ -1082,6 +1082,12 @@ spec:
                 description: When it last changed the size.
                 format: date-time
                 type: string
+              learnt:
+                description: >-
+                  What the adaptive mode has learnt, encoded, so that it outlasts a restart.
+                  Remove it to have that learnt anew.
+                maxLength: 4096
+                type: string
               observedGeneration:
                 description: The generation of the spec that this status is about.
                 format: int64

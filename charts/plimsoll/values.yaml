@@ -4,13 +4,17 @@
 image: ""
 imagePullSecrets: []
 
-# The parts to run: scheduler, metrics and autoscaler. Empty means all, but for `metrics` where another server has
-# metrics.k8s.io, or where the cluster cannot be seen, as in `helm template` and Argo CD.
+# The parts to run: scheduler, metrics, autoscaler, sizer and rebalancer. Empty means the first three, but for `metrics`
+# where another server has metrics.k8s.io, or where the cluster cannot be seen, as in `helm template` and Argo CD.
 only: []
 # Run all parts in one Deployment, whose one account then has all their rights.
 singleDeployment: false
 # Run HorizontalPodAutoscalers too. Turn off Kubernetes' own controller first.
 manageHpa: false
+# Add the sizer, and have it serve every VerticalPodAutoscaler. Turn off the stock recommender and updater first.
+manageVpa: false
+# Add the rebalancer, which evicts pods to move them to better nodes.
+rebalance: false
 # Do not verify the kubelets' certificates.
 kubeletInsecureTls: false
 # A KubeSchedulerConfiguration, whose profiles are served in place of `plimsoll`.
@@ -38,5 +42,5 @@ podAnnotations: {}
 
 # 0 for 10250, which the control planes of EKS and GKE may reach, or for 10260 with hostNetwork, where the kubelet has that.
 port: 0
-# The scheduler's and the autoscaler's own Deployments then take the two ports after `port`.
+# The own Deployments of the scheduler, autoscaler, sizer and rebalancer then take the four ports after `port`.
 hostNetwork: false

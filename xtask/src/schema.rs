@@ -13,7 +13,12 @@ use crate::lab::{Lab, THREE_NODES};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const TABLE: &str = "crates/plimsoll-manifest/src/schema/api.txt";
-const OWN_KINDS: [&str; 2] = ["plimsoll.dev/v1alpha1.Autoscaler", "plimsoll.dev/v1alpha1.LoadPolicy"];
+const OWN_KINDS: [&str; 4] = [
+    "plimsoll.dev/v1alpha1.Autoscaler",
+    "plimsoll.dev/v1alpha1.LoadPolicy",
+    "plimsoll.dev/v1alpha1.Move",
+    "plimsoll.dev/v1alpha1.RebalancePolicy",
+];
 
 /// The OpenAPI calls these required, but the API server takes an object without them.
 const OPTIONAL: [&str; 13] = [

@@ -35,7 +35,8 @@ subjects:
 {{/* Not empty if a part is asked for, from the root and its name. */}}
 {{- define "plimsoll.wants" -}}
 {{- $only := (first .).Values.only }}
-{{- if or (empty $only) (has (last .) $only) }}true{{ end }}
+{{- $implied := dict "sizer" (first .).Values.manageVpa "rebalancer" (first .).Values.rebalance }}
+{{- if or (has (last .) ($only | default list)) (dig (last .) (empty $only) $implied) }}true{{ end }}
 {{- end }}
 
 {{/*
@@ -55,7 +56,9 @@ cluster finds none. So there the part must be named.
 {{- $parts := list }}
 {{- if include "plimsoll.wants" (list . "scheduler") }}{{ $parts = append $parts "scheduler" }}{{ end }}
 {{- if include "plimsoll.servesMetrics" . }}{{ $parts = append $parts "metrics" }}{{ end }}
-{{- if include "plimsoll.wants" (list . "autoscaler") }}{{ $parts = append $parts "autoscaler" }}{{ end }}
+{{- range list "autoscaler" "sizer" "rebalancer" }}
+{{- if include "plimsoll.wants" (list $ .) }}{{ $parts = append $parts . }}{{ end }}
+{{- end }}
 {{- join "," $parts | required "another server has metrics.k8s.io, so nothing would run; remove it, or add a part to `only`" }}
 {{- end }}
 

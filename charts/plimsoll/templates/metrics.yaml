@@ -14,9 +14,7 @@ rules:
 {{ include "plimsoll.userRole" (list "view-metrics" "view" "edit" "admin") }}
 rules:
 {{ include "plimsoll.rules.view-metrics" . }}
-{{- /* The replicas fill in the Secret's data and the APIService's caBundle, and renew them. */}}
-{{ include "plimsoll.object" (list "v1" "Secret" .Release.Namespace "plimsoll-tls") }}
-type: Opaque
+{{- /* The replicas fill in the APIService's caBundle, and renew it. */}}
 {{ include "plimsoll.object" (list "apiregistration.k8s.io/v1" "APIService" "" "v1beta1.metrics.k8s.io") }}
 spec:
   group: metrics.k8s.io

@@ -17,17 +17,23 @@
 {{- $labels := dict "app.kubernetes.io/name" "plimsoll" "app.kubernetes.io/component" $component }}
 {{- $port := int $.Values.port | default ($.Values.hostNetwork | ternary 10260 10250) }}
 {{- if $.Values.hostNetwork }}
-{{- $port = add $port (get (dict "server" 0 "scheduler" 1 "autoscaler" 2) $component) }}
+{{- $port = add $port (get (dict "server" 0 "scheduler" 1 "autoscaler" 2 "sizer" 3 "rebalancer" 4) $component) }}
 {{- end }}
 {{- $annotations := deepCopy ($.Values.podAnnotations | default dict) }}
 {{- $volumes := $.Values.extraVolumes | default list }}
 {{- $mounts := $.Values.extraVolumeMounts | default list }}
-{{- $hasConfig := and (has "scheduler" $parts) $.Values.schedulerConfig }}
+{{- $hasConfig := and (without $parts "metrics" "autoscaler") $.Values.schedulerConfig }}
+{{- $hasCertificate := or (has "metrics" $parts) (has "sizer" $parts) }}
 {{- if $hasConfig }}
 {{- $_ := set $annotations "plimsoll.dev/scheduler-config" (toRawJson $.Values.schedulerConfig) }}
 {{- $item := dict "path" "scheduler.json" "fieldRef" (dict "fieldPath" "metadata.annotations['plimsoll.dev/scheduler-config']") }}
 {{- $volumes = append $volumes (dict "name" "scheduler-config" "downwardAPI" (dict "items" (list $item))) }}
 {{- $mounts = append $mounts (dict "name" "scheduler-config" "mountPath" "/etc/plimsoll" "readOnly" true) }}
+{{- end }}
+{{- if $hasCertificate }}
+{{- /* The replicas fill in the Secret's data, and renew it. */}}
+{{ include "plimsoll.object" (list "v1" "Secret" $.Release.Namespace (print $name "-tls")) }}
+type: Opaque
 {{- end }}
 {{ include "plimsoll.object" (list "v1" "ServiceAccount" $.Release.Namespace $name) }}
 {{ include "plimsoll.object" (list "v1" "Service" $.Release.Namespace $name) }}
@@ -89,15 +95,21 @@ spec:
         - run
         - --only={{ join "," $parts }}
         - --listen=:{{ $port }}
-        {{- if has "metrics" $parts }}
+        {{- if $hasCertificate }}
         - --manage-certificate
         - --shutdown-delay=10s
-        {{- if $.Values.kubeletInsecureTls }}
-        - --kubelet-insecure-tls
+        {{- if ne $name "plimsoll" }}
+        - --certificate-service={{ $name }}
         {{- end }}
+        {{- end }}
+        {{- if and (has "metrics" $parts) $.Values.kubeletInsecureTls }}
+        - --kubelet-insecure-tls
         {{- end }}
         {{- if and (has "autoscaler" $parts) $.Values.manageHpa }}
         - --manage-hpa
+        {{- end }}
+        {{- if and (has "sizer" $parts) $.Values.manageVpa }}
+        - --manage-vpa
         {{- end }}
         {{- if $hasConfig }}
         - --config=/etc/plimsoll/scheduler.json

@@ -1,6 +1,6 @@
 //! What an autoscaler remembers from one decision to the next.
 
-use plimsoll_model::Autoscaler;
+use plimsoll_model::{Autoscaler, AutoscalerStatus};
 
 use crate::adaptive::AdaptiveState;
 use crate::behavior::Direction;
@@ -27,7 +27,14 @@ impl History {
         Self {
             recommendations: Recommendations::new(replicas, now),
             scale_events: ScaleEvents::new(&autoscaler.status, now),
-            adaptive: AdaptiveState::default(),
+            adaptive: AdaptiveState::restored(autoscaler),
+        }
+    }
+
+    /// Puts what the adaptive mode has learnt into a status, from which [`Self::new`] takes it up again.
+    pub fn store_in(&self, status: &mut AutoscalerStatus) {
+        if let Some(learnt) = self.adaptive.learnt() {
+            status.learnt = Some(learnt.clone());
         }
     }
 

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use plimsoll_model::{AutoscalerKind, CPU, Container, Phase, Pod, PodSpec, PodUsage, Quantity, Str};
+use plimsoll_model::{AutoscalerKind, CPU, Phase, Pod, PodUsage, Quantity, Str};
 
 use crate::observation::Observation;
 use crate::sample::{Sample, SampleId, since_epoch};
@@ -87,12 +87,6 @@ pub(crate) fn count_in_group(contributions: &[PodContribution], group: PodGroup)
     contributions.iter().filter(|contribution| contribution.group == group).count() as u32
 }
 
-/// Returns the containers that keep running once a pod has started: its app containers, and then its sidecars.
-pub(crate) fn running_containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
-    let sidecars = spec.init_containers.iter().filter(|container| container.sidecar);
-    spec.containers.iter().chain(sidecars)
-}
-
 /// What a Resource or ContainerResource metric asks of each pod.
 pub(crate) struct ResourceQuery<'a> {
     pub(crate) resource: &'a str,
@@ -155,7 +149,7 @@ impl ResourceQuery<'_> {
             return PodRequest { milli, containers_without: Vec::new() };
         }
         let mut request = PodRequest::default();
-        for container in running_containers(&pod.spec).filter(|container| self.covers(&container.name)) {
+        for container in pod.spec.running_containers().filter(|container| self.covers(&container.name)) {
             match container.resources.requests.get(self.resource) {
                 Some(amount) => request.milli = Some(amount.milli().saturating_add(request.milli.unwrap_or(0))),
                 None => request.containers_without.push(container.name.clone()),

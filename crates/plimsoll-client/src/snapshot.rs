@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
-use plimsoll_model::{AUTOSCALER_STATUS_NAME, Checkpoint, Kind, Need};
+use futures_util::future::{join_all, try_join_all};
+use plimsoll_model::{AUTOSCALER_STATUS_NAME, Checkpoint, Kind, Need, SizesCheckpoint};
 
 use crate::client::Client;
 use crate::error::Error;
@@ -123,7 +123,7 @@ impl<T> Snapshot<T> {
             match list.items {
                 Ok(items) => {
                     snapshot.items.extend(items);
-                    // Only two ConfigMaps are asked for.
+                    // Only a few ConfigMaps are asked for.
                     if list.kind != Kind::ConfigMap {
                         snapshot.listed.push(list.kind);
                     }
@@ -148,12 +148,10 @@ async fn list_kind<T>(
         client.list(&collection, |object| Some(keep(kind, object).map_err(Error::from))).await?.into_iter().collect()
     };
     let listed = if kind == Kind::ConfigMap {
-        // Any other ConfigMap may hold secrets. A user may have the right to read only one of these.
-        let mut items = Vec::new();
-        for name in [Checkpoint::NAME, AUTOSCALER_STATUS_NAME] {
-            items.extend(list(ApiPath::collection(kind, "kube-system").only_named(name)).await.unwrap_or_default());
-        }
-        Ok(items)
+        // Any other ConfigMap may hold secrets. A user may have the right to read only some of these.
+        let names = [Checkpoint::NAME, AUTOSCALER_STATUS_NAME].into_iter().chain(SizesCheckpoint::NAMES);
+        let lists = join_all(names.map(|name| list(ApiPath::collection(kind, "kube-system").only_named(name)))).await;
+        Ok(lists.into_iter().flat_map(Result::unwrap_or_default).collect())
     } else {
         list(ApiPath::all(kind)).await
     };

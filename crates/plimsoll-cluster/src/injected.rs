@@ -146,6 +146,7 @@ fn added_to_spec(sample: &Sample<'_>, pod: &Pod) -> PodSpec {
         tolerations: not_in(&expected.tolerations, &actual.tolerations),
         volumes: not_in(&expected.volumes, &actual.volumes),
         has_empty_dir: actual.has_empty_dir && !expected.has_empty_dir,
+        has_host_path: actual.has_host_path && !expected.has_host_path,
         scheduler_name: actual.scheduler_name.clone().filter(|_| expected.scheduler_name.is_none()),
         runtime_class_name: actual.runtime_class_name.clone().filter(|_| expected.runtime_class_name.is_none()),
         priority_class_name: actual.priority_class_name.clone().filter(|_| expected.priority_class_name.is_none()),
@@ -209,6 +210,7 @@ fn add_to_spec(added: &PodSpec, spec: &mut PodSpec) {
     spec.tolerations.splice(0..0, not_in(&spec.tolerations, &added.tolerations));
     spec.volumes.extend(not_in(&spec.volumes, &added.volumes));
     spec.has_empty_dir |= added.has_empty_dir;
+    spec.has_host_path |= added.has_host_path;
     spec.scheduler_name = spec.scheduler_name.take().or_else(|| added.scheduler_name.clone());
     spec.runtime_class_name = spec.runtime_class_name.take().or_else(|| added.runtime_class_name.clone());
     spec.priority_class_name = spec.priority_class_name.take().or_else(|| added.priority_class_name.clone());

@@ -26,7 +26,7 @@ mod volumes;
 mod workload;
 
 pub use admission::{AboveDefaultLimit, Admission, Admitted, Bound, Exceeded, LimitViolation, Rejection};
-pub use cluster::{Checkpoint, Cluster};
+pub use cluster::{Checkpoint, Cluster, MoveFailure, ResizeFailure};
 pub use doubt::{Doubt, Unjudged};
 pub use drain::{Drain, DrainOptions};
 pub use error::Error;
@@ -40,4 +40,4 @@ pub use report::{
 pub use scale_down::NodeRemover;
 pub use settings::{Settings, Staging};
 pub use template::{daemon_node_of, replacement_for};
-pub use workload::{ClusterWorkload, Presence};
+pub use workload::{ClusterWorkload, Presence, SizingWebhook};

@@ -51,6 +51,16 @@ pub(crate) fn dangling(objects: &[Object], is_known: impl Fn(&WorkloadId) -> boo
             _ => {}
         }
     }
+    let name_if_sizing = |object: &Object| match object {
+        Object::VerticalPodAutoscaler(it) if it.update_mode != plimsoll_model::UpdateMode::Off => {
+            Some(it.meta.name.clone())
+        }
+        _ => None,
+    };
+    let sizing: Vec<Str> = objects.iter().filter_map(name_if_sizing).collect();
+    if !sizing.is_empty() {
+        remarks.push(Remark::SizedElsewhere(sizing));
+    }
     if !idle_budgets.is_empty() {
         remarks.push(Remark::IdleBudgets(idle_budgets));
     }

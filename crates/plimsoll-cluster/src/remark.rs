@@ -80,6 +80,8 @@ pub enum Remark {
         /// The rule's `topologyKey`.
         key: Str,
     },
+    /// These VerticalPodAutoscalers set the requests of new pods, which are played as they are written.
+    SizedElsewhere(Vec<Str>),
     /// These Services select no pod and no template.
     IdleServices(Vec<Str>),
     /// These disruption budgets select no pod and no template, and so protect nothing.

@@ -164,6 +164,8 @@ pub enum Event {
     Bound(PodIndex, Str),
     /// The pod has become ready.
     Ready(PodIndex),
+    /// The pod has been given new requests in place.
+    Resized(PodIndex),
     /// The pod has stopped running, and stays on its node.
     Stalled(PodIndex),
     /// The pod is gone.

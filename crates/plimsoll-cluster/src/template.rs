@@ -47,6 +47,7 @@ pub(crate) fn prototype(workload: &Workload, revision: &Str) -> Pod {
         labels: template.labels.with(added_labels),
         controller: Some(Arc::new(owner)),
         blocks_scale_down: template.blocks_scale_down,
+        eviction: template.eviction,
         ..Meta::named(workload.meta.namespace.clone(), "")
     };
     Pod { meta, spec: template.spec.clone(), node_name: template.node_name.clone(), status: PodStatus::default() }
@@ -162,6 +163,8 @@ pub fn replacement_for(original: &Pod, owner: Option<WorkloadKind>, node: Option
         labels: original.meta.labels.clone(),
         controller: original.meta.controller.clone(),
         ignored: original.meta.ignored,
+        blocks_scale_down: original.meta.blocks_scale_down,
+        eviction: original.meta.eviction,
         ..Meta::named(original.meta.namespace.clone(), name)
     };
     let spec = original.spec.with(|spec| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use plimsoll_model::{Autoscaler, Meta, Pod, PodTemplate, Selector, Str, Workload, WorkloadKind};
+use plimsoll_model::{Autoscaler, Meta, Pod, PodSpec, PodTemplate, Selector, Str, Workload, WorkloadKind};
 
 use crate::admission::Rejection;
 use crate::controller::{Controller, Revision, RevisionId, Spec};
@@ -33,6 +33,9 @@ pub struct ClusterWorkload {
     pub(crate) status: Status,
 }
 
+/// Changes the spec of a pod that is being created, after the built-in admission plugins have had their turn.
+pub type SizingWebhook = Arc<dyn Fn(&mut PodSpec) + Send + Sync>;
+
 /// How much of a workload the cluster has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Presence {
@@ -56,6 +59,8 @@ pub(crate) struct Status {
     pub(crate) is_updated: bool,
     /// Whether its controller has taken a step.
     pub(crate) has_synced: bool,
+    /// What sizes its new pods.
+    pub(crate) webhook: Option<SizingWebhook>,
 }
 
 impl ClusterWorkload {
@@ -69,7 +74,7 @@ impl ClusterWorkload {
             injected: Injected::default(),
             is_idle: false,
             n_bound: 0,
-            status: Status { presence, n_named: 0, refused: None, is_updated: false, has_synced: false },
+            status: Status { presence, n_named: 0, refused: None, is_updated: false, has_synced: false, webhook: None },
         }
     }
 
@@ -150,6 +155,11 @@ impl ClusterWorkload {
     /// Whether its pods show that something, such as a webhook, overrides the requests or limits of its template.
     pub fn has_rewritten_resources(&self) -> bool {
         self.injected.has_rewrite()
+    }
+
+    /// Whether its new pods pass through a [`SizingWebhook`].
+    pub fn has_sizing_webhook(&self) -> bool {
+        self.status.webhook.is_some()
     }
 
     /// How many fewer pods run than the workload wants.

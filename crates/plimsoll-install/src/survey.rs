@@ -81,6 +81,7 @@ fn settings_shown_by(deployments: &[Value]) -> Result<Overrides> {
             only.extend(argument.strip_prefix("--only=").into_iter().flat_map(|parts| parts.split(',')));
             match argument {
                 "--manage-hpa" => settings.merge(json!({"manageHpa": true}))?,
+                "--manage-vpa" => settings.merge(json!({"manageVpa": true}))?,
                 "--kubelet-insecure-tls" => settings.merge(json!({"kubeletInsecureTls": true}))?,
                 _ => {}
             }

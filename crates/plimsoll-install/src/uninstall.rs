@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use plimsoll_client::json::text;
+use plimsoll_model::Parts;
 use plimsoll_model::installed::NAME;
 use serde_json::Value;
 
@@ -28,7 +29,9 @@ pub fn uninstall(target: &Target<'_>, namespace: Option<&str>, purge: bool) -> R
             cluster.delete_if(&lease, is_abandoned).await?;
         }
         if purge {
-            cluster.delete_if(&objects::history(), |_| true).await?;
+            for history in objects::histories(Parts::ALL) {
+                cluster.delete_if(&history, |_| true).await?;
+            }
             delete_crds(cluster).await?;
         }
         user_objects::warn_of_dependants(cluster).await?;
@@ -44,9 +47,11 @@ pub fn uninstall(target: &Target<'_>, namespace: Option<&str>, purge: bool) -> R
 }
 
 async fn delete_objects(cluster: &Cluster<'_>, namespace: &str) -> Result<()> {
-    let history = objects::history();
+    let histories = objects::histories(Parts::ALL);
     // The APIService is last in the list, so it goes first.
-    for object in Installation::with_everything(namespace).objects().iter().rev().filter(|object| **object != history) {
+    for object in
+        Installation::with_everything(namespace).objects().iter().rev().filter(|object| !histories.contains(object))
+    {
         cluster.remove_ours(object).await?;
     }
     Ok(())

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 const DEFAULTS: &str = include_str!("../../../charts/plimsoll/values.yaml");
-/// With `hostNetwork`, the two ports after the given one are used too.
+/// With `hostNetwork`, the two ports after the given one are used too, and two more by the parts that evict.
 const MAX_PORT: u16 = u16::MAX - 2;
 
 /// Every setting, with the default for each that was not given. `values.yaml` says what each is for.
@@ -21,6 +21,8 @@ pub(crate) struct Values {
     pub(crate) only: Vec<String>,
     pub(crate) single_deployment: bool,
     pub(crate) manage_hpa: bool,
+    pub(crate) manage_vpa: bool,
+    pub(crate) rebalance: bool,
     pub(crate) kubelet_insecure_tls: bool,
     pub(crate) scheduler_config: Map<String, Value>,
     pub(crate) extra_args: Vec<String>,
@@ -39,9 +41,14 @@ pub(crate) struct Values {
 }
 
 impl Values {
-    /// Returns the parts that are wanted, which are all if `only` names none.
+    /// Returns the parts that are wanted. The two that evict pods never come unasked, as they would with an upgrade.
     pub(crate) fn parts(&self) -> Parts {
-        Part::ALL.into_iter().filter(|part| self.only.is_empty() || self.names(*part)).collect()
+        let is_implied = |part: Part| match part {
+            Part::Scheduler | Part::Metrics | Part::Autoscaler => self.only.is_empty(),
+            Part::Sizer => self.manage_vpa,
+            Part::Rebalancer => self.rebalance,
+        };
+        Part::ALL.into_iter().filter(|part| is_implied(*part) || self.names(*part)).collect()
     }
 
     /// Says whether a part was asked for by name.
@@ -56,7 +63,8 @@ impl Values {
         let is_plain = self.image.bytes().all(|byte| byte.is_ascii_graphic());
         ensure!(is_plain, "image: write a reference such as example.com/plimsoll:1.0");
         ensure!(self.replicas > 0, "replicas: write 1 or more");
-        ensure!(self.port <= MAX_PORT, "port: write at most {MAX_PORT}");
+        let max_port = if self.parts().sizer || self.parts().rebalancer { MAX_PORT - 2 } else { MAX_PORT };
+        ensure!(self.port <= max_port, "port: write at most {max_port}");
         if !self.scheduler_config.is_empty() {
             // With no profile or no name, a configuration means the default scheduler.
             let mut profiles = items(self.scheduler_config.get("profiles").unwrap_or(&Value::Null)).peekable();

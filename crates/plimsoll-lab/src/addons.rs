@@ -10,7 +10,7 @@ use plimsoll_client::{ApiPath, Client};
 use plimsoll_install::objects::rbac::{self, Grant, Rule};
 use plimsoll_install::objects::{self, collection_of, path_of};
 use plimsoll_model::Kind;
-use plimsoll_model::installed::{AUTOSCALER_LEASE, METRICS_API_SERVICE};
+use plimsoll_model::installed::{AUTOSCALER_LEASE, METRICS_API_SERVICE, REBALANCER_LEASE, SIZER_LEASE};
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
@@ -23,15 +23,18 @@ use crate::wait;
 pub(crate) const USER: &str = "system:serviceaccount:kube-system:plimsoll";
 /// The name that the API server expects in the certificate of the metrics API. It follows from the Service's.
 pub(crate) const METRICS_HOST: &str = "plimsoll.kube-system.svc";
-const METRICS_SERVICE: &str = "plimsoll";
-const NAMESPACE: &str = "kube-system";
+pub(crate) const METRICS_SERVICE: &str = "plimsoll";
+pub(crate) const NAMESPACE: &str = "kube-system";
 
 /// The lab's roles have names of their own, so that `plimsoll install` and `uninstall` in a lab leave them alone.
 const ROLE_PREFIX: &str = "plimsoll-lab";
 
 /// Creates the CRDs and the roles, and returns once `plimsoll run` would meet no refusal.
 pub(crate) async fn install(client: &Client, lab: &Definition) -> Result<()> {
-    let crds = objects::crds();
+    let mut crds = objects::crds();
+    if lab.sizer {
+        crds.push(crate::vertical::definition());
+    }
     let mut roles = rbac::of_users(ROLE_PREFIX, true);
     if lab.runs_plimsoll() {
         roles.extend(rights_of_plimsoll(lab));
@@ -44,7 +47,7 @@ pub(crate) async fn install(client: &Client, lab: &Definition) -> Result<()> {
         wait::until("Plimsoll's resources", async || has_true_condition(client, &path, "Established").await).await?;
     }
     if lab.runs_plimsoll() {
-        wait_for_rights(client).await?;
+        wait_for_rights(client, lab).await?;
     }
     Ok(())
 }
@@ -54,8 +57,8 @@ fn rights_of_plimsoll(lab: &Definition) -> Vec<Value> {
     let mut grants = Vec::new();
     if !lab.stock {
         grants.push(Grant::new(None, "system:kube-scheduler", Vec::new()));
-        grants.push(Grant::new(Some(NAMESPACE), "history", vec![Rule::on(Kind::ConfigMap, &["create"])]));
     }
+    grants.push(Grant::new(Some(NAMESPACE), "history", vec![Rule::on(Kind::ConfigMap, &["create"])]));
     let manages_hpas = !lab.stock;
     grants.extend(rbac::of_parts(lab.plimsoll_parts(), manages_hpas));
     let subject = json!({ "kind": "User", "name": USER });
@@ -63,15 +66,19 @@ fn rights_of_plimsoll(lab: &Definition) -> Vec<Value> {
 }
 
 /// The authoriser learns of each kind of role and binding in order. These two rights rest on the last of every kind.
-async fn wait_for_rights(client: &Client) -> Result<()> {
-    let cluster_wide =
-        json!({ "verb": "list", "group": Kind::Autoscaler.group(), "resource": Kind::Autoscaler.plural() });
+async fn wait_for_rights(client: &Client, lab: &Definition) -> Result<()> {
+    let (kind, lease) = match lab.plimsoll_parts() {
+        parts if parts.rebalancer => (Kind::RebalancePolicy, REBALANCER_LEASE),
+        parts if parts.sizer => (Kind::VerticalPodAutoscaler, SIZER_LEASE),
+        _ => (Kind::Autoscaler, AUTOSCALER_LEASE),
+    };
+    let cluster_wide = json!({ "verb": "list", "group": kind.group(), "resource": kind.plural() });
     let namespaced = json!({
         "verb": "update",
         "group": Kind::Lease.group(),
         "resource": Kind::Lease.plural(),
         "namespace": NAMESPACE,
-        "name": AUTOSCALER_LEASE,
+        "name": lease,
     });
     for right in [cluster_wide, namespaced] {
         wait::until("Plimsoll's rights", async || is_allowed(client, &right).await).await?;
@@ -150,7 +157,7 @@ async fn has_true_condition(client: &Client, path: &ApiPath, condition_type: &st
     client.read::<Value>(path).await.is_ok_and(|object| condition(&object, condition_type)["status"] == "True")
 }
 
-async fn create(client: &Client, collection: &ApiPath, object: &Value) -> Result<()> {
+pub(crate) async fn create(client: &Client, collection: &ApiPath, object: &Value) -> Result<()> {
     let created = client.post(collection, object).await;
     created.with_context(|| format!("cannot create {} in {collection}", object["metadata"]["name"]))?;
     Ok(())

@@ -52,6 +52,8 @@ pub(crate) fn define(options: &Options, report: Reporter<'_>) -> Result<Definiti
         real: options.real,
         stock: options.stock,
         metrics: options.metrics,
+        sizer: options.metrics,
+        rebalance: options.rebalance,
         metrics_port,
         programs,
         api_server_port,

@@ -31,6 +31,12 @@ pub(crate) struct Definition {
     pub(crate) stock: bool,
     /// Whether the metrics API is served.
     pub(crate) metrics: bool,
+    /// Whether the sizer runs, which it does wherever there are metrics.
+    #[serde(default)]
+    pub(crate) sizer: bool,
+    /// Whether the rebalancer runs.
+    #[serde(default)]
+    pub(crate) rebalance: bool,
     /// The port on which `plimsoll run` serves the metrics API.
     #[serde(default)]
     pub(crate) metrics_port: Option<u16>,
@@ -100,7 +106,13 @@ impl Definition {
 
     /// Returns the parts that the lab's `plimsoll run` plays, if it has one.
     pub(crate) fn plimsoll_parts(&self) -> Parts {
-        Parts { scheduler: !self.stock, metrics: self.metrics, autoscaler: true }
+        Parts {
+            scheduler: !self.stock,
+            metrics: self.metrics,
+            autoscaler: true,
+            sizer: self.sizer,
+            rebalancer: self.rebalance,
+        }
     }
 
     /// Returns the user's own flags for a component.

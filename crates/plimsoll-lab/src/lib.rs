@@ -50,6 +50,7 @@ mod subnet;
 mod supervisor;
 mod tunnel;
 mod up;
+mod vertical;
 mod virtual_nodes;
 mod wait;
 

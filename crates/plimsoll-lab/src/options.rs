@@ -17,6 +17,8 @@ pub struct Options {
     pub stock: bool,
     /// Whether the metrics API is served.
     pub metrics: bool,
+    /// Whether the rebalancer runs.
+    pub rebalance: bool,
     /// The release of Kubernetes, such as `1.29` or `1.34.3`. `None` takes the one that is installed.
     pub kubernetes: Option<String>,
     /// A kubeconfig to add the lab to, besides the lab's own.

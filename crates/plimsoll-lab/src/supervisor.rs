@@ -153,6 +153,7 @@ impl Supervisor {
             let ca = control_plane::authority(&self.folder)?.identity.certificate;
             services.spawn(async move {
                 addons::register_metrics_api(&client, address, &ca).await?;
+                crate::vertical::register_webhook_when_needed(&client, address, &ca).await;
                 // Only its failure is to stop the lab.
                 std::future::pending().await
             });

@@ -53,6 +53,11 @@ impl Context {
         self.collector.as_ref().filter(|collector| collector.is_scraping())
     }
 
+    /// Returns the election for the Lease of this name, unless there is none, as in shadow.
+    pub(crate) fn election(&self, lease: &str) -> Option<Election> {
+        self.settings.election.as_ref().filter(|_| !self.settings.shadow).map(|election| election.with_name(lease))
+    }
+
     /// Enters an election, for a part that can lead only while `is_watching` holds. With no election it always leads.
     pub(crate) async fn candidate(
         &self,

@@ -1,7 +1,7 @@
 //! What the process asks of each of its parts.
 
 use futures_util::future::{BoxFuture, LocalBoxFuture};
-use plimsoll_serve::{Access, Reply, Request};
+use plimsoll_serve::{Access, Caller, Reply, Request};
 
 use crate::store::Subscriber;
 
@@ -29,9 +29,9 @@ pub(crate) trait PartDriver: Subscriber {
         None
     }
 
-    /// Says whether the API server passes users' requests on to this part.
-    fn is_aggregated_api(&self) -> bool {
-        false
+    /// Returns the object by which the API server calls this part, if it does.
+    fn caller(&self) -> Option<Caller> {
+        None
     }
 
     /// Answers a request to the process's port, or returns `None` if its path is not this part's.

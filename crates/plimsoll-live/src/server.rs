@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use http::StatusCode;
 use plimsoll_client::Client;
 use plimsoll_model::installed;
-use plimsoll_serve::{Access, Attributes, ManagedCertificate, Reply, Request, Tls, keep_certificate};
+use plimsoll_serve::{Access, Attributes, Caller, ManagedCertificate, Reply, Request, Tls, keep_certificate};
 use prometheus_client::registry::Registry;
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
@@ -33,19 +33,16 @@ pub(crate) async fn start(
 ) -> Result<impl Future<Output = ()> + use<>> {
     let tls = first_certificate(settings)?;
     let client = Client::connect(&settings.auth_source).await?;
-    let is_aggregated = parts.iter().any(|part| part.is_aggregated_api());
+    let callers: Vec<Caller> = parts.iter().filter_map(|part| part.caller()).collect();
+    let is_aggregated = callers.iter().any(|caller| matches!(caller, Caller::ApiService(_)));
     if settings.guards_metrics || is_aggregated {
         tokio::spawn(tls.follow_authorities(&client, settings.client_ca.clone(), is_aggregated).await?);
     }
     if let Some(files) = &settings.certificate {
         tokio::spawn(tls.clone().follow_files(files.clone()));
     }
-    if settings.manages_certificate {
-        let names = ManagedCertificate {
-            service: installed::NAME,
-            secret: installed::TLS_SECRET,
-            api_service: installed::METRICS_API_SERVICE,
-        };
+    if let Some(service) = settings.certificate_service.clone() {
+        let names = ManagedCertificate { secret: installed::tls_secret(&service), service, callers };
         tokio::spawn(keep_certificate(&client, &tls, names).await);
     }
 

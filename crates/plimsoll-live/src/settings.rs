@@ -37,6 +37,19 @@ pub struct Settings {
     pub metrics: ScrapeSettings,
     /// The settings of the autoscaler part.
     pub autoscaler: AutoscalerSettings,
+    /// The settings of the sizer part.
+    pub sizer: SizerSettings,
+    /// Whether the rebalancer moves nothing, whatever its policy says.
+    pub rebalance_dry_run: bool,
+}
+
+/// The settings that apply to all VerticalPodAutoscalers.
+#[derive(Clone, Copy, Debug)]
+pub struct SizerSettings {
+    /// Whether only statuses and events are written.
+    pub dry_run: bool,
+    /// What is served, and how much may be done.
+    pub rules: plimsoll_sizing::Settings,
 }
 
 /// What a KubeSchedulerConfiguration says about scheduling.
@@ -82,8 +95,8 @@ pub struct ServerSettings {
     pub shutdown_delay: Duration,
     /// The certificate to serve with. Without one, the process makes its own.
     pub certificate: Option<CertificateFiles>,
-    /// Whether to serve, rotate and publish the certificate of an installation.
-    pub manages_certificate: bool,
+    /// The Service of an installation whose certificate is to be served, rotated and published, if there is one.
+    pub certificate_service: Option<String>,
     /// The cluster that says who a caller is, and what they may do.
     pub auth_source: Source,
     /// Whether callers of `/metrics` are checked too, and not only those of the metrics API.

@@ -1,6 +1,6 @@
 //! Small helpers for tasks that wait for each other and for the clock.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::SetOnce;
@@ -42,6 +42,12 @@ pub(crate) fn joined<T>(result: Result<T, JoinError>) -> T {
 /// Locks a mutex. All tasks share one thread, so none ever waits here, and none may hold the guard across an `await`.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("a panic ends the process")
+}
+
+/// The time since the Unix epoch, which does not jump when the system's clock is set.
+pub(crate) fn steady_time() -> Duration {
+    static START: LazyLock<(Duration, std::time::Instant)> = LazyLock::new(|| (unix_time(), std::time::Instant::now()));
+    START.0 + START.1.elapsed()
 }
 
 /// Returns the time since the Unix epoch by the system's clock, which may be set back or forward.

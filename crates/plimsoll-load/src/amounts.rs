@@ -66,6 +66,6 @@ pub fn amounts_of<'a>(lists: impl IntoIterator<Item = &'a ResourceList>) -> Opti
 }
 
 /// Whether both amounts are numbers that a sample can hold.
-pub(crate) fn is_plausible(usage: &Amounts) -> bool {
+pub fn is_plausible(usage: &Amounts) -> bool {
     usage.iter().all(|amount| (0.0..MAX_AMOUNT).contains(amount))
 }

@@ -7,7 +7,8 @@ use foldhash::HashMap;
 use plimsoll_model::{Meta, Str};
 
 use crate::amounts::{Amounts, Resource, per_resource};
-use crate::history::{History, N_SLOTS};
+use crate::history::History;
+use crate::pattern::N_SLOTS;
 use crate::round::PodIdentity;
 use crate::workload::WorkloadId;
 
@@ -46,8 +47,6 @@ const LEAST_SHARE: f32 = 0.05;
 pub struct Outlook {
     /// The usage in each of the [`SPANS`].
     pub usage: [f32; N_SPANS],
-    /// The standard deviation of the usage around that.
-    pub spread: Amounts,
 }
 
 impl Outlook {
@@ -56,7 +55,7 @@ impl Outlook {
     pub fn flat([cpu, memory]: Amounts) -> Self {
         let mut usage = [cpu; N_SPANS];
         usage[N_CPU_SPANS..].fill(memory);
-        Self { usage, spread: [0.0; 2] }
+        Self { usage }
     }
 
     pub(crate) fn of(history: &History, now: Duration) -> Self {
@@ -69,12 +68,17 @@ impl Outlook {
                 Resource::Memory => highest(slots),
             }
         };
-        Self { usage: SPANS.map(usage_in), spread: history.series.each_ref().map(|series| series.variance.sqrt()) }
+        Self { usage: SPANS.map(usage_in) }
     }
 
     /// The usage in the next half hour.
     pub fn present(&self) -> Amounts {
         [self.usage[0], self.usage[N_CPU_SPANS]]
+    }
+
+    /// The usage in the few hours after that.
+    pub fn next_hours(&self) -> Amounts {
+        [self.usage[1..4].iter().sum::<f32>() / 3.0, self.usage[N_CPU_SPANS + 1]]
     }
 
     /// The highest usage in the day ahead.
@@ -92,7 +96,7 @@ impl Outlook {
         self
     }
 
-    /// Adds the other's usage to this one's. The spread is left, since it does not simply add up.
+    /// Adds the other's usage to this one's.
     #[inline]
     pub fn add_usage(&mut self, other: &Self) {
         for (usage, more) in self.usage.iter_mut().zip(other.usage) {

@@ -9,16 +9,20 @@
 mod amounts;
 mod annotator;
 mod checkpoint;
+mod encoding;
 mod forecast;
 mod history;
 mod model;
+mod pattern;
 mod round;
 mod workload;
 
-pub use amounts::{Amounts, Resource, amounts_of, per_resource};
+pub use amounts::{Amounts, Resource, amounts_of, is_plausible, per_resource};
 pub use annotator::Annotator;
-pub use checkpoint::{CheckpointError, Damage};
+pub use encoding::{CheckpointError, Damage, Reader, Writer, known_format};
 pub use forecast::{Forecast, N_SPANS, NodeLoad, Outlook, SPANS, Span};
+pub use history::MAX_SAMPLE_SECONDS;
 pub use model::Model;
+pub use pattern::{N_SLOTS, Pattern, SLOT_SECONDS, Slot};
 pub use round::{PodSummary, Round};
 pub use workload::WorkloadId;

@@ -13,7 +13,7 @@ use crate::history::History;
 use crate::round::{Measurement, PodSample, Round};
 use crate::workload::WorkloadId;
 
-/// So many histories take about 17 MB. Past it, those that were seen longest ago go.
+/// So many histories take about 26 MB. Past it, those that were seen longest ago go.
 const MAX_WORKLOADS: usize = 20_000;
 /// Long enough for a weekly job.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(8 * 86_400);

@@ -84,7 +84,7 @@ impl Round {
             workload: pod.workload,
             requests: pod.requests,
             usage: usage.filter(is_plausible),
-            is_steady: pod.steady_from <= self.now.as_secs() as i64,
+            is_steady: pod.is_steady_at(self.now),
         });
         node.pods.end = self.pods.len();
     }
@@ -108,6 +108,16 @@ impl PodSummary {
     /// It holds until the pod's status changes.
     pub fn of(pod: &Pod) -> Self {
         Self::with_requests(pod, requests_of(&pod.spec))
+    }
+
+    /// Whether the pod is serving and past its start at this time, so that its usage says something of its workload.
+    pub fn is_steady_at(&self, now: Duration) -> bool {
+        self.steady_from <= now.as_secs() as i64
+    }
+
+    /// The workload that the pod belongs to.
+    pub fn workload(&self) -> WorkloadId {
+        self.workload
     }
 
     fn with_requests(pod: &Pod, requests: Amounts) -> Self {

@@ -15,6 +15,16 @@ impl WorkloadId {
         Self(fnv1a([namespace, kind, name].into_iter().flat_map(|part| part.bytes().chain([b'/']))))
     }
 
+    /// The id under which one of the workload's containers has a history of its own.
+    pub fn with_container(self, name: &str) -> Self {
+        Self(fnv1a(self.0.to_le_bytes().into_iter().chain(name.bytes())))
+    }
+
+    /// Which of so many equal shares of all ids this one is in.
+    pub fn share_among(self, n_shares: usize) -> usize {
+        (self.0 >> 16) as usize % n_shares
+    }
+
     /// The id of the workload that the pod belongs to.
     pub fn of(pod: &Meta) -> Self {
         let (kind, name) = Self::kind_and_name(pod);
@@ -30,10 +40,12 @@ impl WorkloadId {
             return ("Pod", &pod.name);
         };
         let is_template_hash = |suffix| pod.labels.get(POD_TEMPLATE_HASH_LABEL).is_some_and(|hash| hash == suffix);
+        let is_rollouts_hash = |suffix| pod.labels.get("rollouts-pod-template-hash").is_some_and(|hash| hash == suffix);
         let is_minute =
             |suffix: &str| suffix.len() == MINUTE_DIGITS && suffix.bytes().all(|byte| byte.is_ascii_digit());
         match (owner.kind.as_str(), owner.name.rsplit_once('-')) {
             ("ReplicaSet", Some((name, suffix))) if is_template_hash(suffix) => ("Deployment", name),
+            ("ReplicaSet", Some((name, suffix))) if is_rollouts_hash(suffix) => ("Rollout", name),
             ("Job", Some((name, suffix))) if is_minute(suffix) => ("CronJob", name),
             (kind, _) => (kind, owner.name.as_str()),
         }

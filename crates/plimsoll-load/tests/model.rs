@@ -73,6 +73,35 @@ fn the_daily_peak_is_expected_at_its_hour() {
 }
 
 #[test]
+fn a_spike_that_never_came_back_at_its_hour_is_not_expected() {
+    let mut model = Model::default();
+    // Each day has one busy hour, and never the same.
+    let at = |second: u64| if second / HOUR % 24 == second / HOUR / 24 * 3 + 2 { 5000.0 } else { 500.0 };
+    for second in (0..6 * 24 * HOUR).step_by(300) {
+        model.observe_workload(id("web"), Duration::from_secs(second), [at(second), 0.0]);
+    }
+    let peak = outlook(&model, 6 * 24 * HOUR, "web").peak()[0];
+    assert!(peak < 900.0, "{peak}");
+}
+
+#[test]
+fn a_weekly_peak_is_expected_on_its_day_only() {
+    const DAY: u64 = 24 * HOUR;
+    let mut model = Model::default();
+    let at =
+        |second: u64| if second / DAY % 7 == 3 && (8..20).contains(&(second / HOUR % 24)) { 3000.0 } else { 500.0 };
+    let mut peaks = Vec::new();
+    for second in (0..28 * DAY).step_by(600) {
+        model.observe_workload(id("web"), Duration::from_secs(second), [at(second), 0.0]);
+        if second >= 21 * DAY && second % DAY == 0 {
+            peaks.push(outlook(&model, second, "web").peak()[0]);
+        }
+    }
+    let is_right = |(day, peak): (usize, &f32)| if day == 3 { *peak > 2700.0 } else { *peak < 700.0 };
+    assert!(peaks.iter().enumerate().all(is_right), "{peaks:?}");
+}
+
+#[test]
 fn a_rise_is_believed_at_once_and_a_fall_slowly() {
     let after = |usage: f32| {
         let mut model = Model::default();
@@ -132,8 +161,8 @@ fn no_samples_give_a_forecast_that_is_not_a_number() {
         let samples = pods.each_ref().map(|pod| (pod, Some(amount())));
         observe(&mut model, second, amount(), &samples);
         let forecast = model.forecast(Duration::from_secs(second));
-        let Outlook { usage, spread } = forecast.pod(id("a"), REQUESTS);
-        assert!(usage.iter().chain(&spread).all(|amount| amount.is_finite() && *amount >= 0.0), "{usage:?} {spread:?}");
+        let Outlook { usage } = forecast.pod(id("a"), REQUESTS);
+        assert!(usage.iter().all(|amount| amount.is_finite() && *amount >= 0.0), "{usage:?}");
         assert!(forecast.nodes().all(|(_, node)| node.unaccounted[0].is_finite()));
     }
 }

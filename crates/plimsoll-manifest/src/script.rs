@@ -39,7 +39,7 @@ impl Script {
             return Err(Box::new(Diagnostic::error("the input has no Scenario").help(help)));
         };
         let trace = match &scenario.load {
-            Some(path) => read_trace(&find_file(&origin, path)?, options)?,
+            Some(path) => Trace::read_file(&find_file(&origin, path)?, options)?,
             None => Trace::default(),
         };
 
@@ -77,10 +77,13 @@ fn find_file(origin: &Origin, path: &Path) -> Result<PathBuf, Box<Diagnostic>> {
     Ok(file)
 }
 
-fn read_trace(file: &Path, options: &Options) -> Result<Trace, Box<Diagnostic>> {
-    let source = Source::given(file);
-    let text = source.text().map_err(|error| error.help("the load must be a CSV file, in UTF-8"))?;
-    Trace::parse(&source.name, &text, &options.namespace)
+impl Trace {
+    /// Reads a load file. A series that names no namespace is in that of the options.
+    pub fn read_file(file: &Path, options: &Options) -> Result<Self, Box<Diagnostic>> {
+        let source = Source::given(file);
+        let text = source.text().map_err(|error| error.help("the load must be a CSV file, in UTF-8"))?;
+        Self::parse(&source.name, &text, &options.namespace)
+    }
 }
 
 fn has_objects_from(input: &Input, file: &Path) -> bool {

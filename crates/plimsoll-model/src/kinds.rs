@@ -8,8 +8,10 @@ use std::fmt;
 use self::Need::{Expected, Optional, Required};
 use crate::parts::{Part, Parts};
 
-const SCHEDULER: &[Part] = &[Part::Scheduler];
-const AUTOSCALER: &[Part] = &[Part::Autoscaler];
+/// The parts that play each of their steps on a model of the whole cluster.
+const PLAYERS: &[Part] = &[Part::Sizer, Part::Rebalancer];
+const SCHEDULER_AND_PLAYERS: &[Part] = &[Part::Scheduler, Part::Sizer, Part::Rebalancer];
+const AUTOSCALER_AND_PLAYERS: &[Part] = &[Part::Autoscaler, Part::Sizer, Part::Rebalancer];
 const OLD_APPS: &[&str] = &["extensions/v1beta1", "apps/v1beta1", "apps/v1beta2"];
 const CLUSTER_API: &[&str] = &["cluster.x-k8s.io/v1beta2", "cluster.x-k8s.io/v1alpha4"];
 const BETA_DEVICES: &[&str] = &["resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1"];
@@ -37,129 +39,140 @@ macro_rules! kinds {
 kinds! {
     /// A Namespace has the labels that pod affinity selects namespaces by.
     Namespace = cluster_scoped("v1", "Namespace", "namespaces").short_names(&["ns"])
-        .in_snapshots(Expected).watched_by(SCHEDULER, Expected);
+        .in_snapshots(Expected).watched_by(SCHEDULER_AND_PLAYERS, Expected);
     /// A Node is a machine that runs pods.
     Node = cluster_scoped("v1", "Node", "nodes").short_names(&["no"])
-        .in_snapshots(Required).watched_by(&[Part::Scheduler, Part::Metrics], Required);
+        .in_snapshots(Required).watched_by(&[Part::Scheduler, Part::Metrics, Part::Sizer, Part::Rebalancer], Required);
     /// A PriorityClass gives pods their priority.
     PriorityClass = cluster_scoped("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses").short_names(&["pc"])
         .removed_versions(&["scheduling.k8s.io/v1beta1", "scheduling.k8s.io/v1alpha1"])
-        .in_snapshots(Expected);
+        .in_snapshots(Expected).watched_by(PLAYERS, Expected);
     /// A RuntimeClass adds overhead and scheduling constraints to the pods that name it.
     RuntimeClass = cluster_scoped("node.k8s.io/v1", "RuntimeClass", "runtimeclasses")
         .removed_versions(&["node.k8s.io/v1beta1"])
-        .in_snapshots(Expected);
+        .in_snapshots(Expected).watched_by(PLAYERS, Expected);
     /// A ServiceAccount is who a pod is to the API server, which refuses a pod whose account does not exist.
     ServiceAccount = namespaced("v1", "ServiceAccount", "serviceaccounts").short_names(&["sa"])
         .in_snapshots(Optional);
     /// A LimitRange sets defaults and bounds for the resources of a namespace's pods.
     LimitRange = namespaced("v1", "LimitRange", "limitranges").short_names(&["limits"])
-        .in_snapshots(Expected);
+        .in_snapshots(Expected).watched_by(PLAYERS, Expected);
     /// A ResourceQuota caps what a namespace's objects may ask for in all.
     ResourceQuota = namespaced("v1", "ResourceQuota", "resourcequotas").short_names(&["quota"])
-        .in_snapshots(Expected);
+        .in_snapshots(Expected).watched_by(PLAYERS, Expected);
     /// A StorageClass says how and when volumes are made for claims.
     StorageClass = cluster_scoped("storage.k8s.io/v1", "StorageClass", "storageclasses").short_names(&["sc"])
         .removed_versions(OLD_STORAGE)
-        .in_snapshots(Expected).watched_by(SCHEDULER, Expected);
+        .in_snapshots(Expected).watched_by(SCHEDULER_AND_PLAYERS, Expected);
     /// A CSIDriver says whether a storage driver reports its capacity.
     CsiDriver = cluster_scoped("storage.k8s.io/v1", "CSIDriver", "csidrivers")
         .removed_versions(OLD_STORAGE)
-        .in_snapshots(Expected).watched_by(SCHEDULER, Expected);
+        .in_snapshots(Expected).watched_by(SCHEDULER_AND_PLAYERS, Expected);
     /// A CSINode lists a node's storage drivers, and how many volumes each can attach.
     CsiNode = cluster_scoped("storage.k8s.io/v1", "CSINode", "csinodes")
         .removed_versions(OLD_STORAGE)
-        .in_snapshots(Expected).watched_by(SCHEDULER, Expected);
+        .in_snapshots(Expected).watched_by(SCHEDULER_AND_PLAYERS, Expected);
     /// A CSIStorageCapacity gives the room that a storage class has on some nodes.
     CsiStorageCapacity = namespaced("storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities")
         .removed_versions(OLD_STORAGE)
-        .in_snapshots(Expected).watched_by(SCHEDULER, Expected);
+        .in_snapshots(Expected).watched_by(SCHEDULER_AND_PLAYERS, Expected);
     /// A PersistentVolume is a piece of storage, which only some nodes may reach.
     PersistentVolume = cluster_scoped("v1", "PersistentVolume", "persistentvolumes").short_names(&["pv"])
-        .in_snapshots(Expected).watched_by(SCHEDULER, Expected);
+        .in_snapshots(Expected).watched_by(SCHEDULER_AND_PLAYERS, Expected);
     /// A PersistentVolumeClaim asks for a volume on behalf of pods.
     PersistentVolumeClaim = namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims").short_names(&["pvc"])
-        .in_snapshots(Expected).watched_by(SCHEDULER, Expected);
+        .in_snapshots(Expected).watched_by(SCHEDULER_AND_PLAYERS, Expected);
     /// A VolumeAttachment ties a volume to a node. Before 1.32, kube-scheduler's role does not allow reading them.
     VolumeAttachment = cluster_scoped("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments")
         .removed_versions(OLD_STORAGE)
-        .in_snapshots(Expected).watched_by(SCHEDULER, Optional);
+        .in_snapshots(Expected).watched_by(SCHEDULER_AND_PLAYERS, Optional);
     /// A DeviceClass is a sort of device. Before 1.34 there are none, nor any of the next four kinds.
     DeviceClass = cluster_scoped("resource.k8s.io/v1", "DeviceClass", "deviceclasses")
         .older_versions(BETA_DEVICES)
-        .in_snapshots(Optional).watched_by(SCHEDULER, Optional);
+        .in_snapshots(Optional).watched_by(SCHEDULER_AND_PLAYERS, Optional);
     /// A ResourceSlice lists devices that a driver offers.
     ResourceSlice = cluster_scoped("resource.k8s.io/v1", "ResourceSlice", "resourceslices")
         .older_versions(BETA_DEVICES)
-        .in_snapshots(Optional).watched_by(SCHEDULER, Optional);
+        .in_snapshots(Optional).watched_by(SCHEDULER_AND_PLAYERS, Optional);
     /// A DeviceTaintRule taints devices, from 1.37 on.
     DeviceTaintRule = cluster_scoped("resource.k8s.io/v1", "DeviceTaintRule", "devicetaintrules")
         .older_versions(&["resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"])
-        .in_snapshots(Optional).watched_by(SCHEDULER, Optional);
+        .in_snapshots(Optional).watched_by(SCHEDULER_AND_PLAYERS, Optional);
     /// A ResourceClaimTemplate says what claim each pod gets. On a live cluster a controller makes the claims.
     ResourceClaimTemplate = namespaced("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates")
         .older_versions(BETA_DEVICES)
-        .in_snapshots(Optional);
+        .in_snapshots(Optional).watched_by(PLAYERS, Optional);
     /// A ResourceClaim asks for devices on behalf of pods.
     ResourceClaim = namespaced("resource.k8s.io/v1", "ResourceClaim", "resourceclaims")
         .older_versions(BETA_DEVICES)
-        .in_snapshots(Optional).watched_by(SCHEDULER, Optional);
+        .in_snapshots(Optional).watched_by(SCHEDULER_AND_PLAYERS, Optional);
     /// A Service selects pods, which are then spread by default.
     Service = namespaced("v1", "Service", "services").short_names(&["svc"])
-        .in_snapshots(Expected).watched_by(SCHEDULER, Expected);
+        .in_snapshots(Expected).watched_by(SCHEDULER_AND_PLAYERS, Expected);
     /// A PodDisruptionBudget limits how many of some pods may be evicted at a time.
     PodDisruptionBudget = namespaced("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets").short_names(&["pdb"])
         .removed_versions(&["policy/v1beta1"])
-        .in_snapshots(Expected).watched_by(SCHEDULER, Expected);
+        .in_snapshots(Expected).watched_by(SCHEDULER_AND_PLAYERS, Expected);
     /// A HorizontalPodAutoscaler is Kubernetes' own way to size a workload by its metrics.
     HorizontalPodAutoscaler = namespaced("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
         .short_names(&["hpa"])
         .older_versions(&["autoscaling/v1"])
         .removed_versions(&["autoscaling/v2beta1", "autoscaling/v2beta2", "extensions/v1beta1"])
-        .in_snapshots(Expected).watched_by(AUTOSCALER, Required);
+        .in_snapshots(Expected).watched_by(AUTOSCALER_AND_PLAYERS, Required);
     /// An Autoscaler is Plimsoll's own way to size a workload. One who runs only HPAs needs no right to read them.
     Autoscaler = namespaced("plimsoll.dev/v1alpha1", "Autoscaler", "autoscalers")
-        .in_snapshots(Optional).watched_by(AUTOSCALER, Optional);
+        .in_snapshots(Optional).watched_by(AUTOSCALER_AND_PLAYERS, Optional);
     /// A LoadPolicy sets how pods are placed by load. kube-scheduler's role does not allow reading them.
     LoadPolicy = cluster_scoped("plimsoll.dev/v1alpha1", "LoadPolicy", "loadpolicies")
-        .in_snapshots(Optional).watched_by(SCHEDULER, Optional);
+        .in_snapshots(Optional).watched_by(SCHEDULER_AND_PLAYERS, Optional);
+    /// A VerticalPodAutoscaler asks for a workload's requests to follow what its pods use.
+    VerticalPodAutoscaler = namespaced("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "verticalpodautoscalers")
+        .short_names(&["vpa"])
+        .older_versions(&["autoscaling.k8s.io/v1beta2"])
+        .in_snapshots(Optional).watched_by(&[Part::Sizer], Optional);
+    /// A RebalancePolicy says when pods are moved, and how many.
+    RebalancePolicy = cluster_scoped("plimsoll.dev/v1alpha1", "RebalancePolicy", "rebalancepolicies")
+        .in_snapshots(Optional).watched_by(&[Part::Rebalancer], Optional);
+    /// A Move is one eviction by the rebalancer, with the room that the scheduler holds for the replacement.
+    Move = namespaced("plimsoll.dev/v1alpha1", "Move", "moves")
+        .in_snapshots(Optional).watched_by(&[Part::Scheduler, Part::Rebalancer], Optional);
     /// A DaemonSet keeps a pod on each node.
     DaemonSet = namespaced("apps/v1", "DaemonSet", "daemonsets").short_names(&["ds"])
         .removed_versions(OLD_APPS)
-        .in_snapshots(Expected);
+        .in_snapshots(Expected).watched_by(PLAYERS, Expected);
     /// A Deployment rolls pods out through ReplicaSets.
     Deployment = namespaced("apps/v1", "Deployment", "deployments").short_names(&["deploy"])
         .removed_versions(OLD_APPS)
-        .in_snapshots(Expected);
+        .in_snapshots(Expected).watched_by(PLAYERS, Expected);
     /// A Rollout is Argo's Deployment, with canary and blue-green updates.
     Rollout = namespaced("argoproj.io/v1alpha1", "Rollout", "rollouts").short_names(&["ro"])
-        .in_snapshots(Optional);
+        .in_snapshots(Optional).watched_by(PLAYERS, Optional);
     /// A ScaledObject has KEDA scale a workload by events.
     ScaledObject = namespaced("keda.sh/v1alpha1", "ScaledObject", "scaledobjects")
-        .in_snapshots(Optional);
+        .in_snapshots(Optional).watched_by(PLAYERS, Optional);
     /// A ReplicaSet keeps a number of equal pods.
     ReplicaSet = namespaced("apps/v1", "ReplicaSet", "replicasets").short_names(&["rs"])
         .removed_versions(OLD_APPS)
-        .in_snapshots(Expected).watched_by(SCHEDULER, Expected);
+        .in_snapshots(Expected).watched_by(SCHEDULER_AND_PLAYERS, Expected);
     /// A ReplicationController is the forerunner of the ReplicaSet.
     ReplicationController = namespaced("v1", "ReplicationController", "replicationcontrollers").short_names(&["rc"])
-        .in_snapshots(Expected).watched_by(SCHEDULER, Expected);
+        .in_snapshots(Expected).watched_by(SCHEDULER_AND_PLAYERS, Expected);
     /// A StatefulSet keeps numbered pods, each with claims of its own.
     StatefulSet = namespaced("apps/v1", "StatefulSet", "statefulsets").short_names(&["sts"])
         .removed_versions(OLD_APPS)
-        .in_snapshots(Expected).watched_by(SCHEDULER, Expected);
+        .in_snapshots(Expected).watched_by(SCHEDULER_AND_PLAYERS, Expected);
     /// A ControllerRevision holds a template that a StatefulSet or a DaemonSet has had.
     ControllerRevision = namespaced("apps/v1", "ControllerRevision", "controllerrevisions")
         .removed_versions(OLD_APPS)
-        .in_snapshots(Optional);
+        .in_snapshots(Optional).watched_by(PLAYERS, Optional);
     /// A CronJob makes Jobs on a schedule.
     CronJob = namespaced("batch/v1", "CronJob", "cronjobs").short_names(&["cj"])
         .removed_versions(&["batch/v1beta1", "batch/v2alpha1"])
-        .in_snapshots(Expected);
+        .in_snapshots(Expected).watched_by(PLAYERS, Expected);
     /// A Job runs pods until enough of them have succeeded.
     Job = namespaced("batch/v1", "Job", "jobs")
         .removed_versions(&["extensions/v1beta1"])
-        .in_snapshots(Expected);
+        .in_snapshots(Expected).watched_by(PLAYERS, Expected);
     /// A Pod is a group of containers that run together on one node.
     Pod = namespaced("v1", "Pod", "pods").short_names(&["po"])
         .in_snapshots(Required).watched_by(&Part::ALL, Required);
@@ -199,7 +212,7 @@ kinds! {
     MachinePool = namespaced("cluster.x-k8s.io/v1beta1", "MachinePool", "machinepools")
         .older_versions(CLUSTER_API)
         .in_snapshots(Optional);
-    /// A ConfigMap holds free text. A snapshot takes only the history of load, and Cluster Autoscaler's status.
+    /// A ConfigMap holds free text. A snapshot takes only the histories of load and of sizes, and Cluster Autoscaler's status.
     ConfigMap = namespaced("v1", "ConfigMap", "configmaps").short_names(&["cm"])
         .in_snapshots(Optional);
 
@@ -229,6 +242,9 @@ kinds! {
     SubjectAccessReview = cluster_scoped("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews");
     /// An APIService hands an API group over to another server.
     ApiService = cluster_scoped("apiregistration.k8s.io/v1", "APIService", "apiservices");
+    /// A MutatingWebhookConfiguration has the API server ask another server to change new objects.
+    MutatingWebhookConfiguration =
+        cluster_scoped("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
     /// A CustomResourceDefinition adds a kind to the API.
     CustomResourceDefinition =
         cluster_scoped("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")

@@ -31,6 +31,7 @@ mod pod;
 mod policy;
 mod price;
 mod quantity;
+mod rebalance;
 mod release;
 mod requests;
 mod reservations;
@@ -45,6 +46,7 @@ mod text;
 mod update;
 mod usage;
 mod version;
+mod vertical;
 mod workload;
 
 pub use affinity::*;
@@ -72,6 +74,7 @@ pub use pod::*;
 pub use policy::*;
 pub use price::*;
 pub use quantity::*;
+pub use rebalance::*;
 pub use release::*;
 pub use requests::*;
 pub use reservations::*;
@@ -86,6 +89,7 @@ pub use text::some_of;
 pub use update::*;
 pub use usage::*;
 pub use version::{Version, VersionError};
+pub use vertical::*;
 pub use workload::*;
 
 /// An immutable string that is cheap to clone.

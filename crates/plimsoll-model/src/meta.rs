@@ -31,6 +31,8 @@ pub struct Meta {
     pub stored: bool,
     /// Whether an annotation on this pod or node asks the node autoscalers to keep the node.
     pub blocks_scale_down: bool,
+    /// What a pod's annotations say to those who would evict it by choice.
+    pub eviction: EvictionHint,
     /// The checks that the object's `plimsoll.dev/ignore` annotation silences.
     pub ignored: Checks,
 }
@@ -53,6 +55,18 @@ impl Meta {
         let hash = self.labels.get(POD_TEMPLATE_HASH_LABEL)?;
         owner.name.strip_suffix(hash.as_str())?.strip_suffix('-')
     }
+}
+
+/// What the annotations of the descheduler, Karpenter, Cluster Autoscaler and Koordinator say of a pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum EvictionHint {
+    /// They say nothing.
+    #[default]
+    Unstated,
+    /// The pod asks not to be evicted.
+    OptedOut,
+    /// The pod may be evicted even though it has local data.
+    Allowed,
 }
 
 /// The deletion of an object that still exists.

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use crate::{
     Autoscaler, ControllerRevision, CsiDriver, CsiNode, CsiStorageCapacity, DeviceClass, DeviceTaintRule, Kind,
-    LimitRange, LoadPolicy, Meta, Namespace, Node, NodeClass, NodeMetrics, NodeOverlay, NodePool, PersistentVolume,
-    PersistentVolumeClaim, Pod, PodDisruptionBudget, PodMetrics, PriorityClass, ResourceClaim, ResourceClaimTemplate,
-    ResourceQuota, ResourceSlice, RuntimeClass, ScalingGroup, Service, StorageClass, VolumeAttachment, Workload,
+    LimitRange, LoadPolicy, Meta, Move, Namespace, Node, NodeClass, NodeMetrics, NodeOverlay, NodePool,
+    PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget, PodMetrics, PriorityClass, RebalancePolicy,
+    ResourceClaim, ResourceClaimTemplate, ResourceQuota, ResourceSlice, RuntimeClass, ScalingGroup, Service,
+    StorageClass, VerticalPodAutoscaler, VolumeAttachment, Workload,
 };
 
 /// Any object that bears on where pods run. Clones share the object.
@@ -38,6 +39,12 @@ pub enum Object {
     Autoscaler(Arc<Autoscaler>),
     /// The settings for placing pods by load.
     LoadPolicy(Arc<LoadPolicy>),
+    /// A request for a workload's pods to be sized by what they use.
+    VerticalPodAutoscaler(Arc<VerticalPodAutoscaler>),
+    /// The settings for moving pods.
+    RebalancePolicy(Arc<RebalancePolicy>),
+    /// One move of a pod.
+    Move(Arc<Move>),
     /// A sample of what a node uses.
     NodeMetrics(Arc<NodeMetrics>),
     /// A sample of what a pod uses.
@@ -109,6 +116,9 @@ impl Object {
             Self::Service(service) => (Kind::Service, &service.meta),
             Self::Autoscaler(autoscaler) => (autoscaler.kind.into(), &autoscaler.meta),
             Self::LoadPolicy(policy) => (Kind::LoadPolicy, &policy.meta),
+            Self::VerticalPodAutoscaler(autoscaler) => (Kind::VerticalPodAutoscaler, &autoscaler.meta),
+            Self::RebalancePolicy(policy) => (Kind::RebalancePolicy, &policy.meta),
+            Self::Move(record) => (Kind::Move, &record.meta),
             Self::NodeMetrics(metrics) => (Kind::NodeMetrics, &metrics.meta),
             Self::PodMetrics(metrics) => (Kind::PodMetrics, &metrics.meta),
             Self::PodDisruptionBudget(budget) => (Kind::PodDisruptionBudget, &budget.meta),

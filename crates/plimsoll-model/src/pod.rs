@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::{
-    Feature, Labels, Meta, NodeAffinity, PodAffinity, PodResourceClaim, Quantity, Release, Resize, ResourceList,
-    Shared, Str, Toleration, TopologySpreadConstraint, Volume, format_str, is_extended, is_huge_pages,
+    CPU, Feature, Labels, MEMORY, Meta, NodeAffinity, PodAffinity, PodResourceClaim, Quantity, Release, Resize,
+    ResourceList, Shared, Str, Toleration, TopologySpreadConstraint, Volume, format_str, is_extended, is_huge_pages,
 };
 
 /// The name of the scheduler that places a pod with no `schedulerName`.
@@ -91,6 +91,8 @@ pub struct PodSpec {
     pub volumes: Vec<Volume>,
     /// Whether the pod has an `emptyDir` volume, whose data a drain would lose.
     pub has_empty_dir: bool,
+    /// Whether the pod has a `hostPath` volume, which holds other data on another node.
+    pub has_host_path: bool,
     /// Whether the pod uses its node's network, so that each of its container ports is a host port.
     pub host_network: bool,
     /// The operating system that `spec.os.name` asks for.
@@ -145,6 +147,47 @@ impl PodSpec {
         self.init_containers.iter_mut().chain(&mut self.containers)
     }
 
+    /// Returns the containers that keep running once the pod has started: its app containers, and then its sidecars.
+    pub fn running_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(self.init_containers.iter().filter(|container| container.sidecar))
+    }
+
+    /// Returns the share of the pod's usage of a resource that is put down to one running container, where only the
+    /// whole is known. It is the container's share of the requests, or an even one if nothing is requested.
+    pub fn share_of(&self, container: &Container, resource: &str) -> f64 {
+        let request = |container: &Container| container.resources.requests.amount(resource) as f64;
+        let total: f64 = self.running_containers().map(request).sum();
+        if total > 0.0 { request(container) / total } else { 1.0 / self.running_containers().count() as f64 }
+    }
+
+    /// Returns the container of this name.
+    pub fn container(&self, name: &str) -> Option<&Container> {
+        self.all_containers().find(|container| container.name == name)
+    }
+
+    /// Returns the pod's quality of service.
+    ///
+    /// Upstream: `ComputePodQOS` in `pkg/apis/core/v1/helper/qos/qos.go`.
+    pub fn qos_class(&self) -> QosClass {
+        let has_own = !self.resources.is_empty();
+        let of_containers = self.all_containers().map(|container| &container.resources).filter(|_| !has_own);
+        let mut states_any = false;
+        let mut is_guaranteed = true;
+        for resources in of_containers.chain(has_own.then_some(&self.resources)) {
+            for name in [CPU, MEMORY] {
+                let request = resources.requests.amount(name);
+                let limit = resources.limits.amount(name);
+                states_any |= request > 0 || limit > 0;
+                is_guaranteed &= limit > 0 && request == limit;
+            }
+        }
+        match (states_any, is_guaranteed) {
+            (false, _) => QosClass::BestEffort,
+            (true, false) => QosClass::Burstable,
+            (true, true) => QosClass::Guaranteed,
+        }
+    }
+
     /// Gives each container the image of the one at its place in the other spec.
     pub fn take_images_of(&mut self, other: &Self) {
         for (container, other) in self.all_containers_mut().zip(other.all_containers()) {
@@ -162,6 +205,17 @@ impl PodSpec {
     }
 }
 
+/// A pod's quality of service, which says how late it is evicted from a node that runs short.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QosClass {
+    /// The pod states no CPU and no memory.
+    BestEffort,
+    /// The pod may use more than it requests.
+    Burstable,
+    /// Every container's requests for CPU and memory equal its limits.
+    Guaranteed,
+}
+
 /// An app container or an init container of a pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Container {
@@ -175,6 +229,8 @@ pub struct Container {
     pub ports: Vec<Port>,
     /// Whether this is an init container with `restartPolicy: Always`, which keeps running beside the app containers.
     pub sidecar: bool,
+    /// Whether its `resizePolicy` has it restarted for a change of CPU, and for one of memory.
+    pub restarts_on_resize: [bool; 2],
 }
 
 /// The `resources` of a container, or of a whole pod.
@@ -332,6 +388,8 @@ pub struct PodStatus {
     pub preempted: bool,
     /// The state of an in-place resize. It is present only where the kubelet's figures differ from the spec.
     pub resize: Option<Box<Resize>>,
+    /// The containers whose last run ended for lack of memory.
+    pub oom_kills: Box<[OomKill]>,
     /// For each entry of `spec.resourceClaims` that has a template, its name and that of the claim which was made for it.
     /// An entry that needs no claim has none.
     pub resource_claim_statuses: Box<[(Str, Option<Str>)]>,
@@ -349,6 +407,17 @@ impl PodStatus {
     pub fn is_unready(&self) -> bool {
         self.readiness.is_some_and(|readiness| readiness.status == Some(false))
     }
+}
+
+/// The end of a container that ran out of memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OomKill {
+    /// The container's name.
+    pub container: Str,
+    /// When it was killed, in seconds since the Unix epoch.
+    pub at: i64,
+    /// The limit on its memory that is in force, in bytes, if it has one.
+    pub limit: Option<i64>,
 }
 
 /// A pod's `Ready` condition.

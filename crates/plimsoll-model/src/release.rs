@@ -50,6 +50,10 @@ features! {
     /// A volume out of reach reads "didn't match PersistentVolume's node affinity".
     VolumeAffinityReworded: 33..,
 
+    /// The requests of a running pod can be changed in place.
+    InPlaceResize: 33..,
+    /// Its limit on memory can be lowered without a restart.
+    MemoryLimitDecrease: 34..,
     /// `resource.k8s.io/v1` is served, and DynamicResources allocates devices.
     DynamicResources: 34..,
     /// The API server keeps a pod's own `resources`.

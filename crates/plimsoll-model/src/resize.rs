@@ -13,6 +13,8 @@ pub struct Resize {
     pub pod: Option<Granted>,
     /// Whether the kubelet has found that the new size can never fit on the node.
     pub infeasible: bool,
+    /// Since when the kubelet has put the new size off, in seconds since the Unix epoch.
+    pub pending_since: Option<i64>,
 }
 
 /// The two sizes in the status of a container or a pod.

@@ -55,3 +55,26 @@ impl Checkpoint {
     /// The name of the ConfigMap that holds the checkpoint.
     pub const NAME: &str = "plimsoll-history";
 }
+
+/// One piece of the sizer's history of containers, which is kept in several ConfigMaps.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SizesCheckpoint(
+    /// The ConfigMap's `data.format` and `binaryData.history`.
+    pub Checkpoint,
+);
+
+impl SizesCheckpoint {
+    /// The names of the ConfigMaps. Each holds 1 MiB, and together they hold 20,000 containers.
+    pub const NAMES: [&str; 10] = [
+        "plimsoll-sizes-0",
+        "plimsoll-sizes-1",
+        "plimsoll-sizes-2",
+        "plimsoll-sizes-3",
+        "plimsoll-sizes-4",
+        "plimsoll-sizes-5",
+        "plimsoll-sizes-6",
+        "plimsoll-sizes-7",
+        "plimsoll-sizes-8",
+        "plimsoll-sizes-9",
+    ];
+}

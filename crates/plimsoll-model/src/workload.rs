@@ -1,6 +1,6 @@
 //! The objects whose controllers make pods.
 
-use crate::{ClaimSpec, IntOrPercent, Kind, Labels, Meta, PodSpec, Selector, Shared, Str};
+use crate::{ClaimSpec, EvictionHint, IntOrPercent, Kind, Labels, Meta, PodSpec, Selector, Shared, Str};
 
 /// A Deployment, StatefulSet or other object whose controller makes pods from a template.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -250,6 +250,8 @@ pub struct PodTemplate {
     pub node_name: Option<Str>,
     /// Whether an annotation on each new pod asks the node autoscalers to keep its node.
     pub blocks_scale_down: bool,
+    /// What the annotations of each new pod say to those who would evict it.
+    pub eviction: EvictionHint,
     /// A hash of the whole template, with all that the model leaves out. Any change that starts a rollout changes it.
     pub digest: u32,
 }

@@ -1,6 +1,9 @@
 //! Generates the custom resource definitions from the types. `UPDATE_CRDS=1 cargo test` writes them.
 
-use plimsoll_model::{AutoscalerKind, AutoscalerSpec, AutoscalerStatus, LoadPolicySpec, LoadPolicyStatus};
+use plimsoll_model::{
+    AutoscalerKind, AutoscalerSpec, AutoscalerStatus, LoadPolicySpec, LoadPolicyStatus, MoveSpec, MoveStatus,
+    RebalancePolicy, RebalancePolicySpec,
+};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
@@ -142,9 +145,47 @@ fn load_policies() -> Value {
     definition("LoadPolicy", "loadpolicies", "Cluster", &columns, schema)
 }
 
+fn rebalance_policies() -> Value {
+    let columns = [
+        column("DryRun", "boolean", ".spec.dryRun"),
+        column("HotCPU", "integer", ".spec.hotCpuPercent"),
+        column("MovesPerHour", "integer", ".spec.maxMovesPerHour"),
+    ];
+    let schema = json!({
+        "description": "Says when Plimsoll's rebalancer moves pods, and how many. It does not turn the rebalancer on.",
+        "type": "object",
+        "required": ["spec"],
+        "x-kubernetes-validations": [{
+            "rule": format!("self.metadata.name == '{}'", RebalancePolicy::NAME),
+            "message": format!("a cluster has one policy, which is named {}", RebalancePolicy::NAME),
+        }],
+        "properties": {"spec": schema_of::<RebalancePolicySpec>()},
+    });
+    let mut definition = definition("RebalancePolicy", "rebalancepolicies", "Cluster", &columns, schema);
+    definition["spec"]["versions"][0].as_object_mut().unwrap().remove("subresources");
+    definition
+}
+
+fn moves() -> Value {
+    let columns = [
+        column("Pod", "string", ".spec.pod"),
+        column("From", "string", ".spec.from"),
+        column("To", "string", ".spec.to"),
+        column("Phase", "string", ".status.phase"),
+        column("Reason", "string", ".spec.reason"),
+    ];
+    let schema = json!({
+        "description": "Records one move of a pod. Only Plimsoll's rebalancer should create one.",
+        "type": "object",
+        "required": ["spec"],
+        "properties": {"spec": schema_of::<MoveSpec>(), "status": schema_of::<MoveStatus>()},
+    });
+    definition("Move", "moves", "Namespaced", &columns, schema)
+}
+
 #[test]
 fn the_committed_definitions_are_up_to_date() {
-    for definition in [autoscalers(), load_policies()] {
+    for definition in [autoscalers(), load_policies(), rebalance_policies(), moves()] {
         let plural = definition["spec"]["names"]["plural"].as_str().unwrap();
         let path = format!("{}/../../crds/{plural}.yaml", env!("CARGO_MANIFEST_DIR"));
         let heading = "# Generated from the types of plimsoll-model by `UPDATE_CRDS=1 cargo test`.";
@@ -170,7 +211,7 @@ fn kubectl_can_explain_every_field() {
         }
         paths
     }
-    for definition in [autoscalers(), load_policies()] {
+    for definition in [autoscalers(), load_policies(), rebalance_policies(), moves()] {
         assert_eq!(undescribed(&definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"], ""), [""; 0]);
     }
 }

@@ -32,6 +32,11 @@ pub(crate) struct Recipe<'a> {
 }
 
 impl<'a> Recipe<'a> {
+    /// The time that the flags or a snapshot give, since the Unix epoch, or else that epoch.
+    pub(crate) fn time(&self) -> std::time::Duration {
+        crate::forecast::stated_time(self.input, &self.settings).map(crate::forecast::since_epoch).unwrap_or_default()
+    }
+
     /// Makes the same cluster again, for another thread. What has worked once does not fail now.
     pub(crate) fn play(&self) -> Option<Settled<'a>> {
         let mut settled = settle(self.input, &self.settings, &mut |_, _| {}).ok()?;

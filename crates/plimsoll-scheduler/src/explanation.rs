@@ -58,7 +58,37 @@ impl Verdict {
     }
 }
 
+/// The scores of a node that could run a pod.
+#[derive(Clone, Copy, Debug)]
+pub struct NodeScore {
+    /// The node.
+    pub node: NodeId,
+    /// The sum of all plugins' weighted scores.
+    pub total: i64,
+    /// The part of that which comes from the pod's preferred affinities, and from `PreferNoSchedule` taints.
+    pub preference: i64,
+}
+
 impl Scheduler {
+    /// The scores of every node that passes the filters. It costs far less than [`explain`](Self::explain).
+    pub fn scores(&mut self, pod: &Pod) -> Vec<NodeScore> {
+        const PREFERENCES: [Plugin; 3] = [Plugin::NodeAffinity, Plugin::InterPodAffinity, Plugin::TaintToleration];
+        let Ok(mut cycle) = self.start_cycle(pod) else { return Vec::new() };
+        let table = cycle.refresh_score_tables();
+        let feasible = cycle.filter_cluster(Reasons::Skip).feasible;
+        let mut nodes: Vec<_> = feasible.iter().map(|node| NodeScore { node, total: 0, preference: 0 }).collect();
+        for scorer in &cycle.profile.enabled.score {
+            let scores = PluginScores { scorer: *scorer, scores: cycle.score_by(scorer.plugin, &feasible) };
+            let is_preference = PREFERENCES.contains(&scorer.plugin);
+            for node in &mut nodes {
+                let score = weighted_score(node.node, &cycle, &scores, table).unwrap_or(0);
+                node.total += score;
+                node.preference += if is_preference { score } else { 0 };
+            }
+        }
+        nodes
+    }
+
     /// The same decision as [`schedule`](Self::schedule), with a verdict on every node.
     pub fn explain(&mut self, pod: &Pod) -> Explanation {
         let failure = match self.start_cycle(pod) {

@@ -45,7 +45,7 @@ pub use cycle::{
     PreBindCause, PreBindTask, PreemptionMode, Question, Reservation,
 };
 pub use dispatch::{Action, Backlog, Dispatcher, Report};
-pub use explanation::{Explanation, NodeReport, Verdict};
+pub use explanation::{Explanation, NodeReport, NodeScore, Verdict};
 pub use failure::{Failure, Preemption, Rejections};
 pub use framework::{Assumption, Cause, Change, ClaimBinding, ClaimReservation, PreBindWrite};
 pub use plimsoll_devices::{Inventory, Lack, Unmet};

@@ -5,16 +5,18 @@ use plimsoll_model::{LINUX, NodeSelectorTerm, Pod, PodAffinityTerm, PodSpec, Por
 use crate::cycle::Reasons;
 use crate::framework::{BuiltInPlugin, ResourceView};
 use crate::plugins::node_resources::NodeResourcesFit;
+use crate::plugins::pod_topology_spread::Constraints;
 use crate::plugins::pod_topology_spread::{PodTopologySpread, Skew};
 use crate::plugins::{ListedPlugin, Plugin, node_os, with_plugin};
 use crate::profile::ProfileId;
 use crate::scheduler::Scheduler;
 use crate::sets::{NodeId, NodeSet};
+use crate::state::ClusterState;
 use crate::state::{NodeRule, PodMatcher, PodRequests};
 
 /// A set of nodes. It is valid until a node is added or removed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Hosts(NodeSet);
+pub struct Hosts(pub(crate) NodeSet);
 
 impl Hosts {
     /// Whether the node is in the set.
@@ -162,8 +164,24 @@ impl Scheduler {
 
     /// Those of the pod's required spread constraints that do not hold now.
     pub fn skews(&mut self, pod: &Pod) -> Vec<Skew> {
+        self.find_skews(pod, Constraints::skews)
+    }
+
+    /// The same for its preferred constraints, without the defaults that kube-scheduler gives to all.
+    pub fn preferred_skews(&mut self, pod: &Pod) -> Vec<Skew> {
+        self.find_skews(pod, Constraints::preferred_skews)
+    }
+
+    fn find_skews(&mut self, pod: &Pod, find: fn(&Constraints, &ClusterState) -> Vec<Skew>) -> Vec<Skew> {
         let Ok(profile) = self.pre_enqueue(pod) else { return Vec::new() };
         let class = self.classes.of(pod, profile, self.profiles.get(profile), &mut self.cache);
-        PodTopologySpread::class_state(&class.plugin_states).skews(&self.cache.cluster)
+        find(PodTopologySpread::class_state(&class.plugin_states), &self.cache.cluster)
+    }
+
+    /// Whether one plugin's filter lets the pod on to the node. The pod must not be on a node. It is `None` for a pod
+    /// that is refused before any node is looked at.
+    pub fn passes(&mut self, pod: &Pod, node: NodeId, filter: Plugin) -> Option<bool> {
+        let cycle = self.start_cycle(pod).ok()?;
+        Some(!cycle.passing(NodeSet::only(node), ResourceView::Unlimited, |plugin| plugin == filter).is_empty())
     }
 }

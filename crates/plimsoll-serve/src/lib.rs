@@ -20,7 +20,7 @@ mod user;
 mod x509;
 
 pub use access::{Access, Attributes, Resource};
-pub use certificate::{ManagedCertificate, keep_certificate};
+pub use certificate::{Caller, ManagedCertificate, keep_certificate};
 pub use message::{Reply, Request};
 pub use reload::CertificateFiles;
 pub use tls::Tls;

@@ -87,10 +87,10 @@ impl Tls {
         let (_, session) = stream.get_ref();
         let peer = Peer::new(session.peer_certificates().unwrap_or_default());
         let service = hyper::service::service_fn(move |request: http::Request<_>| {
-            let (head, _body) = request.into_parts();
+            let (head, body) = request.into_parts();
             let user = peer.user(&self.authorities(), &head.headers);
             is_authenticated.fetch_or(user.is_some(), Relaxed);
-            let reply = answer(Request { user, head });
+            let reply = answer(Request { user, head, body: Some(body).into() });
             let keeps_alive = self.keeps_alive.load(Relaxed);
             async move { Ok::<_, Infallible>(to_response(reply.await, keeps_alive)) }
         });

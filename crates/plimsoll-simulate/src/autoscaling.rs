@@ -8,6 +8,7 @@ use plimsoll_autoscale::{Failure, FetchError, History, Now, Observation, Samples
 use plimsoll_cluster::{Cluster, PodIndex, WorkloadId, WorkloadIndex};
 use plimsoll_manifest::TraceMetric;
 use plimsoll_model::*;
+use plimsoll_sizing::Retarget;
 
 use crate::clock::Clock;
 use crate::load::{Load, Series, SeriesIndex, SimulatedPod, Usage};
@@ -117,6 +118,17 @@ impl Autoscalers {
         true
     }
 
+    /// The autoscalers that act, as the policy has them.
+    pub(crate) fn acting(&self) -> impl Iterator<Item = &Autoscaler> {
+        self.active.iter().map(|running| &running.autoscaler)
+    }
+
+    pub(crate) fn retarget(&mut self, change: Retarget) {
+        if let Some(running) = self.active.iter_mut().find(|running| running.autoscaler == change.autoscaler) {
+            running.autoscaler.spec.metrics = change.metrics;
+        }
+    }
+
     /// The workloads whose size an autoscaler sets.
     pub(crate) fn targets(&self) -> impl Iterator<Item = SeriesIndex> {
         self.active.iter().map(|running| running.target)
@@ -202,7 +214,7 @@ impl Running {
         let mut usages = HashMap::with_capacity_and_hasher(pods.len(), Default::default());
         for pod in pods {
             let Some(usage) = self.scraped.get(&pod.index).and_then(|scraped| scraped.usage) else { continue };
-            let containers = usage_by_container(&pod.pod.spec, usage);
+            let containers = usage_by_container(&pod.written, usage);
             let usage = PodUsage { timestamp: self.scraped_at, window: Duration::from_secs(PERIOD), containers };
             usages.insert(pod.pod.meta.name.clone(), usage);
         }
@@ -263,16 +275,12 @@ fn under_policy(written: &Autoscaler, policy: Option<Scaling>) -> Autoscaler {
 
 /// A load file has whole pods, so their containers share the usage as they share the requests.
 fn usage_by_container(spec: &PodSpec, usage: Usage) -> Vec<(Str, ResourceList)> {
-    let running = || spec.containers.iter().chain(spec.init_containers.iter().filter(|container| container.sidecar));
     let share_of = |container: &Container, resource: &'static str, amount: f64| {
-        let request = |container: &Container| container.resources.requests.amount(resource) as f64;
-        let total: f64 = running().map(request).sum();
-        let share = if total > 0.0 { request(container) / total } else { 1.0 / running().count() as f64 };
-        (Str::new_static(resource), quantity_of(resource, (amount * share).round() as i64))
+        (Str::new_static(resource), quantity_of(resource, (amount * spec.share_of(container, resource)).round() as i64))
     };
     let usage_of = |container: &Container| {
         let amounts = [share_of(container, CPU, usage.cpu), share_of(container, MEMORY, usage.memory)];
         (container.name.clone(), amounts.into_iter().collect())
     };
-    running().map(usage_of).collect()
+    spec.running_containers().map(usage_of).collect()
 }

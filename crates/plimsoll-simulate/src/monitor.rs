@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_cluster::Cluster;
-use plimsoll_load::{Annotator, Model, Round};
+use plimsoll_load::{Annotator, Forecast, Model, Round};
 use plimsoll_model::Str;
 use plimsoll_scheduler::{Plugin, Profiles};
 
@@ -13,19 +13,21 @@ use crate::load::Load;
 
 /// Samples the load once a minute, for the profiles in use that go by it.
 pub(crate) struct Monitor {
-    /// The history from which forecasts are made, if a profile places pods by them.
+    /// The history from which forecasts are made, if a profile or the rebalancer goes by them.
     model: Option<Model>,
     /// The time of the last sample, until the scheduler has been given its forecast.
     unsent: Option<Duration>,
+    /// The last forecast that the scheduler has been given.
+    pub(crate) forecast: Option<Arc<Forecast>>,
     /// What stands in for Crane's controller, if a profile goes by its annotations.
     annotator: Option<Annotator>,
 }
 
 impl Monitor {
-    pub(crate) fn new(profiles: &Profiles, in_use: &[&str]) -> Self {
-        let needs_forecast = in_use.iter().any(|name| profiles.uses(name, Plugin::LoadAware));
+    pub(crate) fn new(profiles: &Profiles, in_use: &[&str], rebalances: bool) -> Self {
+        let needs_forecast = rebalances || in_use.iter().any(|name| profiles.uses(name, Plugin::LoadAware));
         let annotator = profiles.joint_policy(in_use.iter().copied()).map(Annotator::new);
-        Self { model: needs_forecast.then(Model::default), unsent: None, annotator }
+        Self { model: needs_forecast.then(Model::default), unsent: None, forecast: None, annotator }
     }
 
     /// Takes a sample if it is a whole minute. Call it first in each second, while usage is still as it was before.
@@ -58,7 +60,7 @@ impl Monitor {
         if let Some(model) = &self.model
             && let Some(time) = self.unsent.take()
         {
-            cluster.set_forecast(Arc::new(model.forecast(time)));
+            cluster.set_forecast(self.forecast.insert(Arc::new(model.forecast(time))).clone());
         }
         if let Some(annotator) = &mut self.annotator {
             cluster.set_figures(Some(annotator.figures(clock.since_epoch())), clock.unix());

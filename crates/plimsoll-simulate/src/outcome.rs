@@ -25,6 +25,12 @@ pub struct Outcome {
     pub timeline: Timeline,
     /// One entry for each pod that was bound, in the order of binding.
     pub stays: Vec<Stay>,
+    /// What the pods of each workload request at first, and after each change, in order of time.
+    pub sizes: Vec<SizeChange>,
+    /// How many pods the sizer has resized in place, and how many it has evicted. It is `None` if it had no work.
+    pub resizes: Option<(usize, usize)>,
+    /// How many pods the rebalancer has moved, if it ran.
+    pub n_moves: Option<usize>,
     /// How many nodes the pools have added, and how many they have removed. It is `None` if no pool grows.
     pub node_changes: Option<(usize, usize)>,
     /// Whether the cost rests on an estimate for some node.
@@ -56,6 +62,8 @@ pub struct Figures {
     pub cost: f64,
     /// The time that pods have spent on nodes, ready or not.
     pub pod_hours: f64,
+    /// The CPU that those pods have requested, in core-hours.
+    pub requested: f64,
     /// The time that pods have spent without a node.
     pub pending_hours: f64,
     /// The demand of the workloads that have a `cpu_milli_total`, while they exist, in core-hours.
@@ -139,4 +147,17 @@ pub struct Stay {
     pub bound: u64,
     /// When the pod was deleted. It is `None` if the pod outlives the run.
     pub ended: Option<u64>,
+}
+
+/// What the pods of one workload request from some time on. Where they differ, it is their mean.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SizeChange {
+    /// The workload as `NAMESPACE/NAME`, as in the load file.
+    pub workload: Arc<str>,
+    /// When the requests changed.
+    pub at: u64,
+    /// The millicores that each pod requests.
+    pub cpu: f64,
+    /// The bytes that each pod requests.
+    pub memory: f64,
 }

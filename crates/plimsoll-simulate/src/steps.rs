@@ -11,6 +11,9 @@ pub(crate) const PER_CYCLE: u64 = 20;
 /// What a pod's sample and its part in an autoscaler's decision count as.
 pub(crate) const PER_SAMPLE: u64 = 5;
 
+/// What the sizer's look at one workload counts as.
+pub(crate) const PER_REVIEW: u64 = 20;
+
 /// The steps that a run has taken.
 pub(crate) struct Steps {
     n_taken: u64,

@@ -12,9 +12,6 @@ use crate::load::{Load, NodeLoad, Series, SeriesIndex};
 use crate::notes::{Notes, Topic};
 use crate::outcome::{Figures, HOT, MAX_COLUMNS, NodeSeries, ScaledSeries, Timeline};
 
-/// Demand is looked at this often, in seconds.
-const DEMAND_PERIOD: u64 = 15;
-
 /// The figures and the timeline so far.
 pub(crate) struct Tally {
     figures: Figures,
@@ -97,8 +94,8 @@ impl Tally {
                 self.with_demand.push(index);
             }
         }
-        let n_looks = span.end.div_ceil(DEMAND_PERIOD) - start.div_ceil(DEMAND_PERIOD);
-        let core_hours_per_millicore = (n_looks * DEMAND_PERIOD) as f64 / HOUR as f64 / 1000.0;
+        let core_hours_per_millicore = hours / 1000.0;
+        self.figures.requested += load.requested_cpu * core_hours_per_millicore;
         for series in self.with_demand.iter().map(|index| &load[*index]) {
             let demand = Demand::of(series, cluster);
             self.figures.demand += demand.total * core_hours_per_millicore;

@@ -6,7 +6,7 @@ use plimsoll_model::{CPU, MetricSpec, Pod, Resources, Str};
 
 use crate::metric::Evaluation;
 use crate::observation::Observation;
-use crate::pods::{PodContribution, PodGroup, running_containers};
+use crate::pods::{PodContribution, PodGroup};
 use crate::sample::{MAX_SAMPLE_AGE, SampleId};
 use crate::scale_events::ScaleEvents;
 
@@ -102,7 +102,7 @@ fn cpu_limit(pod: &Pod, container_name: Option<&Str>) -> Option<f64> {
         return Some(pod_level);
     }
     let mut total = 0.0;
-    for container in running_containers(&pod.spec) {
+    for container in pod.spec.running_containers() {
         if container_name.is_none_or(|name| *name == container.name) {
             total += limit_in(&container.resources)?;
         }

@@ -3,6 +3,8 @@
 //! Noisy demand is best foretold by a long average, and smooth demand by the last value and its trend. So several
 //! models each make a prediction, and these are weighted by how well each model has done of late.
 
+use plimsoll_load::{Damage, Reader, Writer};
+
 /// There are this many moving averages of the demand, over 1, 2, 4 and so on steps.
 const N_AVERAGES: usize = 8;
 /// A trend is the gap between one average and the one this many places on, which is four times as slow.
@@ -67,6 +69,22 @@ fn span_of(average: usize) -> f64 {
 }
 
 impl Forecaster {
+    /// Writes the errors. The averages are of the last minutes, and are not worth keeping.
+    pub(super) fn write(&self, out: &mut Writer) {
+        for number in self.model_errors.into_iter().chain([self.recent_error, self.usual_error, self.n_errors]) {
+            out.amount(number as f32);
+        }
+    }
+
+    pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self, Damage> {
+        let mut read = Self::default();
+        let others = [&mut read.recent_error, &mut read.usual_error, &mut read.n_errors];
+        for number in read.model_errors.iter_mut().chain(others) {
+            *number = reader.amount()?.into();
+        }
+        Ok(read)
+    }
+
     /// Learns how wrong an earlier forecast was, from the demand that it was for.
     pub(super) fn score(&mut self, forecast: &Forecast, demand: f64) {
         self.n_errors += 1.0;

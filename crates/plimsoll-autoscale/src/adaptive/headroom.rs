@@ -4,6 +4,8 @@
 //! as likely to be needed in a quiet hour as in a busy one, so no pod could be moved between hours to serve more. No
 //! shape is assumed for the errors.
 
+use plimsoll_load::{Damage, Reader, Writer};
+
 const N_BINS: usize = 160;
 /// The range of margins that one bin covers, in spreads.
 const BIN_WIDTH: f64 = 0.125;
@@ -28,6 +30,20 @@ impl Default for Shortfalls {
 }
 
 impl Shortfalls {
+    pub(super) fn write(&self, out: &mut Writer) {
+        for number in self.bins.into_iter().chain([self.total_demand]) {
+            out.amount((number / self.weight) as f32);
+        }
+    }
+
+    pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self, Damage> {
+        let mut read = Self::default();
+        for number in read.bins.iter_mut().chain([&mut read.total_demand]) {
+            *number = reader.amount()?.into();
+        }
+        Ok(read)
+    }
+
     /// Adds a step whose `demand` would just have been served with `needed_margin` times `spread` as its headroom.
     pub(super) fn add(&mut self, needed_margin: f64, spread: f64, demand: f64) {
         self.weight *= 1.0 + 1.0 / MEMORY_STEPS;

@@ -3,9 +3,13 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use plimsoll_load::{Reader, WorkloadId, Writer};
+use plimsoll_model::{Autoscaler, Str};
+
 use super::demand::Demand;
 use super::forecast::{Forecast, Forecaster};
 use super::headroom::Shortfalls;
+use super::jumps::Jumps;
 use super::startup::startup_time;
 use crate::behavior::{Direction, stabilization_window};
 use crate::observation::Observation;
@@ -65,6 +69,9 @@ pub(crate) struct Learner {
     n_measured_steps: u32,
     forecaster: Forecaster,
     shortfalls: Shortfalls,
+    jumps: Jumps,
+    /// All that outlasts a restart, as of the last half hour.
+    saved: Option<Str>,
     peak_today: f64,
     peak_yesterday: f64,
     /// The recent steps, with the latest first.
@@ -148,7 +155,7 @@ impl Learner {
     pub(super) fn learn(&mut self, demand: &Demand, observation: &Observation<'_>) {
         let now = observation.now.steady;
         if self.newest_sample.is_some_and(|sample| sample.seen_at + MAX_GAP < now) {
-            *self = Self::default();
+            *self = Self { jumps: std::mem::take(&mut self.jumps), ..Self::default() };
         }
         // Steps that passed without a decision come first, since this demand says nothing about them.
         while self.step_ends.is_some_and(|end| end + STEP <= now) {
@@ -169,10 +176,17 @@ impl Learner {
     /// value that is only repeated is easy to foretell, and would make the spread seem smaller than it is.
     fn finish_step(&mut self, pod_capacity: f64, observation: &Observation<'_>) {
         let startup = startup_time(observation.pods);
+        if self.step_ends.is_none() && self.n_steps > 0 {
+            // What has been restored says nothing of the last minutes, so the size falls by degrees from what it is.
+            self.handover_replicas = observation.scale.replicas.into();
+        }
         if let Some(demand) = std::mem::take(&mut self.measured).value() {
             self.score_forecast(demand, lead_steps(startup));
             self.last_demand = demand;
             self.n_measured_steps = self.n_measured_steps.saturating_add(1);
+            if self.jumps.observe(observation.now.unix, demand, STEP) {
+                self.save(observation.autoscaler);
+            }
         }
         self.n_steps = self.n_steps.saturating_add(1);
         self.make_plan(self.last_demand, pod_capacity, startup, observation);
@@ -188,7 +202,8 @@ impl Learner {
         let expected = forecast.expected.min(ceiling);
         let headroom = (self.wanted_margin(observation) * forecast.spread).min(ceiling - expected);
 
-        let mut planned_demand = expected + headroom;
+        let jump = self.jumps.demand_ahead(observation.now.unix, STEP * lead as u32);
+        let mut planned_demand = expected.max(jump) + headroom;
         // Demand that has outrun the plan is followed at once, whatever the averages say.
         if self.past.front().is_some_and(|last| demand > last.kept_capacity) {
             planned_demand = planned_demand.max(demand);
@@ -210,7 +225,7 @@ impl Learner {
             self.handover_replicas *= HANDOVER_DECAY;
         }
         let replicas = replicas.max(self.handover_replicas.floor()).min(i32::MAX.into()) as u32;
-        self.plan = Plan { startup, expected, headroom, replicas };
+        self.plan = Plan { startup, expected: expected.max(jump), headroom, replicas };
     }
 
     /// Holds the forecast that was made `lead` steps ago against the demand that it was for.
@@ -260,6 +275,53 @@ impl Learner {
         let then = self.past.get(lead - 1).or(self.past.back());
         then.map_or(0.0, |then| (peak - then.peak).max(0.0))
     }
+}
+
+impl Learner {
+    pub(super) fn saved(&self) -> Option<&Str> {
+        self.saved.as_ref()
+    }
+
+    fn save(&mut self, autoscaler: &Autoscaler) {
+        let mut out = Writer::default();
+        out.id(subject_of(autoscaler));
+        out.amount(self.n_steps as f32);
+        out.amount(self.n_measured_steps as f32);
+        out.amount(self.peak_today.max(self.peak_yesterday) as f32);
+        self.forecaster.write(&mut out);
+        self.shortfalls.write(&mut out);
+        self.jumps.write(&mut out);
+        self.saved = Some(out.seal().into());
+    }
+
+    /// Reads what [`Self::save`] has written. It is `None` if that is missing, damaged or about something else.
+    pub(super) fn restored(autoscaler: &Autoscaler) -> Option<Self> {
+        let text = autoscaler.status.learnt.as_ref().filter(|_| autoscaler.spec.adaptive.is_some())?;
+        let read = |reader: &mut Reader<'_>| {
+            let subject = reader.id()?;
+            let n_steps = reader.amount()? as u32;
+            let n_measured_steps = reader.amount()? as u32;
+            let peak = reader.amount()?.into();
+            let learner = Self {
+                n_steps,
+                n_measured_steps,
+                peak_today: peak,
+                forecaster: Forecaster::read(reader)?,
+                shortfalls: Shortfalls::read(reader)?,
+                jumps: Jumps::read(reader)?,
+                saved: Some(text.clone()),
+                ..Self::default()
+            };
+            Ok((subject == subject_of(autoscaler)).then_some(learner))
+        };
+        Reader::open(text, read).ok()?
+    }
+}
+
+/// Names what is learnt about, and the encoding's first version. Another encoding must give another id.
+fn subject_of(autoscaler: &Autoscaler) -> WorkloadId {
+    let target = &autoscaler.spec.scale_target_ref;
+    WorkloadId::new("1", &target.kind, &target.name)
 }
 
 /// Returns how many steps it takes to cover `time`.

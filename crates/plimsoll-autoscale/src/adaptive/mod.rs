@@ -6,8 +6,11 @@
 mod demand;
 mod forecast;
 mod headroom;
+mod jumps;
 mod learner;
 mod startup;
+
+use plimsoll_model::{Autoscaler, Str};
 
 use demand::Demand;
 use learner::Learner;
@@ -33,6 +36,16 @@ impl Default for AdaptiveState {
 }
 
 impl AdaptiveState {
+    /// Starts from what an earlier process has left in the status, if it has left anything for this target.
+    pub(crate) fn restored(autoscaler: &Autoscaler) -> Self {
+        Self::Own(Box::new(Learner::restored(autoscaler).unwrap_or_default()))
+    }
+
+    /// What has been learnt, as text for the status. It changes once in half an hour.
+    pub(crate) fn learnt(&self) -> Option<&Str> {
+        if let Self::Own(learner) = self { learner.saved() } else { None }
+    }
+
     /// Makes the CPU metric propose what the history calls for. Returns `None`, and changes nothing, unless the
     /// autoscaler is adaptive and that metric has worked.
     pub(crate) fn apply(

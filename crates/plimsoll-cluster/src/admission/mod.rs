@@ -249,6 +249,13 @@ impl Admission {
         self.quotas.check(&pod.meta.namespace, Consumer::Pod(&pod.spec))
     }
 
+    /// Whether the limit ranges and the quotas allow each of these pods to go from its first spec to its second.
+    pub fn check_resizes(&self, namespace: &Str, resizes: &[[&PodSpec; 2]]) -> Result<(), Rejection> {
+        let ranges = self.limit_ranges(namespace);
+        resizes.iter().try_for_each(|[_, new]| limit_range::check_pod(ranges, new))?;
+        self.quotas.check_resizes(namespace, resizes)
+    }
+
     /// Whether the limit ranges and the quotas allow a new claim.
     pub(crate) fn check_claim(&self, claim: &PersistentVolumeClaim) -> Result<(), Rejection> {
         limit_range::check_claim(self.limit_ranges(&claim.meta.namespace), &claim.spec)?;

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use plimsoll_model::QosClass;
 use plimsoll_model::*;
 
 use super::rejection::{Exceeded, Rejection};
@@ -57,6 +58,26 @@ impl Quotas {
             }
         }
         lacking
+    }
+
+    /// Whether the quotas allow each of these pods to go from its first spec to its second.
+    pub(super) fn check_resizes(&self, namespace: &Str, resizes: &[[&PodSpec; 2]]) -> Result<(), Rejection> {
+        for quota in self.in_namespace(namespace) {
+            let mut growth = ResourceList::default();
+            for [old, new] in resizes.iter().filter(|[old, _]| Consumer::Pod(old).is_in_scope(&quota.object)) {
+                let old = Consumer::Pod(old).usage();
+                // What shrinks is not free until the kubelet has taken it back, so it makes up for nothing.
+                let more = |(name, amount): (&Str, Quantity)| {
+                    (name.clone(), (amount - old.get(name).unwrap_or_default()).max(Quantity::ZERO))
+                };
+                growth.add(&Consumer::Pod(new).usage().iter().map(more).collect());
+            }
+            let exceeded = quota.exceeded_by(&growth);
+            if !exceeded.is_empty() {
+                return Err(Rejection::QuotaExceeded { quota: quota.object.meta.name.clone(), exceeded });
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn trust_status(&mut self) {
@@ -184,8 +205,8 @@ impl Consumer<'_> {
         quota.scopes.iter().all(|scope| match (self, scope.key.as_str()) {
             (Self::Pod(spec), "Terminating") => spec.has_deadline,
             (Self::Pod(spec), "NotTerminating") => !spec.has_deadline,
-            (Self::Pod(spec), "BestEffort") => is_best_effort(spec),
-            (Self::Pod(spec), "NotBestEffort") => !is_best_effort(spec),
+            (Self::Pod(spec), "BestEffort") => spec.qos_class() == QosClass::BestEffort,
+            (Self::Pod(spec), "NotBestEffort") => spec.qos_class() != QosClass::BestEffort,
             (Self::Pod(spec), "PriorityClass") => scope.accepts(spec.priority_class_name.as_ref()),
             (Self::Pod(spec), "CrossNamespacePodAffinity") => {
                 let mut terms = spec.pod_affinity.terms().chain(spec.pod_anti_affinity.terms());
@@ -195,11 +216,4 @@ impl Consumer<'_> {
             _ => false,
         })
     }
-}
-
-/// Upstream: `ComputePodQOS` in `pkg/apis/core/v1/helper/qos/qos.go`.
-fn is_best_effort(spec: &PodSpec) -> bool {
-    let all = spec.all_containers().map(|container| &container.resources).chain([&spec.resources]);
-    let mut lists = all.flat_map(|resources| [&resources.requests, &resources.limits]);
-    lists.all(|list| list.amount(CPU) == 0 && list.amount(MEMORY) == 0)
 }

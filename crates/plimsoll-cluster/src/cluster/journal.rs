@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_model::{Object, Str};
+use std::sync::Arc;
+
+use plimsoll_model::{Object, Pod, Str};
 
 use super::Cluster;
 use super::agenda::Agenda;
@@ -18,6 +20,8 @@ pub(super) enum Undo {
     PodAdded,
     /// A pod had this state.
     PodState(PodIndex, PodState),
+    /// A running pod was like this before it was resized.
+    Resized(PodIndex, Arc<Pod>),
     /// A pod was nominated for a node.
     Nominated(PodIndex),
     /// The finished pod at this place was deleted.
@@ -152,6 +156,7 @@ impl Cluster {
             Undo::PodState(pod, state) => {
                 self.transition(pod, state);
             }
+            Undo::Resized(index, pod) => self.swap_running_pod(index, pod),
             Undo::Nominated(pod) => self.end_nomination(pod),
             Undo::FinishedPodDeleted(place) => self.set_finished_pod(place, true),
             Undo::WorkloadAdded => self.remove_newest_workload(),

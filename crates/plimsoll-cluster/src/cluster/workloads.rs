@@ -184,7 +184,7 @@ impl Cluster {
     }
 
     /// Call this before any change to a workload's spec or status, so that a trial can undo it.
-    fn touch(&mut self, index: WorkloadIndex) -> &mut ClusterWorkload {
+    pub(super) fn touch(&mut self, index: WorkloadIndex) -> &mut ClusterWorkload {
         self.note_shortfall(Some(index));
         let workload = &mut self.workloads[index];
         let before = || Box::new((workload.controller.spec().clone(), workload.status.clone()));
@@ -269,6 +269,9 @@ impl Cluster {
                 pod
             }
         };
+        if let Some(webhook) = self[index].status.webhook.clone() {
+            pod.spec = self.admission.admit(&pod.meta, &pod.spec).spec.with(|spec| webhook(spec));
+        }
         // How a built-in controller replaces its pods is known, and how an operator does is not.
         if self[index].kind().is_none() {
             self.doubt_workload(index, Doubt::Owner);

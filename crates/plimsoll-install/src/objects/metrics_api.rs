@@ -1,14 +1,10 @@
-//! The registration of `metrics.k8s.io`. The replicas fill in the Secret's data and the APIService's `caBundle`.
+//! The registration of `metrics.k8s.io`. The replicas fill in the APIService's `caBundle`.
 
 use plimsoll_model::Kind;
-use plimsoll_model::installed::{METRICS_API_SERVICE, NAME, TLS_SECRET};
+use plimsoll_model::installed::{METRICS_API_SERVICE, NAME};
 use serde_json::{Value, json};
 
 use super::object::labelled;
-
-pub(super) fn secret(namespace: &str) -> Value {
-    labelled(Kind::Secret, Some(namespace), TLS_SECRET, json!({"type": "Opaque"}))
-}
 
 pub(super) fn api_service(namespace: &str) -> Value {
     let spec = json!({

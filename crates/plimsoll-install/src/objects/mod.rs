@@ -9,11 +9,12 @@ pub mod rbac;
 mod replicas;
 #[cfg(test)]
 mod tests;
+pub mod webhook;
 
 use anyhow::Result;
 use plimsoll_client::ApiPath;
-use plimsoll_model::installed::{AUTOSCALER_LEASE, NAME, SCHEDULER_LEASE};
-use plimsoll_model::{Checkpoint, Kind, Part, Parts};
+use plimsoll_model::installed::{AUTOSCALER_LEASE, NAME, REBALANCER_LEASE, SCHEDULER_LEASE, SIZER_LEASE, tls_secret};
+use plimsoll_model::{Checkpoint, Kind, Part, Parts, SizesCheckpoint};
 use serde_json::{Value, json};
 
 pub(crate) use self::content::{keep_replicas_writes, settings_of};
@@ -30,8 +31,12 @@ pub const DEFAULT_IMAGE: &str = concat!("plimsoll:", env!("CARGO_PKG_VERSION"));
 pub(crate) const SETTINGS: &str = "plimsoll-settings";
 pub(crate) const SETTINGS_KEY: &str = "values.json";
 
-const CRDS: &[&str] =
-    &[include_str!("../../../../crds/autoscalers.yaml"), include_str!("../../../../crds/loadpolicies.yaml")];
+const CRDS: &[&str] = &[
+    include_str!("../../../../crds/autoscalers.yaml"),
+    include_str!("../../../../crds/loadpolicies.yaml"),
+    include_str!("../../../../crds/moves.yaml"),
+    include_str!("../../../../crds/rebalancepolicies.yaml"),
+];
 
 /// The choices that an installation's objects follow from.
 #[derive(Clone, Debug)]
@@ -86,18 +91,24 @@ impl Installation {
             objects.push(priority::class());
         }
         objects.extend(priority::flow_schemas(namespace, all_replicas.iter().map(|replicas| replicas.name.as_str())));
-        // The replicas fill these two in, and so need no right to create any ConfigMap or Secret.
-        if self.parts.scheduler {
-            objects.push(history());
-        }
-        if self.parts.metrics {
-            objects.push(metrics_api::secret(namespace));
+        // The replicas fill these in, and so need no right to create any ConfigMap or Secret.
+        objects.extend(histories(self.parts));
+        for replicas in all_replicas.iter().filter(|replicas| replicas.has_certificate()) {
+            objects.push(labelled(
+                Kind::Secret,
+                Some(namespace),
+                &tls_secret(&replicas.name),
+                json!({"type": "Opaque"}),
+            ));
         }
         for replicas in &all_replicas {
             objects.extend(replicas.objects(namespace, &self.values));
         }
         if self.service_monitor {
             objects.extend(monitoring::objects(namespace));
+        }
+        if let Some(sizer) = all_replicas.iter().find(|replicas| replicas.parts.sizer) {
+            objects.push(webhook::configuration(namespace, &sizer.name, 443));
         }
         if self.parts.metrics {
             objects.push(metrics_api::api_service(namespace));
@@ -108,7 +119,7 @@ impl Installation {
     /// Returns the objects that an installation with other settings could have left, in the same order.
     pub(crate) fn unwanted_objects(&self) -> Vec<Value> {
         let mut kept: Vec<ApiPath> = self.objects().iter().map(path_of).collect();
-        kept.push(path_of(&history()));
+        kept.extend(histories(Parts::ALL).iter().map(path_of));
         let mut all = Self::with_everything(&self.namespace).objects();
         all.retain(|object| !kept.contains(&path_of(object)));
         all
@@ -117,8 +128,8 @@ impl Installation {
     /// Returns the account of one Deployment, with the roles and bindings of its own parts alone.
     fn rights_of(&self, replicas: &Replicas) -> Vec<Value> {
         let mut grants = rbac::of_parts(replicas.parts, self.values.manage_hpa);
-        if replicas.parts.metrics {
-            grants.extend(rbac::of_certificate(&self.namespace));
+        if replicas.has_certificate() {
+            grants.extend(rbac::of_certificates(&self.namespace, &replicas.name, replicas.parts));
         }
         let account = json!({"kind": "ServiceAccount", "name": replicas.name, "namespace": self.namespace});
         let mut objects: Vec<Value> = grants.iter().flat_map(|grant| grant.objects(NAME, &account)).collect();
@@ -127,16 +138,22 @@ impl Installation {
     }
 }
 
-/// Returns the ConfigMap for the history of load. That took days to learn, so only `uninstall --purge` deletes it.
-pub(crate) fn history() -> Value {
-    let mut history = labelled(Kind::ConfigMap, Some(KUBE_SYSTEM), Checkpoint::NAME, json!({}));
-    history["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
-    history
+/// Returns the ConfigMaps for these parts' history. That took days to learn, so only `uninstall --purge` deletes them.
+pub(crate) fn histories(parts: Parts) -> Vec<Value> {
+    let of_load = parts.scheduler.then_some(Checkpoint::NAME);
+    let of_sizes = SizesCheckpoint::NAMES.into_iter().filter(|_| parts.sizer);
+    let config_map = |name: &str| {
+        let mut history = labelled(Kind::ConfigMap, Some(KUBE_SYSTEM), name, json!({}));
+        history["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
+        history
+    };
+    of_load.into_iter().chain(of_sizes).map(config_map).collect()
 }
 
 /// Returns the Leases, which the replicas make themselves.
-pub(crate) fn leases() -> [Value; 2] {
-    [SCHEDULER_LEASE, AUTOSCALER_LEASE].map(|name| labelled(Kind::Lease, Some(KUBE_SYSTEM), name, json!({})))
+pub(crate) fn leases() -> [Value; 4] {
+    [SCHEDULER_LEASE, AUTOSCALER_LEASE, SIZER_LEASE, REBALANCER_LEASE]
+        .map(|name| labelled(Kind::Lease, Some(KUBE_SYSTEM), name, json!({})))
 }
 
 /// Returns the CustomResourceDefinitions of Plimsoll's own kinds.

@@ -2,8 +2,10 @@
 //!
 //! A part's right to list and watch comes from the table of kinds. The rest are for what it writes, or reads once.
 
-use plimsoll_model::installed::{AUTOSCALER_LEASE, METRICS_API_SERVICE, SCHEDULER_LEASE, TLS_SECRET};
-use plimsoll_model::{Checkpoint, Kind, Part, Parts};
+use plimsoll_model::installed::{
+    AUTOSCALER_LEASE, METRICS_API_SERVICE, REBALANCER_LEASE, SCHEDULER_LEASE, SIZER_LEASE, SIZER_WEBHOOK, tls_secret,
+};
+use plimsoll_model::{Checkpoint, Kind, Part, Parts, SizesCheckpoint};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -22,7 +24,7 @@ pub struct Rule {
     #[serde(rename = "nonResourceURLs", skip_serializing_if = "Vec::is_empty")]
     non_resource_urls: Vec<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    resource_names: Vec<&'static str>,
+    resource_names: Vec<String>,
     verbs: &'static [&'static str],
 }
 
@@ -36,8 +38,8 @@ impl Rule {
         Self::new(kind.group(), &format!("{}/{subresource}", kind.plural()), verbs)
     }
 
-    fn on_object(kind: Kind, name: &'static str, verbs: &'static [&'static str]) -> Self {
-        Self { resource_names: vec![name], ..Self::on(kind, verbs) }
+    fn on_object(kind: Kind, name: &str, verbs: &'static [&'static str]) -> Self {
+        Self { resource_names: vec![name.into()], ..Self::on(kind, verbs) }
     }
 
     fn new(group: &'static str, resource: &str, verbs: &'static [&'static str]) -> Self {
@@ -134,6 +136,7 @@ fn other_requests(part: Part) -> Vec<Rule> {
             Rule::on(Kind::NodeMetrics, &["list"]),
             Rule::on(Kind::PodMetrics, &["list"]),
             Rule::on_subresource(Kind::LoadPolicy, "status", &["patch"]),
+            Rule::on_subresource(Kind::Move, "status", &["patch"]),
         ],
         Part::Metrics => vec![Rule::on_subresource(Kind::Node, "metrics", &["get"])],
         Part::Autoscaler => vec![
@@ -143,6 +146,26 @@ fn other_requests(part: Part) -> Vec<Rule> {
             Rule::on(Kind::PodMetrics, &["list"]),
             Rule::new("custom.metrics.k8s.io", "*", &["get", "list"]),
             Rule::new("external.metrics.k8s.io", "*", &["get", "list"]),
+        ],
+        Part::Sizer => vec![
+            Rule::on(Kind::CoreEvent, &["create"]),
+            Rule::on_subresource(Kind::VerticalPodAutoscaler, "status", &["patch"]),
+            Rule::on_subresource(Kind::Pod, "resize", &["patch"]),
+            Rule::on_subresource(Kind::Pod, "eviction", &["create"]),
+            // A utilization target is restated as an amount before the request that it divides by is changed.
+            Rule::on(Kind::HorizontalPodAutoscaler, &["patch"]),
+            Rule::on(Kind::Autoscaler, &["patch"]),
+            Rule::on_object(Kind::MutatingWebhookConfiguration, SIZER_WEBHOOK, &["get"]),
+            Rule::on(Kind::NodeMetrics, &["list"]),
+            Rule::on(Kind::PodMetrics, &["list"]),
+        ],
+        Part::Rebalancer => vec![
+            Rule::on(Kind::CoreEvent, &["create"]),
+            Rule::on(Kind::Move, &["create", "delete"]),
+            Rule::on_subresource(Kind::Move, "status", &["patch"]),
+            Rule::on_subresource(Kind::Pod, "eviction", &["create"]),
+            Rule::on(Kind::NodeMetrics, &["list"]),
+            Rule::on(Kind::PodMetrics, &["list"]),
         ],
     }
 }
@@ -163,6 +186,15 @@ fn in_kube_system(part: Part) -> Vec<Rule> {
         }
         Part::Metrics => {}
         Part::Autoscaler => rules.extend(lease(AUTOSCALER_LEASE)),
+        Part::Sizer => {
+            rules.extend(lease(SIZER_LEASE));
+            let resource_names = SizesCheckpoint::NAMES.map(String::from).into();
+            rules.push(Rule { resource_names, ..Rule::on(Kind::ConfigMap, &["get", "update"]) });
+        }
+        Part::Rebalancer => {
+            rules.extend(lease(REBALANCER_LEASE));
+            rules.push(Rule::on_object(Kind::ConfigMap, Checkpoint::NAME, &["get"]));
+        }
     }
     rules
 }
@@ -172,11 +204,19 @@ fn lease(name: &'static str) -> Vec<Rule> {
     vec![Rule::on(Kind::Lease, &["create"]), Rule::on_object(Kind::Lease, name, &["get", "update"])]
 }
 
-/// Returns what `run --manage-certificate` needs, for an installation in this namespace.
-pub(super) fn of_certificate(namespace: &str) -> Vec<Grant> {
-    let api_service = Rule::on_object(Kind::ApiService, METRICS_API_SERVICE, &["get", "patch"]);
-    let secret = Rule::on_object(Kind::Secret, TLS_SECRET, &["get", "patch"]);
-    vec![Grant::new(None, "certificate", vec![api_service]), Grant::new(Some(namespace), "certificate", vec![secret])]
+/// Returns what `run --manage-certificate` needs, for these parts behind a Service in this namespace.
+pub(super) fn of_certificates(namespace: &str, service: &str, parts: Parts) -> Vec<Grant> {
+    let callers = [
+        (Part::Metrics, "certificate", Kind::ApiService, METRICS_API_SERVICE),
+        (Part::Sizer, "webhook", Kind::MutatingWebhookConfiguration, SIZER_WEBHOOK),
+    ];
+    let mut grants = Vec::new();
+    for (_, role, kind, name) in callers.into_iter().filter(|(part, ..)| parts.contains(*part)) {
+        grants.push(Grant::new(None, role, vec![Rule::on_object(kind, name, &["get", "patch"])]));
+        let secret = Rule::on_object(Kind::Secret, &tls_secret(service), &["get", "patch"]);
+        grants.push(Grant::new(Some(namespace), role, vec![secret]));
+    }
+    grants
 }
 
 /// A ClusterRole whose rules Kubernetes adds to some of its own roles.

@@ -38,7 +38,9 @@ impl Replicas {
             return vec![main(parts)];
         }
         let mut all = Vec::new();
-        for (part, port_offset) in [(Part::Scheduler, 1), (Part::Autoscaler, 2)] {
+        for (part, port_offset) in
+            [(Part::Scheduler, 1), (Part::Autoscaler, 2), (Part::Sizer, 3), (Part::Rebalancer, 4)]
+        {
             if parts.contains(part) {
                 let name = format!("{NAME}-{}", part.name());
                 all.push(Self { name, parts: Parts::from_iter([part]), component: part.name(), port_offset });
@@ -48,6 +50,11 @@ impl Replicas {
             all.push(main(Parts::from_iter([Part::Metrics])));
         }
         all
+    }
+
+    /// Says whether the API server calls these pods, which then share a certificate.
+    pub(super) fn has_certificate(&self) -> bool {
+        self.parts.metrics || self.parts.sizer
     }
 
     /// Returns the Service, the PodDisruptionBudget and the Deployment.
@@ -71,7 +78,8 @@ impl Replicas {
     }
 
     fn has_config(&self, values: &Values) -> bool {
-        self.parts.scheduler && !values.scheduler_config.is_empty()
+        // The sizer and the rebalancer play their steps with the same profiles.
+        (self.parts.scheduler || self.parts.sizer || self.parts.rebalancer) && !values.scheduler_config.is_empty()
     }
 
     fn port(&self, values: &Values) -> u16 {
@@ -160,15 +168,21 @@ impl Replicas {
     fn args(&self, values: &Values) -> Vec<String> {
         let parts = self.parts;
         let mut args = vec!["run".into(), format!("--only={parts}"), format!("--listen=:{}", self.port(values))];
-        if parts.metrics {
+        if self.has_certificate() {
             // The image has no shell for a preStop hook, so the program itself outlasts its place in the Service.
             args.extend(["--manage-certificate".into(), "--shutdown-delay=10s".into()]);
+        }
+        if self.has_certificate() && self.name != NAME {
+            args.push(format!("--certificate-service={}", self.name));
         }
         if parts.metrics && values.kubelet_insecure_tls {
             args.push("--kubelet-insecure-tls".into());
         }
         if parts.autoscaler && values.manage_hpa {
             args.push("--manage-hpa".into());
+        }
+        if parts.sizer && values.manage_vpa {
+            args.push("--manage-vpa".into());
         }
         if self.has_config(values) {
             // The Lease would otherwise be named for the first profile, and the role covers only this one.

@@ -28,6 +28,8 @@ fn a_part_that_is_left_out_has_no_rights() {
     assert_eq!(sensitive_in(objects_of([Part::Scheduler])), ["pods/binding"]);
     assert_eq!(sensitive_in(objects_of([Part::Metrics])), ["nodes/metrics", "secrets"]);
     assert_eq!(sensitive_in(objects_of([Part::Autoscaler])), ["*/scale"]);
+    assert_eq!(sensitive_in(objects_of([Part::Sizer])), ["secrets"]);
+    assert!(sensitive_in(objects_of([Part::Rebalancer])).is_empty());
     assert_eq!(sensitive_in(Installation::with_everything("own").objects()), sensitive);
 }
 
@@ -38,6 +40,26 @@ fn a_rendering_has_the_api_service_only_if_the_metrics_part_is_named() {
         given.set(assignment).unwrap();
         let objects = Installation::unseen("own", &given).unwrap().objects();
         assert_eq!(objects.iter().any(|object| is_of_kind(object, Kind::ApiService)), has_it, "{assignment}");
+    }
+}
+
+#[test]
+fn nothing_may_evict_or_change_a_pod_unless_it_is_asked_for() {
+    for (assignment, evicts, has_webhook) in [
+        ("replicas=2", false, false),
+        ("rebalance=true", true, false),
+        ("manageVpa=true", true, true),
+        ("only=[sizer]", true, true),
+    ] {
+        let mut given = Overrides::default();
+        given.set(assignment).unwrap();
+        let objects = Installation::unseen("own", &given).unwrap().objects();
+        assert_eq!(granted_resources(&objects).contains(&"pods/eviction"), evicts, "{assignment}");
+        let webhook = objects.iter().find(|object| is_of_kind(object, Kind::MutatingWebhookConfiguration));
+        assert_eq!(
+            webhook.map(|webhook| text(&webhook["webhooks"][0]["failurePolicy"])),
+            has_webhook.then_some("Ignore")
+        );
     }
 }
 
@@ -68,7 +90,11 @@ fn helm_template(name: &str, rules: &[rbac::Rule]) -> String {
 #[test]
 fn the_chart_has_the_rules_of_an_installation() {
     let mut generated = String::from("{{/* Generated from plimsoll-install by `UPDATE_CHART=1 cargo test`. */}}\n");
-    for grant in rbac::of_parts(Parts::ALL, false).into_iter().chain(rbac::of_certificate("own")) {
+    for grant in rbac::of_parts(Parts::ALL, false).into_iter().chain(rbac::of_certificates(
+        "own",
+        NAME,
+        Parts::from_iter([Part::Metrics]),
+    )) {
         let suffix = grant.namespace.map(|namespace| format!(".{namespace}")).unwrap_or_default();
         generated += &helm_template(&format!("{}{suffix}", grant.name), &grant.rules);
     }

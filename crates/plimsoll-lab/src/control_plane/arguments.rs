@@ -123,6 +123,10 @@ fn plimsoll(lab: &Definition) -> Vec<String> {
     if !lab.stock {
         arguments.extend(strings(&["--replace-kube-scheduler", "--all-profiles", "--manage-hpa"]));
     }
+    if lab.sizer {
+        // Nobody waits for a day in a lab.
+        arguments.extend(strings(&["--manage-vpa", "--sizer-min-history=1m"]));
+    }
     if let Some(address) = lab.metrics_address() {
         arguments.push(format!("--listen={address}"));
         arguments.extend(strings(&["--tls-cert-file=pki/metrics.crt", "--tls-private-key-file=pki/metrics.key"]));

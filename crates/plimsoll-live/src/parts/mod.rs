@@ -2,7 +2,9 @@
 
 mod autoscaler;
 mod metrics;
+mod rebalancer;
 mod scheduler;
+mod sizer;
 
 use std::sync::Arc;
 
@@ -22,6 +24,8 @@ pub(crate) fn build_all(context: &Arc<Context>, registry: &mut Registry) -> Vec<
         Part::Scheduler => scheduler::build(context, registry),
         Part::Metrics => metrics::build(context, registry),
         Part::Autoscaler => autoscaler::build(context, registry),
+        Part::Sizer => sizer::build(context, registry),
+        Part::Rebalancer => rebalancer::build(context, registry),
     };
     Part::ALL.into_iter().filter_map(build).collect()
 }

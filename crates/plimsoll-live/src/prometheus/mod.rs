@@ -1,6 +1,8 @@
 //! A client of Prometheus' query API.
 
 mod access;
+mod sizes;
+mod workload;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,6 +16,7 @@ use ureq::RequestBuilder;
 use ureq::typestate::WithoutBody;
 
 pub use access::{AddressError, PrometheusAccess, PrometheusAddress, PrometheusCredentials};
+pub(crate) use workload::{Failures, Workload};
 
 const INSTANT_TIMEOUT: Duration = Duration::from_secs(10);
 const RANGE_TIMEOUT: Duration = Duration::from_secs(60);

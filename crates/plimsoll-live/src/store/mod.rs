@@ -11,7 +11,7 @@ mod table;
 
 use std::sync::{Arc, Mutex};
 
-use plimsoll_model::{Key, Kind, Node, Object, Pod, Str};
+use plimsoll_model::{Key, Kind, Move, Node, Object, Pod, Str};
 use tokio::sync::{Notify, watch};
 
 use self::per_kind::PerKind;
@@ -69,6 +69,16 @@ impl Store {
     pub(crate) fn pods(&self) -> Vec<Arc<Pod>> {
         let as_pod = |object| if let Object::Pod(pod) = object { Some(pod) } else { None };
         self.objects(Kind::Pod).into_iter().filter_map(as_pod).collect()
+    }
+
+    /// Returns each Move with its `resourceVersion`, oldest first.
+    pub(crate) fn moves(&self) -> Vec<(Arc<Move>, Str)> {
+        let as_move = |entry: Entry| {
+            if let Object::Move(record) = entry.object { Some((record, entry.resource_version)) } else { None }
+        };
+        let mut moves: Vec<_> = self.entries(Kind::Move).into_iter().filter_map(as_move).collect();
+        moves.sort_by_key(|(record, _)| record.spec.planned_at.0);
+        moves
     }
 
     /// Says whether a condition on the watches holds now.

@@ -177,17 +177,20 @@ impl Reflector {
     async fn handle_absence(&mut self, error: &Error, n_in_a_row: u64) {
         let kind = self.kind;
         if n_in_a_row == FAILURES_UNTIL_ABSENT {
-            // Only later releases have the kinds of devices.
-            if error.is_not_found() && kind.group() == Kind::ResourceClaim.group() {
-                tracing::debug!("doing without {kind}, which this release does not have");
+            // Only later releases have the kinds of devices, and only some clusters have these others.
+            let is_added = matches!(kind, Kind::Rollout | Kind::ScaledObject | Kind::VerticalPodAutoscaler);
+            if (error.is_not_found() && (is_added || kind.group() == Kind::ResourceClaim.group())) || kind == Kind::Move
+            {
+                tracing::debug!("doing without {kind}: {error}");
             } else {
                 tracing::warn!("doing without {kind}, which this cluster does not offer: {error}");
             }
             self.end_list();
             self.store.publish_sync_state(kind, false);
         }
-        // One of Plimsoll's own definitions may be installed at any moment.
-        let is_missing_definition = kind.group() == Kind::Autoscaler.group() && error.is_not_found();
+        // A definition that Plimsoll serves may be installed at any moment.
+        let is_served = kind.group() == Kind::Autoscaler.group() || kind == Kind::VerticalPodAutoscaler;
+        let is_missing_definition = is_served && error.is_not_found();
         if n_in_a_row > MAX_QUICK_RETRIES && !is_missing_definition {
             _ = tokio::time::timeout(ABSENT_RETRY, self.store.kinds_may_have_come.notified()).await;
         }

@@ -1,7 +1,11 @@
 //! Checkpoints that are whole, damaged, too large and of format 1, and the merging of models.
 
-use super::CheckpointError::{Damaged, Newer};
 use super::*;
+use crate::CheckpointError::{Damaged, Newer};
+use crate::Slot;
+use crate::amounts::MAX_AMOUNT;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 
 /// A midnight.
 const START: Duration = Duration::from_secs(20_000 * 86_400);
@@ -45,7 +49,6 @@ fn what_is_read_back_forecasts_as_what_was_written() {
                 let tolerance = 0.01 * ours.peak()[span.resource];
                 assert!((written - read).abs() <= tolerance, "seed {seed}: {ours:?} and {theirs:?}");
             }
-            assert!((ours.spread[0] - theirs.spread[0]).abs() <= 0.001 * ours.spread[0], "seed {seed}");
         }
     }
 }
@@ -77,16 +80,15 @@ fn nonsense_under_a_good_checksum_is_refused_or_harmless() {
         let at = rng.usize(..bytes.len() / 4) * 4;
         let odd = [f32::NAN, f32::INFINITY, -1.0, 0.0, MAX_AMOUNT, f32::from_bits(rng.u32(..))][rng.usize(..6)];
         bytes[at..at + 4].copy_from_slice(&odd.to_le_bytes());
-        let Ok(mut model) = Model::from_checkpoint(&seal(bytes)) else {
+        let Ok(mut model) =
+            Model::from_checkpoint(&Checkpoint { format: "2".into(), history: Writer { bytes }.seal() })
+        else {
             n_refused += 1;
             continue;
         };
         teach(&mut model, id(0), 48..49, |_| 100.0);
         for outlook in model.forecast(START + 49 * HOUR).workloads.values() {
-            assert!(
-                outlook.usage.iter().chain(&outlook.spread).all(|amount| amount.is_finite()),
-                "seed {seed}: {outlook:?}"
-            );
+            assert!(outlook.usage.iter().all(|amount| amount.is_finite()), "seed {seed}: {outlook:?}");
         }
         assert!(Model::from_checkpoint(&model.checkpoint()).is_ok(), "seed {seed}");
     }
@@ -96,8 +98,8 @@ fn nonsense_under_a_good_checksum_is_refused_or_harmless() {
 #[test]
 fn a_newer_format_is_not_taken_for_damage() {
     let read = |format: &str| Model::from_checkpoint(&Checkpoint { format: format.into(), history: "?".into() }).err();
-    assert_eq!(read("2"), Some(Newer(2)));
-    assert!(["", "0", "one", "1"].into_iter().all(|format| matches!(read(format), Some(Damaged(_)))));
+    assert_eq!(read("3"), Some(Newer(3)));
+    assert!(["", "0", "one", "1", "2"].into_iter().all(|format| matches!(read(format), Some(Damaged(_)))));
 }
 
 #[test]
@@ -107,7 +109,7 @@ fn the_largest_workloads_are_kept_within_the_size() {
         model.observe_workload(id(number), START, [number as f32, 1e6]);
     }
     let checkpoint = model.checkpoint();
-    assert!(checkpoint.history.len() < 900_000);
+    assert!(checkpoint.history.len() < 1 << 20);
     let kept = Model::from_checkpoint(&checkpoint).unwrap().workloads;
     assert!(kept.len() > 4000 && (5000 - kept.len()..5000).all(|number| kept.contains_key(&id(number))));
 }
@@ -138,6 +140,9 @@ fn format_1_always_opens() {
     let model = Model::from_checkpoint(&checkpoint).unwrap();
     let [cpu, memory] = &model.workloads[&id(0)].series;
     assert_eq!(model.workloads[&id(0)].updated, START + HOUR * 287 / 6);
-    assert_eq!([23, 24, 27, 28].map(|slot| (cpu.shape[slot].unwrap() / 10.0).round()), [10.0, 90.0, 90.0, 10.0]);
+    assert_eq!(
+        [23, 24, 27, 28].map(|slot| (cpu.pattern.expected(Slot::at(START).plus(slot)).unwrap() / 10.0).round()),
+        [10.0, 90.0, 90.0, 10.0]
+    );
     assert_eq!([cpu.latest, memory.latest], [100.0, 2e8]);
 }

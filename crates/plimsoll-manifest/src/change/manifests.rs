@@ -149,6 +149,12 @@ impl Manifest {
         let is_beside_pods =
             GROUPS_BESIDE_PODS.contains(&self.id.group.as_str()) || KINDS_BESIDE_PODS.contains(&self.id.kind.as_str());
         match &item {
+            Item::Object(object @ Object::VerticalPodAutoscaler(autoscaler), _)
+                if autoscaler.update_mode != plimsoll_model::UpdateMode::Off =>
+            {
+                self.id.key = object.meta().key();
+                self.doubt = Some("it sets the requests of pods by their usage; `plimsoll size` says to what");
+            }
             // The decoder knows whether the kind has a namespace.
             Item::Object(object, _) if object.kind() == self.id.kind => self.id.key = object.meta().key(),
             Item::Refused(refused) => self.id.key = refused.key.clone(),

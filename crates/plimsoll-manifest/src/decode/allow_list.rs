@@ -12,7 +12,10 @@ pub(super) const METADATA: Keep = fields!(
     "labels",
     "ownerReferences": fields!("apiVersion", "kind", "name", "uid", "controller"),
     "annotations": Keep::Annotations(&[
+        meta::ALLOW_EVICTION,
         meta::DELETION_COST,
+        meta::EVICTION_COST,
+        meta::PREFER_NO_EVICTION,
         meta::SCALE_DOWN_OPT_OUTS[0].0,
         meta::SCALE_DOWN_OPT_OUTS[1].0,
         meta::SCALE_DOWN_OPT_OUTS[2].0,
@@ -66,7 +69,7 @@ const RESOURCES: Keep = fields!("requests", "limits");
 const SECURITY_CONTEXT: Keep = fields!("windowsOptions": fields!("hostProcess"));
 
 const CONTAINER: Keep = fields!(
-    "name", "image", "restartPolicy",
+    "name", "image", "restartPolicy", "resizePolicy",
     "restartPolicyRules": fields!("action"),
     "securityContext": SECURITY_CONTEXT,
     "resources": RESOURCES,
@@ -82,7 +85,14 @@ pub(super) const POD_STATUS: Keep = fields!(
     "initContainerStatuses": CONTAINER_STATUS,
 );
 
-const CONTAINER_STATUS: Keep = fields!("name", "allocatedResources", "resources": RESOURCES);
+const CONTAINER_STATUS: Keep = fields!(
+    "name", "allocatedResources",
+    "resources": RESOURCES,
+    "state": CONTAINER_STATE,
+    "lastState": CONTAINER_STATE,
+);
+
+const CONTAINER_STATE: Keep = fields!("terminated": fields!("reason", "finishedAt"));
 
 /// Pods and PersistentVolumes name disks in the same way.
 macro_rules! disks_and {

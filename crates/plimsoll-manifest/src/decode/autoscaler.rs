@@ -59,7 +59,7 @@ fn adaptive(value: Value<'_>) -> Adaptive {
     }
 }
 
-fn reference(value: Value<'_>) -> ObjectReference {
+pub(super) fn reference(value: Value<'_>) -> ObjectReference {
     ObjectReference {
         api_version: value.get("apiVersion").name(),
         kind: value.get("kind").name(),
@@ -292,6 +292,7 @@ fn status(value: Value<'_>) -> AutoscalerStatus {
         current_replicas: value.get("currentReplicas").int(0..=MAX_INT32).unwrap_or(0),
         desired_replicas: value.get("desiredReplicas").int(0..=MAX_INT32).unwrap_or(0),
         current_metrics: None,
+        learnt: value.peek("learnt").optional_name(),
         conditions: value.get("conditions").list().map(condition).collect(),
     }
 }

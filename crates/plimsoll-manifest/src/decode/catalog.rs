@@ -187,9 +187,6 @@ pub(super) fn recognise(object: Value<'_>, api_version: &str, kind: &str) -> Opt
         }
         ("resource.k8s.io", _) => Recognised::Unread("only the kinds of resource.k8s.io/v1 are read"),
         ("scheduling.k8s.io", "Workload" | "PodGroup" | "CompositePodGroup") => Recognised::Irrelevant,
-        ("autoscaling.k8s.io", _) => {
-            Recognised::Unread("requests are planned as written, not as an autoscaler would set them")
-        }
         _ if !group.contains('.') || matches!(group, "storage.k8s.io" | "scheduling.k8s.io" | "node.k8s.io") => {
             return other_built_in(object, api_version, kind);
         }

@@ -10,8 +10,8 @@ use super::allow_list::{
 };
 use super::keep::{Keep, fields};
 use super::{
-    Decoder, argo, autoscaler, devices, karpenter, keda, load_policy, namespace, node, policy, scaling_groups, storage,
-    usage, workload,
+    Decoder, argo, autoscaler, devices, karpenter, keda, load_policy, namespace, node, policy, rebalance,
+    scaling_groups, storage, usage, vertical, workload,
 };
 use crate::syntax::Value;
 
@@ -28,8 +28,9 @@ macro_rules! metadata_and {
     ($($fields:tt)*) => { fields!("metadata": METADATA, $($fields)*) };
 }
 
-/// What a snapshot keeps of the ConfigMaps with the history of load and with Cluster Autoscaler's status.
-pub(super) const CONFIG_MAP_KEPT: Keep = metadata_and!("data": fields!("format", "history", "status"));
+/// What a snapshot keeps of the ConfigMaps with the histories of load and of sizes, and with Cluster Autoscaler's status.
+pub(super) const CONFIG_MAP_KEPT: Keep =
+    metadata_and!("data": fields!("format", "history", "status"), "binaryData": fields!("history"));
 
 /// Returns how `kind` is read, or `None` if it has no [`Object`].
 pub(super) fn decoding(kind: Kind) -> Option<Decoding> {
@@ -143,6 +144,18 @@ pub(super) fn decoding(kind: Kind) -> Option<Decoding> {
             decode: |_, value, meta| Object::LoadPolicy(Arc::new(load_policy::load_policy(value, meta))),
             kept: metadata_and!("spec": fields!("maxSampleAge", "hardLimit")),
         },
+        Kind::VerticalPodAutoscaler => Decoding {
+            decode: |_, value, meta| Object::VerticalPodAutoscaler(Arc::new(vertical::autoscaler(value, meta))),
+            kept: metadata_and!("spec": vertical::SPEC, "status": vertical::STATUS),
+        },
+        Kind::RebalancePolicy => Decoding {
+            decode: |_, value, meta| Object::RebalancePolicy(Arc::new(rebalance::policy(value, meta))),
+            kept: metadata_and!("spec"),
+        },
+        Kind::Move => Decoding {
+            decode: |_, value, meta| Object::Move(Arc::new(rebalance::record(value, meta))),
+            kept: metadata_and!("spec", "status": fields!("phase")),
+        },
         Kind::DaemonSet => Decoding {
             decode: |decoder, value, meta| workload_object(decoder, value, WorkloadKind::DaemonSet, meta),
             kept: metadata_and!("spec": WORKLOAD_SPEC),
@@ -249,6 +262,7 @@ pub(super) fn decoding(kind: Kind) -> Option<Decoding> {
         | Kind::TokenReview
         | Kind::SubjectAccessReview
         | Kind::ApiService
+        | Kind::MutatingWebhookConfiguration
         | Kind::CustomResourceDefinition
         | Kind::FlowSchema
         | Kind::ServiceMonitor

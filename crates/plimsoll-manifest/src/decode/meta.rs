@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use plimsoll_model::{Check, Checks, Deletion, IGNORE_ANNOTATION, Kind, Labels, Meta, Owner, Str};
+use plimsoll_model::{Check, Checks, Deletion, EvictionHint, IGNORE_ANNOTATION, Kind, Labels, Meta, Owner, Str};
 
 use super::read::{CURLY_QUOTES, brief, is_placeholder, is_subdomain};
 use super::{Decoder, memoised};
@@ -18,6 +18,13 @@ pub(super) const SCALE_DOWN_OPT_OUTS: [(&str, &str); 3] = [
     ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
     ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "true"),
 ];
+
+/// The descheduler's annotation that asks for a pod to be left alone, whatever its value.
+pub(super) const PREFER_NO_EVICTION: &str = "descheduler.alpha.kubernetes.io/prefer-no-eviction";
+/// The descheduler's annotation that lifts its protections, whatever its value.
+pub(super) const ALLOW_EVICTION: &str = "descheduler.alpha.kubernetes.io/evict";
+/// Koordinator never evicts a pod for which this is the largest 32-bit number.
+pub(super) const EVICTION_COST: &str = "scheduling.koordinator.sh/eviction-cost";
 
 impl Decoder<'_> {
     /// Decodes an object's metadata. Returns `None` after reporting that the object has no name.
@@ -48,6 +55,7 @@ impl Decoder<'_> {
             deletion_cost: annotation(object, DELETION_COST).text().parse().unwrap_or(0),
             stored: !object.is_strict(),
             blocks_scale_down: blocks_scale_down(object),
+            eviction: eviction_hint(object),
             ignored: ignored_checks(annotation(object, IGNORE_ANNOTATION)),
         })
     }
@@ -73,6 +81,24 @@ pub(super) fn lenient_time(value: Value<'_>) -> Option<i64> {
 pub(super) fn blocks_scale_down(object: Value<'_>) -> bool {
     let mut annotations = object.peek("metadata").peek("annotations").pairs();
     annotations.any(|(key, value)| SCALE_DOWN_OPT_OUTS.contains(&(key.text(), value.text())))
+}
+
+/// What the annotations of a pod or a template say of evictions. An opt-out wins over all else.
+pub(super) fn eviction_hint(object: Value<'_>) -> EvictionHint {
+    const DO_NOT_DISRUPT: &str = SCALE_DOWN_OPT_OUTS[0].0;
+    const SAFE_TO_EVICT: &str = SCALE_DOWN_OPT_OUTS[1].0;
+    let mut hint = EvictionHint::Unstated;
+    for (key, value) in object.peek("metadata").peek("annotations").pairs() {
+        match (key.text(), value.text()) {
+            (DO_NOT_DISRUPT, "false") => {}
+            (DO_NOT_DISRUPT | PREFER_NO_EVICTION, _) | (SAFE_TO_EVICT, "false") | (EVICTION_COST, "2147483647") => {
+                return EvictionHint::OptedOut;
+            }
+            (ALLOW_EVICTION, _) | (SAFE_TO_EVICT, "true") => hint = EvictionHint::Allowed,
+            _ => {}
+        }
+    }
+    hint
 }
 
 fn deletion(metadata: Value<'_>) -> Option<Deletion> {

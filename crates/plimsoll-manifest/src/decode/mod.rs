@@ -24,6 +24,7 @@ pub(crate) mod nodes;
 mod pod;
 mod policy;
 mod read;
+mod rebalance;
 mod running;
 mod scaling_groups;
 mod scenario;
@@ -32,6 +33,7 @@ mod storage;
 mod stored;
 mod usage;
 mod validate;
+mod vertical;
 mod workload;
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -96,6 +98,8 @@ pub(crate) enum Item {
     Snapshot(Box<SnapshotContents>),
     /// The ConfigMap with the history of load.
     Checkpoint(Box<Checkpoint>),
+    /// A ConfigMap with a piece of the sizer's history.
+    SizesCheckpoint(Box<plimsoll_model::SizesCheckpoint>),
     /// A custom resource that makes pods, which a plan cannot count.
     Uncounted(Box<Uncounted>),
     /// Something to say once, for all the subjects that it applies to.

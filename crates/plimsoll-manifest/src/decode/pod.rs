@@ -1,11 +1,11 @@
 //! Pods, their specs and their status.
 
 use plimsoll_model::{
-    CPU, Container, DEFAULT_SCHEDULER, EPHEMERAL_STORAGE, Granted, MEMORY, Meta, Owner, Phase, Pod, PodSpec, PodStatus,
-    Port, Protocol, Readiness, Resize, ResourceList, Resources, Shared, Str, is_scalar,
+    CPU, Container, DEFAULT_SCHEDULER, EPHEMERAL_STORAGE, Granted, MEMORY, Meta, OomKill, Owner, Phase, Pod, PodSpec,
+    PodStatus, Port, Protocol, Readiness, Resize, ResourceList, Resources, Shared, Str, is_scalar,
 };
 
-use super::meta::annotation;
+use super::meta::{annotation, lenient_time};
 use super::{Decoder, affinity, closest, devices, memoised, node, policy, storage};
 use crate::defaults;
 use crate::syntax::Value;
@@ -67,6 +67,7 @@ fn spec(value: Value<'_>) -> PodSpec {
         tolerations: node::tolerations(value.get("tolerations")),
         volumes: value.get("volumes").list().filter_map(storage::pod_volume).collect(),
         has_empty_dir: value.get("volumes").items().any(storage::is_empty_dir),
+        has_host_path: value.get("volumes").items().any(storage::is_host_path),
         host_network: value.get("hostNetwork").flag(),
         os: value.get("os").get("name").optional_name(),
         host_process: is_host_process(value) || containers.items().any(is_host_process),
@@ -129,7 +130,14 @@ fn container(value: Value<'_>) -> Container {
         resources: resources(value.get("resources")),
         ports: value.get("ports").list().map(port).collect(),
         sidecar: false,
+        restarts_on_resize: [CPU, MEMORY].map(|resource| restarts_on_resize(value, resource)),
     }
+}
+
+fn restarts_on_resize(container: Value<'_>, resource: &str) -> bool {
+    container.peek("resizePolicy").items().any(|policy| {
+        policy.peek("resourceName").text() == resource && policy.peek("restartPolicy").text() == "RestartContainer"
+    })
 }
 
 fn init_container(value: Value<'_>) -> Container {
@@ -203,6 +211,7 @@ fn status(value: Value<'_>, spec: &PodSpec) -> PodStatus {
         readiness: ready.map(readiness),
         preempted: has_true_condition(conditions, "DisruptionTarget", "PreemptionByScheduler"),
         resize: None,
+        oom_kills: container_statuses(value).filter_map(|status| oom_kill(status, spec)).collect(),
         resource_claim_statuses: value.get("resourceClaimStatuses").list().map(claim_status).collect(),
         extended_resource_claim: value
             .get("extendedResourceClaimStatus")
@@ -212,7 +221,9 @@ fn status(value: Value<'_>, spec: &PodSpec) -> PodStatus {
     };
     if pod.is_some() || differs_from_spec(&containers, spec) {
         let infeasible = has_true_condition(conditions, "PodResizePending", "Infeasible");
-        status.resize = Some(Box::new(Resize { containers, pod, infeasible }));
+        let pending = conditions.items().find(|condition| condition.peek("type").text() == "PodResizePending");
+        let pending_since = pending.and_then(|condition| lenient_time(condition.peek("lastTransitionTime")));
+        status.resize = Some(Box::new(Resize { containers, pod, infeasible, pending_since }));
     }
     status
 }
@@ -245,9 +256,24 @@ fn granted(status: Value<'_>) -> Option<Granted> {
     Some(Granted { allocated: status.get("allocatedResources").resource_list(), actuated })
 }
 
+fn container_statuses(pod_status: Value<'_>) -> impl Iterator<Item = Value<'_>> {
+    pod_status.get("containerStatuses").list().chain(pod_status.get("initContainerStatuses").list())
+}
+
 fn granted_to_containers(pod_status: Value<'_>) -> Vec<(Str, Granted)> {
-    let statuses = pod_status.get("containerStatuses").list().chain(pod_status.get("initContainerStatuses").list());
-    statuses.filter_map(|status| Some((status.get("name").name(), granted(status)?))).collect()
+    container_statuses(pod_status).filter_map(|status| Some((status.get("name").name(), granted(status)?))).collect()
+}
+
+/// Returns how the container's present or last run ended, if that was for lack of memory.
+fn oom_kill(status: Value<'_>, spec: &PodSpec) -> Option<OomKill> {
+    let mut endings = ["state", "lastState"].into_iter().map(|state| status.peek(state).peek("terminated"));
+    let ending = endings.find(|ending| ending.peek("reason").text() == "OOMKilled")?;
+    let container = spec.container(status.peek("name").text())?;
+    // During a resize the spec has the new limit, and the status the one in force.
+    let in_force = status.peek("resources").peek("limits").resource_list();
+    let limit = in_force.get(MEMORY).or(container.resources.limits.get(MEMORY));
+    let at = lenient_time(ending.peek("finishedAt"))?;
+    Some(OomKill { container: container.name.clone(), at, limit: limit.map(|limit| limit.units()) })
 }
 
 /// Whether a pod's status has another amount than its spec, of a resource that the spec names.

@@ -37,6 +37,11 @@ pub(super) fn is_empty_dir(volume: Value<'_>) -> bool {
     !volume.peek("emptyDir").is_absent()
 }
 
+/// Whether one of a pod's `volumes` is a path on its node.
+pub(super) fn is_host_path(volume: Value<'_>) -> bool {
+    !volume.peek("hostPath").is_null()
+}
+
 /// Decodes the in-tree disk in a pod's volume or a PersistentVolume's spec, if it has one.
 fn disk(source: Value<'_>) -> Option<Disk> {
     source.pairs().find_map(|(plugin, settings)| disk_of_plugin(plugin.text(), settings.present()?))

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plimsoll_model::{CPU, Checkpoint, MEMORY, Meta, NodeMetrics, PodMetrics, PodUsage};
+use plimsoll_model::{CPU, Checkpoint, MEMORY, Meta, NodeMetrics, PodMetrics, PodUsage, SizesCheckpoint};
 
 use super::Item;
 use crate::syntax::Value;
@@ -34,18 +34,20 @@ fn timestamp(object: Value<'_>) -> Duration {
     Duration::try_from(timestamp.as_duration()).unwrap_or_default()
 }
 
-/// Returns the checkpoint in a ConfigMap, if it is the one that holds it. Whether it is damaged is for its reader to
-/// say.
+/// Returns the checkpoint in a ConfigMap, if it is one that holds any. Whether it is damaged is for its reader to say.
 pub(super) fn checkpoint(config_map: Value<'_>) -> Option<Item> {
-    if config_map.peek("metadata").peek("name").text() != Checkpoint::NAME {
-        return None;
+    let read = |field: &str| {
+        let format = config_map.peek("data").peek("format").text();
+        let history = config_map.peek(field).peek("history").text();
+        // An installation makes the ConfigMap empty.
+        (!format.is_empty() || !history.is_empty())
+            .then(|| Checkpoint { format: format.into(), history: history.into() })
+    };
+    match config_map.peek("metadata").peek("name").text() {
+        Checkpoint::NAME => Some(Item::Checkpoint(Box::new(read("data")?))),
+        name if SizesCheckpoint::NAMES.contains(&name) => {
+            Some(Item::SizesCheckpoint(Box::new(SizesCheckpoint(read("binaryData")?))))
+        }
+        _ => None,
     }
-    let data = config_map.peek("data");
-    let format = data.peek("format").text();
-    let history = data.peek("history").text();
-    // An installation makes the ConfigMap empty.
-    if format.is_empty() && history.is_empty() {
-        return None;
-    }
-    Some(Item::Checkpoint(Box::new(Checkpoint { format: format.into(), history: history.into() })))
 }

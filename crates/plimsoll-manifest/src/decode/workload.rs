@@ -89,6 +89,7 @@ impl Decoder<'_> {
             spec: self.pod_spec(pod_spec, true),
             node_name: pod_spec.get("nodeName").optional_name(),
             blocks_scale_down: super::meta::blocks_scale_down(template),
+            eviction: super::meta::eviction_hint(template),
             digest: digest::of(object, template),
         }
     }
@@ -153,6 +154,7 @@ fn drop_replaced_volumes(template: &mut PodTemplate, written: Value<'_>, claim_t
     template.spec = template.spec.with(|spec| {
         spec.volumes = kept().filter_map(storage::pod_volume).collect();
         spec.has_empty_dir = kept().any(storage::is_empty_dir);
+        spec.has_host_path = kept().any(storage::is_host_path);
     });
 }
 

@@ -162,6 +162,7 @@ impl Merger {
                 self.report(error.at(origin));
             }
             Item::Checkpoint(checkpoint) => self.input.checkpoint = Some((*checkpoint, origin)),
+            Item::SizesCheckpoint(piece) => self.input.sizes_checkpoints.push((*piece, origin)),
             Item::Snapshot(contents) => self.add_snapshot(*contents, origin),
             Item::Uncounted(uncounted) => self.input.uncounted.push(*uncounted),
             Item::Remark { severity, topic, subject } => self.add_remark(severity, topic, subject),

@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use plimsoll_model::{
-    Checkpoint, Coverage, DynamicPolicy, Object, Release, Scenario, SchedulerConfiguration, Str, Update, Version,
-    some_of,
+    Checkpoint, Coverage, DynamicPolicy, Object, Release, Scenario, SchedulerConfiguration, SizesCheckpoint, Str,
+    Update, Version, some_of,
 };
 use rayon::prelude::*;
 
@@ -42,6 +42,8 @@ pub struct Input {
     pub policy: Option<Arc<DynamicPolicy>>,
     /// The stored history of the workloads' load, and where it is written.
     pub checkpoint: Option<(Checkpoint, Origin)>,
+    /// The pieces of the sizer's history of containers, and where each is written.
+    pub sizes_checkpoints: Vec<(SizesCheckpoint, Origin)>,
     /// When the latest snapshot in the input was taken, in seconds since the Unix epoch.
     pub taken_at: Option<i64>,
     /// The version of the API server that a snapshot in the input was taken from.

@@ -25,6 +25,10 @@ pub struct AutoscalerStatus {
     /// AbleToScale, ScalingActive and ScalingLimited as a HorizontalPodAutoscaler has them, and ContainersLeftOut.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// What the adaptive mode has learnt, encoded, so that it outlasts a restart. Remove it to have that learnt anew.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 4096))]
+    pub learnt: Option<Str>,
 }
 
 /// One entry of `status.conditions`, which says whether something holds, why, and since when.

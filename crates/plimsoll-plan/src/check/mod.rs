@@ -20,7 +20,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 
 use indexmap::IndexSet;
-use plimsoll_cluster::{Cluster, Doubt, Unjudged, WorkloadId};
+use plimsoll_cluster::{Cluster, Doubt, Unjudged, WorkloadId, WorkloadIndex};
 use plimsoll_manifest::Diagnostic;
 use plimsoll_model::{Check, Checks, some_of};
 
@@ -131,6 +131,11 @@ pub(crate) fn findings_without_fixes(cluster: &mut Cluster, known: &[Finding]) -
     let baseline = Baseline::of(cluster);
     let checker = Checker::new(&baseline, true).seeking_fixes(false).leaving_out(Known::of(known));
     examine_in_turn(cluster, &cases.all, checker).findings
+}
+
+/// Says what keeps each of these workloads from completing a change that has been applied.
+pub(crate) fn findings_of_stuck(cluster: &mut Cluster, workloads: Vec<WorkloadIndex>) -> Vec<Finding> {
+    stuck::of_workloads(cluster, workloads, Moment::Applied).findings
 }
 
 /// Plays the cases on this thread. The findings come worst first.

@@ -15,7 +15,7 @@ use plimsoll_model::{DynamicPolicy, Figures, Object, Str, some_of};
 use plimsoll_scheduler::Plugin;
 
 use crate::settings::Settings;
-use samples::{Freshness, Samples, since_epoch};
+pub(crate) use samples::{Freshness, Samples, since_epoch};
 
 /// Works out [`Settings::forecast`] from the input's usage, with what the user should know of it.
 ///
@@ -32,6 +32,24 @@ pub fn forecast(input: &Input, settings: &Settings) -> (Option<Arc<Forecast>>, V
     let now = stated_time(input, settings).map_or(sampled_at, since_epoch);
     let freshness = Freshness { now, max_age: settings.profiles.max_sample_age() };
 
+    let (forecast, mut diagnostics, unsampled) = forecast_from(&samples, input, settings, freshness);
+    if unsampled.len() == samples.nodes().len() {
+        diagnostics.push(nothing_is_fresh(sampled_at, freshness));
+    } else if !unsampled.is_empty() {
+        let nodes = some_of(unsampled, 6);
+        diagnostics.push(Diagnostic::warning(format!("usage is stale or missing, so requests stand in for {nodes}")));
+    }
+    (Some(Arc::new(forecast)), diagnostics)
+}
+
+/// Returns the forecast, the warnings about its checkpoint, and the nodes that have no fresh sample.
+pub(crate) fn forecast_from<'a>(
+    samples: &Samples<'a>,
+    input: &Input,
+    settings: &Settings,
+    freshness: Freshness,
+) -> (Forecast, Vec<Diagnostic>, Vec<&'a Str>) {
+    let now = freshness.now;
     let mut diagnostics = Vec::new();
     let mut model = model_from_checkpoint(input, now).unwrap_or_else(|warning| {
         diagnostics.push(*warning);
@@ -51,14 +69,7 @@ pub fn forecast(input: &Input, settings: &Settings) -> (Option<Arc<Forecast>>, V
         }
     }
     model.observe(&round);
-
-    if unsampled.len() == samples.nodes().len() {
-        diagnostics.push(nothing_is_fresh(sampled_at, freshness));
-    } else if !unsampled.is_empty() {
-        let nodes = some_of(unsampled, 6);
-        diagnostics.push(Diagnostic::warning(format!("usage is stale or missing, so requests stand in for {nodes}")));
-    }
-    (Some(Arc::new(model.forecast(now))), diagnostics)
+    (model.forecast(now), diagnostics, unsampled)
 }
 
 /// Returns what the input's checkpoint has learnt, or an empty model if there is no checkpoint.
@@ -134,7 +145,7 @@ pub fn measured(input: &Input, settings: &Settings) -> Measured {
 }
 
 /// Returns the time that `--now` gives, or else that of the input's snapshot, in seconds since the Unix epoch.
-fn stated_time(input: &Input, settings: &Settings) -> Option<i64> {
+pub(crate) fn stated_time(input: &Input, settings: &Settings) -> Option<i64> {
     settings.now.or(input.taken_at)
 }
 

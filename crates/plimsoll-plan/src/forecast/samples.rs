@@ -11,24 +11,24 @@ use plimsoll_manifest::Input;
 use plimsoll_model::{CRANE_METRICS, DynamicPolicy, Key, Node, Object, Pod, Str};
 
 /// Converts a Unix time in seconds. A time before the epoch becomes the epoch.
-pub(super) fn since_epoch(seconds: i64) -> Duration {
+pub(crate) fn since_epoch(seconds: i64) -> Duration {
     Duration::from_secs(seconds.max(0).unsigned_abs())
 }
 
 /// One measurement of a node or a pod.
 #[derive(Clone, Copy)]
-pub(super) struct Sample {
+pub(crate) struct Sample {
     /// The millicores and the bytes in use.
-    pub(super) usage: Amounts,
+    pub(crate) usage: Amounts,
     /// When it was measured, since the Unix epoch. It is 0 for a sample with no date, such as one written by hand.
-    pub(super) time: Duration,
+    pub(crate) time: Duration,
 }
 
 /// Says which samples are recent enough to count.
 #[derive(Clone, Copy)]
-pub(super) struct Freshness {
-    pub(super) now: Duration,
-    pub(super) max_age: Duration,
+pub(crate) struct Freshness {
+    pub(crate) now: Duration,
+    pub(crate) max_age: Duration,
 }
 
 impl Freshness {
@@ -47,7 +47,7 @@ impl Freshness {
 
 /// An input's nodes and running pods, with their metrics.
 #[derive(Default)]
-pub(super) struct Samples<'a> {
+pub(crate) struct Samples<'a> {
     nodes: Vec<&'a Node>,
     pods_by_node: HashMap<&'a Str, Vec<&'a Pod>>,
     of_nodes: HashMap<&'a Str, Sample>,
@@ -55,7 +55,7 @@ pub(super) struct Samples<'a> {
 }
 
 impl<'a> Samples<'a> {
-    pub(super) fn of(input: &'a Input) -> Self {
+    pub(crate) fn of(input: &'a Input) -> Self {
         let mut samples = Self::default();
         for object in &input.objects {
             match object {
@@ -83,17 +83,17 @@ impl<'a> Samples<'a> {
     }
 
     /// Returns all nodes of the input, whether or not they have a sample.
-    pub(super) fn nodes(&self) -> &[&'a Node] {
+    pub(crate) fn nodes(&self) -> &[&'a Node] {
         &self.nodes
     }
 
     /// Returns the pods that run on the node.
-    pub(super) fn pods_on(&self, node: &Node) -> &[&'a Pod] {
+    pub(crate) fn pods_on(&self, node: &Node) -> &[&'a Pod] {
         self.pods_by_node.get(&node.meta.name).map_or(&[], Vec::as_slice)
     }
 
     /// Returns when the samples were taken. That is 0 if none has a date, and `None` if there are none at all.
-    pub(super) fn time(&self) -> Option<Duration> {
+    pub(crate) fn time(&self) -> Option<Duration> {
         if let Some(time) = median_time(self.of_nodes.values()).or_else(|| median_time(self.of_pods.values())) {
             return Some(time);
         }
@@ -104,18 +104,18 @@ impl<'a> Samples<'a> {
     }
 
     /// Returns the pod's PodMetrics, if they are fresh.
-    pub(super) fn pod_metrics(&self, pod: &Pod, freshness: Freshness) -> Option<Sample> {
+    pub(crate) fn pod_metrics(&self, pod: &Pod, freshness: Freshness) -> Option<Sample> {
         freshness.accept(*self.of_pods.get(&pod.meta.key())?)
     }
 
     /// Returns the node's NodeMetrics if they are fresh, and otherwise the sum of its pods' fresh PodMetrics.
-    pub(super) fn node_metrics(&self, node: &Node, freshness: Freshness) -> Option<Sample> {
+    pub(crate) fn node_metrics(&self, node: &Node, freshness: Freshness) -> Option<Sample> {
         let own = self.of_nodes.get(&node.meta.name).and_then(|sample| freshness.accept(*sample));
         own.or_else(|| self.sum_of_pods(node, freshness))
     }
 
     /// Returns the node's fresh usage from whichever source has it.
-    pub(super) fn metrics_or_annotations(
+    pub(crate) fn metrics_or_annotations(
         &self,
         node: &Node,
         freshness: Freshness,

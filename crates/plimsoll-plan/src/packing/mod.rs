@@ -52,7 +52,7 @@ impl Settled<'_> {
         Packing { removal: removal.unwrap_or_default(), ..packing }
     }
 
-    fn pack(mut self, progress: Progress<'_>) -> Packing {
+    pub(crate) fn pack(mut self, progress: Progress<'_>) -> Packing {
         self.cluster.set_growth(false);
         self.cluster.set_preemption(PreemptionMode::Off);
         self.let_time_pass();

@@ -96,6 +96,23 @@ impl Settled<'_> {
     /// Finds an order in which as many nodes as a packing can do without are drained, or as nearly as many as it can.
     /// The packing's own `removable` nodes are tried first.
     pub(crate) fn drain_order(&mut self, removable: &[Str], checking: Checking, progress: Progress<'_>) -> Removal {
+        let steps = self.steps_to_drain(removable, progress);
+        describe(&mut self.cluster, steps, checking, &mut Vec::new())
+    }
+
+    /// The same for a cluster that has been changed since `check` gave the `known` findings, if it was run.
+    pub(crate) fn drain_order_after_change(
+        &mut self,
+        removable: &[Str],
+        known: Option<&[Finding]>,
+        progress: Progress<'_>,
+    ) -> Removal {
+        let steps = self.steps_to_drain(removable, progress);
+        let gives_up = known.map(|known| findings_after(&mut self.cluster, &steps, known, &mut Vec::new()));
+        steps.into_removal(gives_up)
+    }
+
+    fn steps_to_drain(&mut self, removable: &[Str], progress: Progress<'_>) -> Steps {
         self.let_time_pass();
         let cluster = &mut self.cluster;
         let (mut chosen, mut others): (Vec<Arc<Node>>, Vec<_>) = {
@@ -115,32 +132,54 @@ impl Settled<'_> {
                 steps = player.also_drain(&steps, &node).unwrap_or(steps);
             }
         }
-        describe(cluster, steps, checking, &mut Vec::new())
+        steps
+    }
+}
+
+impl Checking {
+    /// Whether a change to this cluster is held to `check`.
+    pub(crate) fn covers(self, cluster: &Cluster) -> bool {
+        self == Self::Always || cluster.nodes().count() - cluster.added_nodes().len() <= MAX_NODES_CHECKED_UNASKED
+    }
+}
+
+impl Steps {
+    fn into_removal(self, gives_up: Option<Vec<Finding>>) -> Removal {
+        let drain_order = self.drained.iter().map(|node| node.meta.name.clone()).collect();
+        Removal { nodes_added: self.added, drain_order, gives_up }
     }
 }
 
 /// Says what the steps are, and what the fleet that they leave gives up.
 fn describe(cluster: &mut Cluster, steps: Steps, checking: Checking, unjudged: &mut Vec<Unjudged>) -> Removal {
-    let n_nodes = cluster.nodes().count() - cluster.added_nodes().len();
     let gives_up = if steps.drained.is_empty() {
         Some(Vec::new())
-    } else if checking == Checking::Always || n_nodes <= MAX_NODES_CHECKED_UNASKED {
+    } else if checking.covers(cluster) {
         let before = check::findings_without_fixes(cluster, &[]);
-        cluster.trial(|cluster| {
-            let n_unjudged = cluster.unjudged().len();
-            let grew = cluster.set_growth(false);
-            steps.play(cluster);
-            unjudged.extend(cluster.unjudged().skip(n_unjudged).cloned());
-            let drained: Vec<_> =
-                steps.drained.iter().filter_map(|it| cluster.scheduler().node(&it.meta.name)).cloned().collect();
-            cluster.delete_nodes(&drained);
-            cluster.settle();
-            cluster.set_growth(grew);
-            Some(check::findings_without_fixes(cluster, &before))
-        })
+        Some(findings_after(cluster, &steps, &before, unjudged))
     } else {
         None
     };
-    let drain_order = steps.drained.iter().map(|node| node.meta.name.clone()).collect();
-    Removal { nodes_added: steps.added, drain_order, gives_up }
+    steps.into_removal(gives_up)
+}
+
+/// What `check` finds once the steps are made, besides what is `known`.
+fn findings_after(
+    cluster: &mut Cluster,
+    steps: &Steps,
+    known: &[Finding],
+    unjudged: &mut Vec<Unjudged>,
+) -> Vec<Finding> {
+    cluster.trial(|cluster| {
+        let n_unjudged = cluster.unjudged().len();
+        let grew = cluster.set_growth(false);
+        steps.play(cluster);
+        unjudged.extend(cluster.unjudged().skip(n_unjudged).cloned());
+        let drained: Vec<_> =
+            steps.drained.iter().filter_map(|it| cluster.scheduler().node(&it.meta.name)).cloned().collect();
+        cluster.delete_nodes(&drained);
+        cluster.settle();
+        cluster.set_growth(grew);
+        check::findings_without_fixes(cluster, known)
+    })
 }

@@ -17,6 +17,7 @@ const MAX_DOUBLINGS: u32 = 20;
 impl Dispatcher {
     /// The next thing to write, for which it tries at most one pod. It is `None` if nothing is due.
     pub fn poll_action(&mut self, now: Duration) -> Option<Action> {
+        self.review_holds();
         if let Some(action) = self.next_in_outbox(now) {
             return Some(action);
         }

@@ -5,6 +5,7 @@
 mod action;
 mod attempts;
 mod extenders;
+mod moves;
 mod outcomes;
 mod pods;
 mod pre_bind;
@@ -26,6 +27,7 @@ pub use waiting::Backlog;
 use crate::framework::Change;
 use crate::scheduler::Scheduler;
 use extenders::Lines;
+use moves::Holds;
 use pre_bind::PreBinds;
 use tracked::TrackedPods;
 use waiting::Waiting;
@@ -46,6 +48,7 @@ pub struct Dispatcher {
     waiting: Waiting,
     pre_binds: PreBinds,
     lines: Lines,
+    holds: Holds,
     /// The actions that follow from events and outcomes, and not from an attempt.
     outbox: VecDeque<Action>,
 }
@@ -62,6 +65,7 @@ impl Dispatcher {
             waiting: Waiting::default(),
             pre_binds: PreBinds::default(),
             lines: Lines::default(),
+            holds: Holds::default(),
             outbox: VecDeque::new(),
         }
     }
@@ -93,6 +97,7 @@ impl Dispatcher {
     /// was not understood may be a constraint.
     pub fn handle_applied(&mut self, object: &Object, problem: Option<String>, now: Duration) {
         match object {
+            Object::Move(_) => {}
             Object::Pod(pod) if pod.is_finished() => self.delete_pod(&pod.meta.key()),
             Object::Pod(pod) => self.apply_pod(pod.clone(), problem, now),
             _ if self.scheduler.cache.is_up_to_date_with(object) => {}

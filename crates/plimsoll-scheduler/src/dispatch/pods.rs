@@ -26,6 +26,7 @@ impl Dispatcher {
             self.delete_pod(&pod.meta.key());
             self.pods.insert(pod.clone())
         });
+        self.holds.handle_change(&pod);
         let old = std::mem::replace(&mut self.pods[slot].pod, pod.clone());
         match &pod.node_name {
             Some(node) => {
@@ -77,6 +78,7 @@ impl Dispatcher {
 
     pub(super) fn delete_pod(&mut self, key: &Key) {
         if let Some(slot) = self.pods.named(key) {
+            self.holds.handle_change(&self.pods[slot].pod);
             self.stop_waiting(slot, None);
             self.vacate(slot);
             self.pods.remove(slot);

@@ -180,6 +180,11 @@ impl TrackedPods {
         self.unbound(slot).map(|unbound| unbound.stage)
     }
 
+    /// Every pod, in no order.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Slot, &TrackedPod)> {
+        self.slots.values().map(|slot| (*slot, &self[*slot]))
+    }
+
     /// The stage of every unbound pod.
     pub(super) fn stages(&self) -> impl Iterator<Item = Stage> {
         self.pods.iter().filter_map(|(_, tracked)| Some(tracked.unbound.as_ref()?.stage))

@@ -1,8 +1,9 @@
-//! Each replica keeps the Secret, the APIService's `caBundle` and what it serves in step.
+//! Each replica keeps the Secret, each caller's `caBundle` and what it serves in step.
 //!
 //! None leads: every write names the version that it was decided on, so of two that race one reads again. An
-//! installation has only `get` and `patch` on the two objects, so they are read once a period and not watched.
+//! installation has only `get` and `patch` on those objects, so they are read once a period and not watched.
 
+mod caller;
 mod keyring;
 
 use std::convert::Infallible;
@@ -11,25 +12,26 @@ use std::time::Duration;
 use jiff::Timestamp;
 use plimsoll_client::{ApiPath, Client, Error, Patch};
 use plimsoll_model::Kind;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+pub use self::caller::Caller;
 use self::keyring::Keyring;
 use crate::tls::Tls;
 
 const PERIOD: Duration = Duration::from_secs(10);
-/// The period after a failure, and while the APIService is yet to come.
+/// The period after a failure, and while a caller's object is yet to come.
 const SHORT_PERIOD: Duration = Duration::from_secs(2);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The names of the objects through which an aggregated API's replicas share a certificate, and have it trusted.
-#[derive(Clone, Copy, Debug)]
+/// The names of the objects through which a Service's replicas share a certificate, and have it trusted.
+#[derive(Clone, Debug)]
 pub struct ManagedCertificate {
     /// The Service that the certificate is for, in the client's namespace.
-    pub service: &'static str,
+    pub service: String,
     /// The Secret that holds the certificate and its key, in the client's namespace. It must exist.
-    pub secret: &'static str,
-    /// The APIService whose `caBundle` is kept up to date, for as long as it points at the Service.
-    pub api_service: &'static str,
+    pub secret: String,
+    /// The objects whose `caBundle` is kept up to date, for as long as they point at the Service.
+    pub callers: Vec<Caller>,
 }
 
 /// Gives `tls` the shared certificate, and returns the work of keeping it fresh and trusted.
@@ -52,14 +54,14 @@ pub async fn keep_certificate(
 /// The step of a refresh that failed.
 #[derive(Debug, thiserror::Error)]
 enum RefreshError {
-    #[error("cannot read the APIService: {0}")]
-    ReadApiService(Error),
+    #[error("cannot read the {0}: {1}")]
+    ReadCaller(Kind, Error),
     #[error("cannot read the serving certificate: {0}")]
     ReadSecret(Error),
     #[error("cannot save a new certificate: {0}")]
     WriteSecret(Error),
-    #[error("cannot set the APIService's caBundle: {0}")]
-    WriteCaBundle(Error),
+    #[error("cannot set the {0}'s caBundle: {1}")]
+    WriteCaBundle(Kind, Error),
     #[error("{0:#}")]
     Certificate(#[from] anyhow::Error),
 }
@@ -67,11 +69,11 @@ enum RefreshError {
 impl RefreshError {
     /// Says whether another replica wrote first, so that reading again will show what it wrote.
     fn is_lost_race(&self) -> bool {
-        matches!(self, Self::WriteSecret(error) | Self::WriteCaBundle(error) if error.is_conflict())
+        matches!(self, Self::WriteSecret(error) | Self::WriteCaBundle(_, error) if error.is_conflict())
     }
 }
 
-/// Whether the cluster has the APIService.
+/// Whether the cluster has the object of every caller.
 enum Registration {
     Present,
     Missing,
@@ -106,32 +108,38 @@ impl Keeper {
     }
 
     async fn try_refresh(&self) -> Result<Registration, RefreshError> {
-        let path = ApiPath::all(Kind::ApiService).join(self.names.api_service);
-        // It is read before the Secret, so that a bundle is never replaced by one from an older Secret.
-        let api_service: Value = match self.client.read(&path).await {
-            Err(error) if error.is_not_found() => Value::Null,
-            answer => answer.map_err(RefreshError::ReadApiService)?,
-        };
-        let keyring = self.current_keyring(&api_service).await?;
-        self.tls.set_certificate(&keyring.current.certificate, &keyring.current.key)?;
-        if self.lacks_bundle(&api_service, &keyring) {
-            let patch = json!({"spec": {"caBundle": keyring.ca_bundle()}});
-            self.patch_unless_changed(&path, &api_service, patch).await.map_err(RefreshError::WriteCaBundle)?;
+        // They are read before the Secret, so that a bundle is never replaced by one from an older Secret.
+        let mut callers: Vec<(Caller, Value)> = Vec::new();
+        for &caller in &self.names.callers {
+            match self.client.read(&caller.path()).await {
+                Ok(object) => callers.push((caller, object)),
+                Err(error) if error.is_not_found() => {}
+                Err(error) => return Err(RefreshError::ReadCaller(caller.kind(), error)),
+            }
         }
-        Ok(if api_service.is_null() { Registration::Missing } else { Registration::Present })
+        let keyring = self.current_keyring(&callers).await?;
+        self.tls.set_certificate(&keyring.current.certificate, &keyring.current.key)?;
+        for (caller, object) in callers.iter().filter(|caller| self.lacks_bundle(caller, &keyring)) {
+            let patched =
+                self.patch_unless_changed(&caller.path(), object, caller.patch(object, keyring.ca_bundle())).await;
+            patched.map_err(|error| RefreshError::WriteCaBundle(caller.kind(), error))?;
+        }
+        Ok(if callers.len() < self.names.callers.len() { Registration::Missing } else { Registration::Present })
     }
 
     /// Returns the Secret's keyring, after rotating it if that is due, or making one if it has none.
-    async fn current_keyring(&self, api_service: &Value) -> Result<Keyring, RefreshError> {
+    async fn current_keyring(&self, callers: &[(Caller, Value)]) -> Result<Keyring, RefreshError> {
         let namespace = self.client.namespace();
-        let path = ApiPath::collection(Kind::Secret, namespace).join(self.names.secret);
+        let path = ApiPath::collection(Kind::Secret, namespace).join(&self.names.secret);
         let secret: Value = self.client.read(&path).await.map_err(RefreshError::ReadSecret)?;
 
         let now = Timestamp::now();
         let host = format!("{}.{namespace}.svc", self.names.service);
         let new = match Keyring::from_secret(&secret, now) {
             // The next certificate is served only once the API server has been told to trust it.
-            Some(old) if old.is_due(now) && !self.lacks_bundle(api_service, &old) => old.rotated(&host, now)?,
+            Some(old) if old.is_due(now) && !callers.iter().any(|caller| self.lacks_bundle(caller, &old)) => {
+                old.rotated(&host, now)?
+            }
             Some(old) => return Ok(old),
             None => Keyring::new(&host, now)?,
         };
@@ -140,11 +148,12 @@ impl Keeper {
         Ok(new)
     }
 
-    /// Says whether the APIService points at our Service, and does not have this keyring's bundle.
-    fn lacks_bundle(&self, api_service: &Value, keyring: &Keyring) -> bool {
-        let service = &api_service["spec"]["service"];
-        let is_ours = service["namespace"] == self.client.namespace() && service["name"] == self.names.service;
-        is_ours && api_service["spec"]["caBundle"] != keyring.ca_bundle()
+    /// Says whether a caller's object points at our Service, and does not have this keyring's bundle.
+    fn lacks_bundle(&self, (caller, object): &(Caller, Value), keyring: &Keyring) -> bool {
+        let config = caller.client_config(object);
+        let is_ours = config["service"]["namespace"] == self.client.namespace()
+            && config["service"]["name"] == self.names.service;
+        is_ours && config["caBundle"] != keyring.ca_bundle()
     }
 
     async fn patch_unless_changed(&self, path: &ApiPath, old: &Value, mut patch: Value) -> Result<(), Error> {

@@ -13,7 +13,7 @@ use plimsoll_manifest::{Trace, TraceRow};
 use plimsoll_model::{Key, Node, Str};
 
 use crate::clock::Clock;
-use crate::outcome::Stay;
+use crate::outcome::{SizeChange, Stay};
 use crate::steps::Steps;
 use pod::Placement;
 pub(crate) use pod::{SimulatedPod, Usage};
@@ -40,6 +40,12 @@ pub(crate) struct Load<'a> {
     are_nodes_stale: bool,
     /// Every binding so far, in order.
     pub(crate) stays: Vec<Stay>,
+    /// The series whose pods have changed in this second.
+    unnoted: BTreeSet<SeriesIndex>,
+    /// Every change so far in what a workload's pods request.
+    pub(crate) sizes: Vec<SizeChange>,
+    /// The millicores that all pods on nodes request.
+    pub(crate) requested_cpu: f64,
 }
 
 /// What the pods of one node use together.
@@ -85,6 +91,9 @@ impl<'a> Load<'a> {
             nodes_by_name: cluster.nodes().map(|node| node.meta.name.clone()).zip(0..).collect(),
             are_nodes_stale: false,
             stays: Vec::new(),
+            unnoted: BTreeSet::new(),
+            sizes: Vec::new(),
+            requested_cpu: 0.0,
         };
         for (_, workload) in cluster.workloads() {
             load.series_for(&workload.id, cluster);
@@ -114,6 +123,17 @@ impl<'a> Load<'a> {
         self.series.iter().flat_map(|series| &series.pods)
     }
 
+    pub(crate) fn find_series(&self, id: &WorkloadId) -> Option<&Series<'a>> {
+        Some(&self[*self.series_by_id.get(id)?])
+    }
+
+    /// The pod, if it has been on its node since before this second and so has a sample.
+    pub(crate) fn sampled(&self, index: PodIndex, clock: Clock) -> Option<&SimulatedPod> {
+        let pods = &self[*self.series_by_pod.get(&index)?].pods;
+        let pod = &pods[pods.binary_search_by_key(&index, |pod| pod.index).ok()?];
+        (self.stays[pod.placement?.stay].bound < clock.elapsed).then_some(pod)
+    }
+
     pub(crate) fn n_pods(&self) -> usize {
         self.series_by_pod.len()
     }
@@ -131,7 +151,10 @@ impl<'a> Load<'a> {
         }
         let id = pod.workload.map_or_else(|| WorkloadId::of_pod(&pod.pod), |workload| cluster[workload].id.clone());
         let series = self.series_for(&id, cluster);
-        self.series[series.0].pods.push(SimulatedPod::new(index, &pod.pod));
+        let sized_workload = pod.workload.filter(|workload| cluster[*workload].has_sizing_webhook());
+        let written =
+            sized_workload.map_or_else(|| pod.pod.spec.clone(), |workload| cluster.next_pod_of(workload).spec);
+        self.series[series.0].pods.push(SimulatedPod::new(index, &pod.pod, written));
         self.series_by_pod.insert(index, series);
     }
 
@@ -155,6 +178,12 @@ impl<'a> Load<'a> {
     pub(crate) fn handle_ready(&mut self, index: PodIndex, cluster: &Cluster, clock: Clock) {
         if let Some(pod) = self.series_to_change(index).and_then(|series| series.pod_mut(index)) {
             pod.become_ready(&cluster[index], clock);
+        }
+    }
+
+    pub(crate) fn handle_resized(&mut self, index: PodIndex, cluster: &Cluster) {
+        if let Some(pod) = self.series_to_change(index).and_then(|series| series.pod_mut(index)) {
+            pod.resize(&cluster[index].pod.spec);
         }
     }
 
@@ -211,7 +240,23 @@ impl<'a> Load<'a> {
             let series = &mut self.series[index.0];
             series.share_out(self.column, clock.elapsed);
             steps.take(series.pods.len() as u64);
+            self.unnoted.insert(index);
             self.are_nodes_stale = true;
+        }
+    }
+
+    /// Notes what the pods of each changed series request. Call it last in each second.
+    pub(crate) fn note_sizes(&mut self, clock: Clock) {
+        for index in std::mem::take(&mut self.unnoted) {
+            let series = &mut self.series[index.0];
+            let requested = series.pods.iter().filter(|pod| pod.placement.is_some()).map(|pod| pod.requests.cpu).sum();
+            self.requested_cpu += requested - std::mem::replace(&mut series.requested, requested);
+            let mean =
+                |of: fn(&SimulatedPod) -> f64| series.pods.iter().map(of).sum::<f64>() / series.pods.len() as f64;
+            let size @ [cpu, memory] = [mean(|pod| pod.requests.cpu), mean(|pod| pod.requests.memory)];
+            if !series.pods.is_empty() && series.size.replace(size) != Some(size) {
+                self.sizes.push(SizeChange { workload: series.name.clone(), at: clock.elapsed, cpu, memory });
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use plimsoll_cluster::{ClusterPod, PodIndex};
 use plimsoll_load::PodSummary;
-use plimsoll_model::{CPU, MEMORY, Phase, Pod, PodSpec, Readiness, ResourceList, Str};
+use plimsoll_model::{CPU, MEMORY, Phase, Pod, PodSpec, Readiness, ResourceList, Shared, Str};
 
 use crate::clock::{Clock, DAY};
 
@@ -47,6 +47,10 @@ pub(crate) struct SimulatedPod {
     pub(crate) placement: Option<Placement>,
     /// What the pod uses now.
     pub(crate) usage: Usage,
+    /// The bytes that it would use if it had no limit.
+    pub(crate) wanted_memory: f64,
+    /// Its spec before any sizing. Its containers share its usage as they share these requests.
+    pub(crate) written: Shared<PodSpec>,
     pub(super) requests: Usage,
     pub(super) is_deleted: bool,
     limits: Usage,
@@ -56,7 +60,7 @@ pub(crate) struct SimulatedPod {
 }
 
 impl SimulatedPod {
-    pub(super) fn new(index: PodIndex, pod: &Pod) -> Self {
+    pub(super) fn new(index: PodIndex, pod: &Pod, written: Shared<PodSpec>) -> Self {
         let mut pod = pod.clone();
         pod.status.phase = Some(Phase::Pending);
         pod.status.readiness = None;
@@ -64,9 +68,11 @@ impl SimulatedPod {
             index,
             placement: None,
             usage: Usage::default(),
+            wanted_memory: 0.0,
+            written,
             requests: Usage::of(&pod.spec.requests()),
             is_deleted: false,
-            limits: Usage { cpu: limit_of(&pod.spec, CPU), memory: limit_of(&pod.spec, MEMORY) },
+            limits: limits_of(&pod.spec),
             cpu_counter: 0.0,
             counted_until: 0,
             summary: PodSummary::of(&pod),
@@ -92,6 +98,13 @@ impl SimulatedPod {
         self.summary = PodSummary::of(&self.pod);
     }
 
+    pub(super) fn resize(&mut self, spec: &Shared<PodSpec>) {
+        self.requests = Usage::of(&spec.requests());
+        self.limits = limits_of(spec);
+        Arc::make_mut(&mut self.pod).spec = spec.clone();
+        self.summary = PodSummary::of(&self.pod);
+    }
+
     pub(crate) fn is_ready(&self) -> bool {
         self.pod.status.is_ready()
     }
@@ -105,6 +118,7 @@ impl SimulatedPod {
     pub(super) fn use_from(&mut self, elapsed: u64, wanted: Usage) {
         self.cpu_counter = self.cpu_counter_at(elapsed);
         self.counted_until = elapsed;
+        self.wanted_memory = wanted.memory;
         self.usage = Usage { cpu: wanted.cpu.min(self.limits.cpu), memory: wanted.memory.min(self.limits.memory) };
     }
 }
@@ -112,6 +126,10 @@ impl SimulatedPod {
 /// A pod that is running when the run starts has done so for longer than any rule looks back.
 fn time_of_change(pod: &ClusterPod, clock: Clock) -> i64 {
     if pod.is_given && clock.elapsed == 0 { clock.unix() - DAY } else { clock.unix() }
+}
+
+fn limits_of(spec: &PodSpec) -> Usage {
+    Usage { cpu: limit_of(spec, CPU), memory: limit_of(spec, MEMORY) }
 }
 
 /// A pod has a limit only if it states one itself, or if each of its containers does.

@@ -23,11 +23,25 @@ pub(crate) struct Series<'a> {
     pub(crate) demand: f64,
     /// The CPU requests of its ready pods, in millicores.
     pub(crate) capacity: f64,
+    /// The CPU requests of all its pods that are on nodes, as of [`super::Load::note_sizes`].
+    pub(super) requested: f64,
+    /// The last mean of its pods' requests that was noted.
+    pub(super) size: Option<[f64; 2]>,
 }
 
 impl<'a> Series<'a> {
     pub(super) fn new(id: WorkloadId, rows: Vec<&'a TraceRow>) -> Self {
-        Self { name: id.key.to_string().into(), id, rows, workload: None, pods: Vec::new(), demand: 0.0, capacity: 0.0 }
+        Self {
+            name: id.key.to_string().into(),
+            id,
+            rows,
+            workload: None,
+            pods: Vec::new(),
+            demand: 0.0,
+            capacity: 0.0,
+            requested: 0.0,
+            size: None,
+        }
     }
 
     pub(crate) fn row(&self, metric: TraceMetric) -> Option<&'a TraceRow> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use plimsoll_cluster::{Drain, DrainOptions, Presence, WorkloadId, WorkloadIndex};
 use plimsoll_manifest::Diagnostic;
-use plimsoll_model::{AutoscalerKind, Change, Key, Node, NodeChoice, Object, Pod, Str, Workload};
+use plimsoll_model::{AutoscalerKind, Change, Key, Kind, Node, NodeChoice, Object, Pod, Str, Workload};
 
 use super::Simulation;
 use crate::notes::Topic;
@@ -90,6 +90,9 @@ impl Simulation<'_> {
             self.lift_bounds(kind, &id.key);
             return if self.autoscalers.delete(id) { Ok(()) } else { absent(id) };
         }
+        if id.kind == Kind::VerticalPodAutoscaler.name() {
+            return if self.sizing.delete(&id.key, &mut self.cluster) { Ok(()) } else { absent(id) };
+        }
         if id.kind == "Pod" {
             let Some(pod) = self.cluster.find_pod(&id.key) else { return absent(id) };
             self.cluster.delete_pod(pod);
@@ -120,6 +123,7 @@ impl Simulation<'_> {
                 self.lift_bounds(autoscaler.kind, &id.key);
                 self.autoscalers.apply(autoscaler, &mut self.load, &self.cluster, &mut self.notes);
             }
+            Object::VerticalPodAutoscaler(autoscaler) => self.sizing.apply(autoscaler),
             Object::Service(_) | Object::Namespace(_) => self.cluster.apply(object.clone()),
             _ => {
                 let cure = "give it with -f; an event can apply workloads, pods, autoscalers, Services and Namespaces";

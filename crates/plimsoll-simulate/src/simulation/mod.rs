@@ -17,6 +17,8 @@ use crate::monitor::Monitor;
 use crate::notes::{Notes, Topic};
 use crate::outcome::Outcome;
 use crate::policy::{Policy, has_autoscaler};
+use crate::rebalancing::Rebalancing;
+use crate::sizing::Sizing;
 use crate::steps::{self, Steps};
 use crate::tally::Tally;
 
@@ -31,6 +33,8 @@ pub struct Settings {
     pub has_fixed_nodes: bool,
     /// The user's prices, with the shapes of some instance types.
     pub prices: Arc<[ListedPrice]>,
+    /// Whether the rebalancer runs.
+    pub rebalances: bool,
 }
 
 /// One run of a Scenario under one policy.
@@ -45,6 +49,8 @@ pub struct Simulation<'a> {
     load: Load<'a>,
     monitor: Monitor,
     autoscalers: Autoscalers,
+    sizing: Sizing,
+    rebalancing: Option<Rebalancing>,
     /// The drains that are not over.
     drains: Vec<Drain>,
     /// What removes idle nodes, if any pool grows.
@@ -79,7 +85,9 @@ impl<'a> Simulation<'a> {
             clock,
             tally: Tally::new(&script.scenario, &load),
             load,
-            monitor: Monitor::new(&settings.profiles, &policy.scheduler_names(input, script)),
+            monitor: Monitor::new(&settings.profiles, &policy.scheduler_names(input, script), settings.rebalances),
+            sizing: Sizing::new(&input.objects),
+            rebalancing: settings.rebalances.then(|| Rebalancing::new(&input.objects, &settings.profiles)),
             autoscalers: Autoscalers::new(policy.autoscaler),
             drains: Vec::new(),
             node_remover: cluster.grows().then(NodeRemover::default),
@@ -116,6 +124,7 @@ impl<'a> Simulation<'a> {
         let n_series = self.load.series_from(0).count() as u64;
         self.load.n_steps_of_a_look() * (duration / MINUTE + n_columns)
             + n_series * n_columns
+            + self.sizing.n_steps_of_a_pass() * (duration / MINUTE)
             + self.autoscalers.n_steps(&self.load, &self.cluster, duration)
     }
 
@@ -159,10 +168,33 @@ impl<'a> Simulation<'a> {
     fn measure_and_autoscale(&mut self) -> Result<(), Box<Diagnostic>> {
         self.monitor.observe(&mut self.load, self.clock);
         self.autoscalers.scrape(&self.load, self.clock, &mut self.steps);
+        if self.clock.elapsed > 0 && self.clock.elapsed.is_multiple_of(MINUTE) {
+            self.size_and_rebalance()?;
+        }
         self.load.follow_trace(self.clock, &mut self.steps);
         for (workload, size) in self.autoscalers.decide(&self.load, &self.cluster, self.clock, &mut self.notes) {
             self.scale(workload, size)?;
         }
+        Ok(())
+    }
+
+    /// Has the sizer and the rebalancer each make a pass, while usage is still as it was before this second.
+    fn size_and_rebalance(&mut self) -> Result<(), Box<Diagnostic>> {
+        if self.sizing.has_work() {
+            self.sizing.observe(&self.load, self.clock);
+            self.settle()?;
+            self.sizing.pass(&mut self.cluster, &mut self.autoscalers, &self.load, self.clock);
+            self.steps.take(self.sizing.n_steps_of_a_pass());
+        }
+        if self.rebalancing.is_some() {
+            self.settle()?;
+            self.monitor.inform(&mut self.cluster, self.clock);
+        }
+        if let Some((rebalancing, forecast)) = self.rebalancing.as_mut().zip(self.monitor.forecast.as_deref()) {
+            rebalancing.pass(&mut self.cluster, forecast, &self.load, self.clock);
+            self.steps.take(self.load.n_steps_of_a_look());
+        }
+        self.follow_cluster();
         Ok(())
     }
 
@@ -253,6 +285,7 @@ impl<'a> Simulation<'a> {
                     self.load.handle_bound(pod, node, &self.cluster, self.clock);
                 }
                 Event::Ready(pod) => self.load.handle_ready(pod, &self.cluster, self.clock),
+                Event::Resized(pod) => self.load.handle_resized(pod, &self.cluster),
                 Event::Stalled(pod) => self.load.handle_deleted(pod, self.clock),
                 Event::Deleted(pod) => {
                     self.load.handle_deleted(pod, self.clock);
@@ -281,6 +314,7 @@ impl<'a> Simulation<'a> {
 
     /// Counts the time until then, in which nothing changes.
     fn pass_time_until(&mut self, next: u64) {
+        self.load.note_sizes(self.clock);
         let span = self.clock.elapsed..next;
         if span.is_empty() {
             return;

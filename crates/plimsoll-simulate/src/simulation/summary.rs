@@ -1,6 +1,7 @@
 //! The outcome of a run, with what is worth saying about the state in which it ends.
 
 use foldhash::HashSet;
+use plimsoll_cluster::Remark;
 use plimsoll_manifest::{Diagnostic, TraceMetric};
 use plimsoll_scheduler::Failure;
 
@@ -15,11 +16,18 @@ impl Simulation<'_> {
         self.note_what_waits(&mut notes);
         let mut diagnostics = notes.into_diagnostics();
         diagnostics.extend(self.closing_notes());
+        diagnostics.extend(self.sizing.closing_notes());
+        let mut remarks = self.cluster.remarks_on_input();
+        // Here the sizer does run.
+        remarks.retain(|remark| !matches!(remark, Remark::SizedElsewhere(_)));
         Outcome {
             policy: self.policy.clone(),
             figures: self.tally.figures(),
             timeline: self.tally.timeline(&self.load),
             stays: std::mem::take(&mut self.load.stays),
+            sizes: std::mem::take(&mut self.load.sizes),
+            resizes: self.sizing.counts(),
+            n_moves: self.rebalancing.as_ref().map(|rebalancing| rebalancing.n_moves),
             node_changes: self.node_remover.as_ref().map(|_| {
                 let n_removed = self.load.nodes.iter().filter(|node| node.hourly_price.is_none()).count();
                 (self.cluster.added_nodes().len(), n_removed)
@@ -28,7 +36,7 @@ impl Simulation<'_> {
             n_pending: self.cluster.n_unbound(),
             n_refused: self.cluster.refusals().map(|refusal| refusal.n_pods).sum(),
             unjudged: self.cluster.unjudged().cloned().collect(),
-            remarks: self.cluster.remarks_on_input(),
+            remarks,
             diagnostics,
         }
     }

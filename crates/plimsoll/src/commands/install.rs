@@ -52,12 +52,18 @@ struct SettingsArgs {
     /// The image to run, which `cargo xtask image` builds [default: plimsoll:VERSION]
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     image: Option<String>,
-    /// The parts to run [default: all; metrics only where it is seen that no other server has that API]
+    /// The parts to run [default: scheduler, autoscaler, and metrics where it is seen that no other server has that API]
     #[arg(long, value_parser = part_parser(), value_delimiter = ',', value_name = "PARTS")]
     only: Vec<Part>,
     /// Run HorizontalPodAutoscalers too; switch Kubernetes' own controller off first
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     manage_hpa: Option<bool>,
+    /// Run the sizer, for every VerticalPodAutoscaler; switch the stock recommender and updater off first
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    manage_vpa: Option<bool>,
+    /// Run the rebalancer, which evicts pods to move them to better nodes
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    rebalance: Option<bool>,
     /// Do not verify kubelets' certificates
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     kubelet_insecure_tls: Option<bool>,
@@ -88,6 +94,8 @@ impl SettingsArgs {
             ("image", json!(self.image)),
             ("only", if only.is_empty() { Value::Null } else { json!(only) }),
             ("manageHpa", json!(self.manage_hpa)),
+            ("manageVpa", json!(self.manage_vpa)),
+            ("rebalance", json!(self.rebalance)),
             ("kubeletInsecureTls", json!(self.kubelet_insecure_tls)),
             ("replicas", json!(self.replicas)),
             ("port", json!(self.port)),
@@ -105,7 +113,7 @@ fn read_scheduler_config(path: &Path) -> Result<Value, Stop> {
 
 #[derive(Args)]
 pub(crate) struct UninstallArgs {
-    /// Also delete the history of load, and the CRDs with every Autoscaler and LoadPolicy
+    /// Also delete the histories of load and of sizes, and the CRDs with all their objects
     #[arg(long)]
     purge: bool,
     /// [default: the one that Plimsoll is installed in]

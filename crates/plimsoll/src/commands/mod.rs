@@ -10,8 +10,11 @@ mod install;
 mod lab;
 mod new;
 mod plan;
+mod prometheus;
+mod rebalance;
 mod run;
 mod simulate;
+mod size;
 mod snapshot;
 mod windows;
 
@@ -78,6 +81,21 @@ Exit status: 0 with no new finding, 1 with one, 2 on bad input.")]
 
 Exit status: 0 if there is room, 1 if not, 2 on bad input.")]
     Capacity(capacity::CapacityArgs),
+    /// Show what each container should request, and how many nodes that would save
+    #[command(after_help = "Examples:
+  plimsoll size --live --prometheus-address http://localhost:9090
+  plimsoll size deployment/web -f cluster.json -o patch
+  plimsoll size -f examples/size --usage examples/size/usage.csv -o html > sizes.html
+
+Exit status: 0 whether or not there is something to save, 2 on bad input.")]
+    Size(size::SizeArgs),
+    /// Show which pods the rebalancer would move and where, and why others stay; nothing is moved
+    #[command(after_help = "Examples:
+  plimsoll rebalance --live
+  plimsoll rebalance -f cluster.json -f policy.yaml
+
+Exit status: 0 whether or not there is something to move, 2 on bad input.")]
+    Rebalance(rebalance::RebalanceArgs),
     /// Play days of load and rollouts in seconds, to compare schedulers and autoscalers
     #[command(after_help = "Examples:
   plimsoll simulate -f examples/simulate --compare
@@ -130,6 +148,8 @@ pub(crate) fn main(plugins: &Registry) -> ExitCode {
         Command::Check(args) => check::run(&args, plugins),
         Command::Diff(args) => diff::run(&args, plugins),
         Command::Capacity(args) => capacity::run(&args, plugins),
+        Command::Size(args) => size::run(&args, plugins).map(|()| true),
+        Command::Rebalance(args) => rebalance::run(&args, plugins).map(|()| true),
         Command::Simulate(args) => simulate::run(&args, plugins),
         Command::Run(args) => run::run(&args, plugins).map(|()| true),
         Command::Install(args) => install::install(&args),

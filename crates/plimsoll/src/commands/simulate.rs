@@ -33,6 +33,12 @@ pub(crate) struct SimulateArgs {
     /// Write a CSV row for each pod that was bound. With --compare, each policy has a file, named after this one
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     log: Option<PathBuf>,
+    /// Write a CSV row for each workload at the start, and for each change in what its pods request
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    size_log: Option<PathBuf>,
+    /// Run the rebalancer, with the input's RebalancePolicy if it has one
+    #[arg(long)]
+    rebalance: bool,
     /// Output format
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
@@ -76,6 +82,7 @@ pub(crate) fn run(args: &SimulateArgs, plugins: &Registry) -> Result<bool, Stop>
         start: settings.now,
         has_fixed_nodes: settings.has_fixed_nodes,
         prices: settings.prices,
+        rebalances: args.rebalance,
     };
     let policies = if args.compare { contenders(&input, &script, &settings.profiles, &asked) } else { vec![asked] };
     if policies.len() > MAX_POLICIES {
@@ -83,13 +90,17 @@ pub(crate) fn run(args: &SimulateArgs, plugins: &Registry) -> Result<bool, Stop>
         return Err(Box::new(error.help("give --config fewer profiles, or pick one with --scheduler")).into());
     }
     // A run may be long, so a log that cannot be written is reported before it.
-    let logs = open_logs(args, &policies, &files_read(args, &input, &script))?;
+    let mut taken = files_read(args, &input, &script);
+    let logs = open_logs(args.log.as_deref(), args.compare, &policies, &mut taken)?;
+    let size_logs = open_logs(args.size_log.as_deref(), args.compare, &policies, &mut taken)?;
 
     let outcomes = run_in_parallel(&input, &script, &settings, &policies)?;
     render::diagnostics(&merged_diagnostics(&outcomes, &input));
     for (log, outcome) in logs.into_iter().zip(&outcomes) {
-        let context = cannot_write(&log.path);
-        log.write(outcome).context(context)?;
+        log.write(|out| render::simulate::write_log(out, &outcome.stays))?;
+    }
+    for (log, outcome) in size_logs.into_iter().zip(&outcomes) {
+        log.write(|out| render::simulate::write_size_log(out, &outcome.sizes))?;
     }
     super::print(|out| match args.output {
         Format::Table => render::simulate::write(out, &outcomes),
@@ -194,13 +205,19 @@ fn files_read(args: &SimulateArgs, input: &Input, script: &Script) -> Vec<PathBu
     all.filter_map(|path| path.canonicalize().ok()).filter(|path| path.is_file()).collect()
 }
 
-/// Opens a log for each policy, if `--log` is given.
-fn open_logs(args: &SimulateArgs, policies: &[Policy], inputs: &[PathBuf]) -> anyhow::Result<Vec<Log>> {
-    let Some(path) = &args.log else { return Ok(Vec::new()) };
+/// Opens a log for each policy, if a path is given. No log may be one of the `taken` files, and each joins those.
+fn open_logs(
+    path: Option<&Path>,
+    is_compared: bool,
+    policies: &[Policy],
+    taken: &mut Vec<PathBuf>,
+) -> anyhow::Result<Vec<Log>> {
+    let Some(path) = path else { return Ok(Vec::new()) };
     let mut logs = Vec::new();
     for policy in policies {
-        let path = if args.compare { path_for_policy(path, policy) } else { path.clone() };
-        logs.push(Log::open(path, inputs)?);
+        let log = Log::open(if is_compared { path_for_policy(path, policy) } else { path.into() }, taken)?;
+        taken.extend(log.path.canonicalize().ok().filter(|path| path.is_file()));
+        logs.push(log);
     }
     Ok(logs)
 }
@@ -214,7 +231,7 @@ fn path_for_policy(path: &Path, policy: &Policy) -> PathBuf {
     path.with_extension(parts.join(".").replace(std::path::is_separator, "-"))
 }
 
-/// An open file for the pods that were bound under one policy.
+/// An open file for what happened under one policy.
 struct Log {
     path: PathBuf,
     file: File,
@@ -224,20 +241,23 @@ impl Log {
     /// Opens the file without emptying it, so that an earlier log stays until there is a new one.
     fn open(path: PathBuf, inputs: &[PathBuf]) -> anyhow::Result<Self> {
         let is_input = path.canonicalize().is_ok_and(|canonical| inputs.contains(&canonical));
-        ensure!(!is_input, "{}: it is part of the input; give --log another name", cannot_write(&path));
+        ensure!(!is_input, "{}: it is part of the input, or another log; give it another name", cannot_write(&path));
         let opened = File::options().write(true).create(true).truncate(false).open(&path);
         let file = opened.with_context(|| cannot_write(&path))?;
         Ok(Self { path, file })
     }
 
-    fn write(self, outcome: &Outcome) -> io::Result<()> {
-        // A pipe or a device cannot be emptied.
-        if self.file.metadata()?.is_file() {
-            self.file.set_len(0)?;
-        }
-        let mut out = BufWriter::new(self.file);
-        render::simulate::write_log(&mut out, &outcome.stays)?;
-        out.flush()
+    fn write(self, rows: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+        let write = || {
+            // A pipe or a device cannot be emptied.
+            if self.file.metadata()?.is_file() {
+                self.file.set_len(0)?;
+            }
+            let mut out = BufWriter::new(&self.file);
+            rows(&mut out)?;
+            out.flush()
+        };
+        write().with_context(|| cannot_write(&self.path))
     }
 }
 

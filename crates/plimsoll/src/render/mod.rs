@@ -24,9 +24,11 @@ mod load;
 pub(crate) mod packing;
 pub(crate) mod plan;
 mod pools;
+pub(crate) mod rebalance;
 pub(crate) mod remarks;
 pub(crate) mod removal;
 pub(crate) mod simulate;
+pub(crate) mod size;
 pub(crate) mod snapshot;
 mod table;
 pub(crate) mod unjudged;
@@ -44,6 +46,8 @@ pub(crate) use diagnostic::{diagnostics, set_quiet};
 
 /// The columns at which paragraphs are wrapped where stdout is no terminal.
 const PIPE_WIDTH: usize = 120;
+const MIB: f64 = 1_048_576.0;
+
 const BOLD: Style = Style::new().bold();
 const GOOD: Style = AnsiColor::Green.on_default().bold();
 const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -119,6 +123,17 @@ fn limit_unless_wide(usual: usize, is_wide: bool) -> usize {
 fn counted(count: usize, noun: &str) -> String {
     let ending = if count == 1 { "" } else { "s" };
     format!("{count} {noun}{ending}")
+}
+
+/// Keeps a name in one cell, which a spreadsheet does not take for a formula. No name that an API server accepts is
+/// changed.
+fn csv_cell(name: &str) -> String {
+    let mut text = plain(name).into_owned();
+    let looks_like_formula = name.trim_start().starts_with(['=', '+', '-', '@']);
+    if looks_like_formula {
+        text.insert(0, '\'');
+    }
+    if text.contains([',', ';', '"']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
 }
 
 /// Quotes text for a command that people will copy.

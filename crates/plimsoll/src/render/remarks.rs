@@ -80,6 +80,10 @@ fn diagnostic(remark: &Remark, input: &Input) -> Diagnostic {
             Diagnostic::warning(format!("{workload}: {} goes by the label {key}, which no node has", rule_name(*rule)))
                 .help("check `topologyKey`, or label the nodes")
         }
+        Remark::SizedElsewhere(names) => Diagnostic::note(listing(
+            "requests are planned as written, not as these VerticalPodAutoscalers would set them",
+            names,
+        )),
         Remark::IdleServices(names) => Diagnostic::note(listing("Services select no pod of the input", names)),
         Remark::IdleBudgets(names) => {
             Diagnostic::warning(listing("disruption budgets select no pod of the input, and so protect nothing", names))

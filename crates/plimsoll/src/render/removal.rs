@@ -42,8 +42,8 @@ pub(crate) fn write_cheapest(out: &mut dyn Write, cheapest: &Cheapest, is_wide: 
     unjudged::write(out, &cheapest.unjudged, is_wide)
 }
 
-/// Writes the steps that have been played, and what the fleet that they leave gives up.
-pub(super) fn write(out: &mut dyn Write, removal: &Removal, is_wide: bool) -> io::Result<()> {
+/// Writes which nodes to add, and which to drain.
+pub(super) fn write_steps(out: &mut dyn Write, removal: &Removal, is_wide: bool) -> io::Result<()> {
     let most = limit_unless_wide(MOST_LINES, is_wide);
     if !removal.nodes_added.is_empty() {
         write_heading(out, "Add first")?;
@@ -56,7 +56,16 @@ pub(super) fn write(out: &mut dyn Write, removal: &Removal, is_wide: bool) -> io
         out,
         &format!("Cordon {}, and drain them in this order", counted(removal.drain_order.len(), "node")),
     )?;
-    writeln!(out, "  {}", plain(&some_of(&removal.drain_order, most)))?;
+    writeln!(out, "  {}", plain(&some_of(&removal.drain_order, most)))
+}
+
+/// Writes the steps that have been played, and what the fleet that they leave gives up.
+pub(super) fn write(out: &mut dyn Write, removal: &Removal, is_wide: bool) -> io::Result<()> {
+    write_steps(out, removal, is_wide)?;
+    if removal.drain_order.is_empty() {
+        return Ok(());
+    }
+    let most = limit_unless_wide(MOST_LINES, is_wide);
     write_heading(out, "What that gives up")?;
     match &removal.gives_up {
         None => write_indented(
@@ -73,9 +82,9 @@ pub(super) fn write(out: &mut dyn Write, removal: &Removal, is_wide: bool) -> io
     }
 }
 
-fn write_lines(out: &mut dyn Write, lines: Vec<String>, most: usize) -> io::Result<()> {
+pub(super) fn write_lines(out: &mut dyn Write, lines: Vec<String>, most: usize) -> io::Result<()> {
     for line in lines.iter().take(most) {
-        write_indented(out, line)?;
+        super::write_wrapped(out, "  ", line)?;
     }
     if lines.len() > most { writeln!(out, "  ... and {} more (-o wide shows all)", lines.len() - most) } else { Ok(()) }
 }

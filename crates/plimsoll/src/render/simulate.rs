@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use plimsoll_pools::Price;
-use plimsoll_simulate::{HOT, Outcome, Scaling, Stay, Timeline};
+use plimsoll_simulate::{HOT, Outcome, Scaling, SizeChange, Stay, Timeline};
 
 use super::table::Table;
-use super::{counted, plain, pools};
+use super::{MIB, counted, csv_cell, pools};
 
 /// Writes the answer of `simulate`, with a row for each policy.
 pub(crate) fn write(out: &mut dyn Write, outcomes: &[Outcome]) -> io::Result<()> {
@@ -21,10 +21,13 @@ pub(crate) fn write(out: &mut dyn Write, outcomes: &[Outcome]) -> io::Result<()>
         "PENDING-MINUTES",
         "UNSERVED",
         "POD-HOURS",
+        "REQUESTED-CORE-HOURS",
+        "RESIZES",
+        "MOVES",
         "NODES",
         "COST",
     ]);
-    for Outcome { policy, figures, node_changes, is_cost_estimated, .. } in outcomes {
+    for Outcome { policy, figures, node_changes, is_cost_estimated, resizes, n_moves, .. } in outcomes {
         table.push([
             policy.scheduler.as_deref().unwrap_or_default().into(),
             policy.autoscaler.map_or("", Scaling::as_str).into(),
@@ -35,6 +38,9 @@ pub(crate) fn write(out: &mut dyn Write, outcomes: &[Outcome]) -> io::Result<()>
             format!("{:.0}", (figures.pending_hours * 60.0).ceil()),
             figures.unserved_percent().map(|percent| format!("{percent:.3}%")).unwrap_or_default(),
             format!("{:.1}", figures.pod_hours),
+            resizes.map(|_| format!("{:.1}", figures.requested)).unwrap_or_default(),
+            resizes.map(|(n_in_place, n_evicted)| (n_in_place + n_evicted).to_string()).unwrap_or_default(),
+            n_moves.map(|count| count.to_string()).unwrap_or_default(),
             node_changes.map(|(n_added, n_removed)| format!("+{n_added}/-{n_removed}")).unwrap_or_default(),
             node_changes
                 .map(|_| pools::hourly(Price { hourly: figures.cost, is_estimate: *is_cost_estimated }))
@@ -69,13 +75,12 @@ pub(crate) fn write_log(out: &mut dyn Write, stays: &[Stay]) -> io::Result<()> {
     Ok(())
 }
 
-/// Keeps a name in one cell, which a spreadsheet does not take for a formula. No name that an API server accepts is
-/// changed.
-fn csv_cell(name: &str) -> String {
-    let mut text = plain(name).into_owned();
-    let looks_like_formula = name.trim_start().starts_with(['=', '+', '-', '@']);
-    if looks_like_formula {
-        text.insert(0, '\'');
+/// Writes the file of `--size-log`.
+pub(crate) fn write_size_log(out: &mut dyn Write, sizes: &[SizeChange]) -> io::Result<()> {
+    writeln!(out, "workload,at_s,cpu_milli,mem_mib")?;
+    for SizeChange { workload, at, cpu, memory } in sizes {
+        let [cpu, memory] = [*cpu, memory / MIB].map(|amount| (amount * 1000.0).round() / 1000.0);
+        writeln!(out, "{},{at},{cpu},{memory}", csv_cell(workload))?;
     }
-    if text.contains([',', ';', '"']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
+    Ok(())
 }

@@ -35,6 +35,14 @@ impl Table {
         self.rows.push(plain_cells(cells));
     }
 
+    /// Writes the first so many rows, and says how many more there are.
+    pub(super) fn write_at_most(mut self, out: &mut dyn Write, n_rows: usize) -> io::Result<()> {
+        let n_hidden = self.rows.len().saturating_sub(n_rows);
+        self.rows.truncate(n_rows);
+        self.write(out)?;
+        if n_hidden > 0 { writeln!(out, "... and {n_hidden} more (-o wide shows all)") } else { Ok(()) }
+    }
+
     /// Writes the table, without the columns whose cells are all empty.
     pub(super) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let columns = self.shown_columns();

@@ -2,7 +2,6 @@
 
 mod api;
 mod clock;
-mod events;
 mod inspect;
 mod metrics;
 mod nodes;
@@ -94,11 +93,7 @@ impl PartDriver for AutoscalerPart {
 
     fn act(&self) -> LocalBoxFuture<'_, ()> {
         Box::pin(async {
-            let settings = &self.context.settings;
-            let election = match &settings.election {
-                Some(election) if !settings.shadow => Some(election.with_name(AUTOSCALER_LEASE)),
-                _ => None,
-            };
+            let election = self.context.election(AUTOSCALER_LEASE);
             let mut candidate = self.context.candidate(election.as_ref(), can_autoscale).await;
             while candidate.serve_term(async |acquired| self.lead(acquired).await).await == TermEnd::LeaseLost {}
         })

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use plimsoll_autoscale::{AutoscalerId, Event};
 use plimsoll_client::{ApiPath, Backoff, Error, Patch};
-use plimsoll_model::{Autoscaler, AutoscalerStatus, Condition, Kind, Str, format_str};
+use plimsoll_model::{Autoscaler, AutoscalerKind, AutoscalerStatus, Condition, Kind, Str, format_str};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::events::EventWriter;
 use super::term::Term;
+use crate::event_writer::{EventWriter, Subject};
 use crate::leader_client::LeaderClient;
 
 /// The least time between two writes, for a new spec, a new sort of event, or a failure that begins or ends.
@@ -102,8 +102,13 @@ impl StatusWriter {
                 events.push(Event { is_warning: true, reason: "FailedUpdateStatus", message: format_str!("{error}") });
             }
         }
+        let component = match autoscaler.kind {
+            AutoscalerKind::Autoscaler => "plimsoll",
+            AutoscalerKind::HorizontalPodAutoscaler | AutoscalerKind::ScaledObject => "horizontal-pod-autoscaler",
+        };
+        let subject = Subject { kind: autoscaler.kind.into(), meta: &autoscaler.meta, component };
         for event in events {
-            if let Err(error) = self.events.record(&term.client, autoscaler, event).await {
+            if let Err(error) = self.events.record(&term.client, subject, event).await {
                 tracing::debug!("dropped an event for {id}: {error}");
                 term.context.event_metrics.count_dropped();
             }

@@ -184,7 +184,10 @@ impl Worker {
         self.history.record(&observation, &decision, failure.as_ref());
 
         let failure_message = failure.as_ref().map(RescaleError::to_string);
-        let (status, events) = report(&observation, &decision, failure_message.as_deref(), &self.status);
+        let (mut status, events) = report(&observation, &decision, failure_message.as_deref(), &self.status);
+        if let Some(history) = &self.history.history {
+            history.store_in(&mut status);
+        }
         let status_due = match decision.rescale() {
             Some(_) => Some(began),
             None => self.status_writer.due(&status, &events, term.sync_period()),

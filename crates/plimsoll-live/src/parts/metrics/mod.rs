@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures_util::future::{BoxFuture, LocalBoxFuture};
 use plimsoll_metrics::{Collector, ScrapeMetrics};
 use plimsoll_model::{Object, Part};
-use plimsoll_serve::{Access, Reply, Request};
+use plimsoll_serve::{Access, Caller, Reply, Request};
 use prometheus_client::registry::Registry;
 
 use crate::context::Context;
@@ -57,8 +57,8 @@ impl PartDriver for MetricsPart {
         Ok(())
     }
 
-    fn is_aggregated_api(&self) -> bool {
-        true
+    fn caller(&self) -> Option<Caller> {
+        Some(Caller::ApiService(plimsoll_model::installed::METRICS_API_SERVICE))
     }
 
     fn answer<'a>(&'a self, request: &'a Request, access: &'a Access) -> BoxFuture<'a, Option<Reply>> {

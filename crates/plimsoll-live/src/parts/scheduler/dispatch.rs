@@ -113,6 +113,8 @@ impl DispatchLoop<'_> {
         let engine = self.engine;
         let store = self.store;
         let mut finished = None;
+        // No pod is placed before the room is held that an earlier leader has promised.
+        super::moves::hold_rooms(store, engine);
         loop {
             let step = engine.with_dispatcher(|dispatcher| {
                 while let Some(write) = finished.take().or_else(|| self.writes.try_join_next()) {

@@ -121,6 +121,11 @@ impl Engine {
         self.changed.notified().await;
     }
 
+    /// Has the loop poll the core again.
+    pub(super) fn wake(&self) {
+        self.changed.notify_one();
+    }
+
     /// Calls `work` with the core, or returns `None` in shadow.
     pub(super) fn with_dispatcher<T>(&self, work: impl FnOnce(&mut Dispatcher) -> T) -> Option<T> {
         match &mut lock(&self.state).core {

@@ -11,6 +11,7 @@ mod extenders;
 mod load;
 mod load_policy;
 mod metrics;
+mod moves;
 mod shadow;
 mod window;
 mod writer;
@@ -29,6 +30,7 @@ use self::events::EventRecorder;
 use self::load::{LoadMetrics, LoadTracker};
 use self::load_policy::PolicyStatuses;
 use self::metrics::SchedulerMetrics;
+use self::moves::HeldRooms;
 use self::shadow::ShadowMetrics;
 use self::writer::Writer;
 use crate::context::Context;
@@ -53,6 +55,7 @@ pub(super) fn build(context: &Arc<Context>, registry: &mut Registry) -> Option<A
         context: context.clone(),
         load: LoadTracker::new(context, &engine, crane.clone(), load_metrics),
         policy_statuses: PolicyStatuses::default(),
+        held_rooms: HeldRooms::default(),
         engine,
         crane,
         metrics: Arc::new(metrics),
@@ -65,6 +68,7 @@ struct SchedulerPart {
     engine: Arc<Engine>,
     load: LoadTracker,
     policy_statuses: PolicyStatuses,
+    held_rooms: HeldRooms,
     /// `None` unless a profile in use has the plugin Dynamic.
     crane: Option<Arc<Crane>>,
     metrics: Arc<SchedulerMetrics>,
@@ -81,6 +85,7 @@ impl Subscriber for SchedulerPart {
             crane.handle_applied(applied);
         }
         self.policy_statuses.handle_change(&applied.object);
+        self.held_rooms.handle_change(&applied.object);
         self.engine.handle_applied(applied);
     }
 
@@ -89,6 +94,7 @@ impl Subscriber for SchedulerPart {
             crane.handle_deleted(object);
         }
         self.policy_statuses.handle_change(object);
+        self.held_rooms.handle_change(object);
         self.engine.handle_deleted(object);
     }
 
@@ -202,6 +208,7 @@ impl SchedulerPart {
         let writing = async {
             tokio::select! {
                 drain = dispatch::run(context, &self.engine, writer, acquired.follows_another_leader) => drain,
+                never = self.held_rooms.run(&context.store, &self.engine, &client) => match never {},
                 never = self.policy_statuses.run(&context.store, &client), if self.load.has_history() => match never {},
             }
         };

@@ -9,8 +9,6 @@ use super::kernel::{RiskBlock, STEEPNESS};
 use crate::sets::{LANES, NodeId};
 use crate::state::{ClusterState, JournalMark};
 
-/// How many standard deviations are added to the expected load.
-const MARGIN: f32 = 0.5;
 /// What is taken off each resource's load before its risk is worked out. Memory is as risky at 90% as CPU is at 80%.
 const ALLOWANCE: Amounts = [0.0, 0.1];
 /// Beyond this load every node is alike, and `exp` stays finite.
@@ -37,14 +35,6 @@ pub(super) struct NodeLoads {
     pub(super) mean_allocatable: Amounts,
     /// How far into the journal of changed nodes the loads are up to date. It is `None` after a new forecast.
     up_to: Option<JournalMark>,
-    /// Room for one node's spreads, kept to save an allocation.
-    spreads: Vec<WorkloadSpread>,
-}
-
-/// The sum of the standard deviations of one workload's pods on a node.
-struct WorkloadSpread {
-    workload: WorkloadId,
-    spread: Amounts,
 }
 
 /// The node's allocatable CPU and memory, never 0.
@@ -62,7 +52,6 @@ impl NodeLoads {
             risks: Vec::new(),
             mean_allocatable: [0.0; 2],
             up_to: None,
-            spreads: Vec::new(),
         }
     }
 
@@ -104,13 +93,7 @@ impl NodeLoads {
 
     fn refresh_node(&mut self, node: NodeId, cluster: &ClusterState) {
         let sample = self.forecast.node(cluster.nodes.name(node)).filter(|sample| sample.age <= self.max_sample_age);
-        let outlook = add_up_pods(node, sample, &self.forecast, cluster, &mut self.spreads);
-        // Replicas stray together, and workloads apart.
-        let margin = per_resource(|resource| {
-            let variance: f32 = self.spreads.iter().map(|entry| entry.spread[resource] * entry.spread[resource]).sum();
-            MARGIN * variance.sqrt()
-        });
-
+        let outlook = add_up_pods(node, sample, &self.forecast, cluster);
         let allocatable = allocatable_of(node, cluster);
         let as_shares = |amounts: Amounts| per_resource(|resource| amounts[resource] / allocatable[resource]);
         self.by_node[node.index()] = Load {
@@ -120,7 +103,7 @@ impl NodeLoads {
         };
         let block = &mut self.risks[node.word()];
         for ((risks, usage), span) in block.risk.iter_mut().zip(outlook.usage).zip(&SPANS) {
-            let load = (usage + margin[span.resource]) / allocatable[span.resource] - ALLOWANCE[span.resource];
+            let load = usage / allocatable[span.resource] - ALLOWANCE[span.resource];
             risks[node.lane()] = (STEEPNESS * load.min(MAX_LOAD)).exp();
         }
         for resource in Resource::ALL {
@@ -130,19 +113,13 @@ impl NodeLoads {
     }
 }
 
-/// What the node is expected to use. It also fills `spreads`, with an entry for each workload on the node.
-fn add_up_pods(
-    node: NodeId,
-    sample: Option<&NodeLoad>,
-    forecast: &Forecast,
-    cluster: &ClusterState,
-    spreads: &mut Vec<WorkloadSpread>,
-) -> Outlook {
+/// What the node is expected to use.
+fn add_up_pods(node: NodeId, sample: Option<&NodeLoad>, forecast: &Forecast, cluster: &ClusterState) -> Outlook {
     // A negative correction is taken only from the pods that it was measured on, so those are added up apart.
     let mut overrated = Outlook::default();
     let mut excess_left = [0.0; 2];
     let mut total = Outlook::default();
-    spreads.clear();
+
     for placed in cluster.pods_on(node).iter().map(|id| cluster.placed(*id)) {
         let workload = WorkloadId::of(&placed.pod.meta);
         let outlook = forecast.pod(workload, cluster.group_of(placed).requests.non_zero.map(|amount| amount as f32));
@@ -152,10 +129,6 @@ fn add_up_pods(
                 excess_left = per_resource(|resource| excess_left[resource] + excess[resource]);
             }
             None => total.add_usage(&outlook),
-        }
-        match spreads.iter_mut().find(|entry| entry.workload == workload) {
-            Some(entry) => entry.spread = per_resource(|resource| entry.spread[resource] + outlook.spread[resource]),
-            None => spreads.push(WorkloadSpread { workload, spread: outlook.spread }),
         }
     }
     let Some(sample) = sample else {

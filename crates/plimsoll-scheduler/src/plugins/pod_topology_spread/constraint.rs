@@ -1,5 +1,7 @@
 //! One spread constraint of a class of pods, tied to the counts that it reads.
 
+use crate::probe::Hosts;
+use foldhash::HashMap;
 use plimsoll_model::{HOSTNAME_LABEL, Operator, Pod, Str, TopologySpreadConstraint};
 
 use crate::sets::{Counts, NodeSet, Tiers};
@@ -16,7 +18,7 @@ pub(super) struct Constraint {
     matches_self: bool,
 }
 
-/// A required spread constraint that the pods on nodes break.
+/// A spread constraint that the pods on nodes break.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Skew {
     /// The label whose domains the constraint spreads over.
@@ -25,6 +27,10 @@ pub struct Skew {
     pub skew: u32,
     /// The most that the constraint allows.
     pub max_skew: i32,
+    /// The sum, over the domains, of the square of how many pods each has too many. Evening two out lowers it.
+    pub excess: u64,
+    /// The nodes whose domains have too many.
+    pub crowded: Hosts,
 }
 
 impl Constraint {
@@ -91,9 +97,19 @@ impl Constraint {
     pub(super) fn excess_skew(&self, cluster: &ClusterState) -> Option<Skew> {
         let counts = self.counts(cluster);
         let least = self.least(cluster);
-        let crowded = counts.above(cluster.node_rules.passing(self.eligible_nodes), u64::from(least) + self.max_skew());
+        let allowed = u64::from(least) + self.max_skew();
+        let crowded = counts.above(cluster.node_rules.passing(self.eligible_nodes), allowed);
         let most = crowded.iter().map(|node| counts.get(node)).max()?;
-        Some(Skew { topology_key: self.spec.topology_key.clone(), skew: most - least, max_skew: self.spec.max_skew })
+        let key = &self.spec.topology_key;
+        let by_domain: HashMap<_, _> =
+            crowded.iter().map(|node| (cluster.nodes.label(node, key), counts.get(node))).collect();
+        Some(Skew {
+            topology_key: key.clone(),
+            skew: most - least,
+            max_skew: self.spec.max_skew,
+            excess: by_domain.into_values().map(|count| (u64::from(count) - allowed).pow(2)).sum(),
+            crowded: Hosts(crowded),
+        })
     }
 
     /// What a preferred constraint holds against each of the `scored` nodes that has its label.

@@ -47,6 +47,12 @@ impl Constraints {
     pub(crate) fn skews(&self, cluster: &ClusterState) -> Vec<Skew> {
         self.hard.iter().filter_map(|constraint| constraint.excess_skew(cluster)).collect()
     }
+
+    /// The same for the preferred constraints that someone has written.
+    pub(crate) fn preferred_skews(&self, cluster: &ClusterState) -> Vec<Skew> {
+        let written = self.soft.iter().filter(|_| !self.are_system_defaults);
+        written.filter_map(|constraint| constraint.excess_skew(cluster)).collect()
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

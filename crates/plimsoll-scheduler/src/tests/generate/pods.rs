@@ -53,6 +53,7 @@ impl Dice {
             containers: vec![(pod.spec.containers[0].name.clone(), granted)],
             pod: None,
             infeasible: self.chance(30),
+            pending_since: None,
         }
     }
 

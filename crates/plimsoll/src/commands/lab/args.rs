@@ -18,6 +18,7 @@ const MIN_SAMPLE_INTERVAL: Duration = Duration::from_millis(100);
 pub(crate) enum Command {
     /// Start a cluster, and return once it is ready
     #[command(after_help = "Examples:
+  plimsoll lab up --nodes 6 --zones 3
   plimsoll lab up --config examples/three-nodes/kind.yaml
   plimsoll lab up --name old --kubernetes 1.29 --kubeconfig ~/.kube/config
   sudo plimsoll lab up --real --node-size cpu=1,memory=2Gi")]
@@ -96,6 +97,12 @@ pub(crate) struct UpArgs {
     /// A kind config, or - for standard input [default: one node]
     #[arg(long, value_name = "KIND.yaml", value_hint = ValueHint::FilePath)]
     pub(crate) config: Option<PathBuf>,
+    /// So many untainted nodes, in place of a config [default with --zones: one in each]
+    #[arg(long, value_name = "COUNT", conflicts_with = "config", value_parser = clap::value_parser!(u16).range(1..))]
+    pub(crate) nodes: Option<u16>,
+    /// Spread them over so many zones, named zone-a and so on
+    #[arg(long, value_name = "COUNT", conflicts_with = "config", value_parser = clap::value_parser!(u8).range(1..=26))]
+    pub(crate) zones: Option<u8>,
     /// The lab's name, which starts its nodes' names [default: as kind names the config's cluster, or lab]
     #[arg(long)]
     pub(crate) name: Option<String>,
@@ -114,6 +121,9 @@ pub(crate) struct UpArgs {
     /// No metrics API
     #[arg(long)]
     pub(crate) no_metrics: bool,
+    /// Run the rebalancer
+    #[arg(long, conflicts_with = "no_metrics")]
+    pub(crate) rebalance: bool,
     /// If the lab does not come up, keep its logs
     #[arg(long)]
     pub(crate) retain: bool,

@@ -76,7 +76,18 @@ fn up(args: UpArgs) -> Result<(), Stop> {
             render::diagnostics(&diagnostics);
             cluster.ok_or(Stop::BadInput)?
         }
-        None => KindCluster::single(args.name.as_deref().unwrap_or(DEFAULT_NAME), &node_size),
+        None => {
+            let name = args.name.as_deref().unwrap_or(DEFAULT_NAME);
+            match args.nodes.or(args.zones.map(u16::from)) {
+                Some(n_nodes) if n_nodes < args.zones.unwrap_or(0).into() => {
+                    return Err(
+                        anyhow::anyhow!("there are more zones than nodes; raise --nodes, or lower --zones").into()
+                    );
+                }
+                Some(n_nodes) => KindCluster::of_workers(name, &node_size, n_nodes, args.zones.unwrap_or(0)),
+                None => KindCluster::single(name, &node_size),
+            }
+        }
     };
     let n_nodes = cluster.nodes.len();
     let default_pace = Pace::default();
@@ -85,6 +96,7 @@ fn up(args: UpArgs) -> Result<(), Stop> {
         real: args.real,
         stock: args.stock,
         metrics: !args.no_metrics,
+        rebalance: args.rebalance,
         kubernetes: args.kubernetes,
         kubeconfig: args.kubeconfig.clone(),
         retain: args.retain,

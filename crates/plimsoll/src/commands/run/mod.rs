@@ -3,7 +3,7 @@
 mod autoscaler;
 mod kube_scheduler;
 mod metrics_server;
-mod prometheus;
+mod sizer;
 mod values;
 
 use std::net::SocketAddr;
@@ -23,9 +23,10 @@ use plimsoll_scheduler::{Profiles, Registry};
 use self::autoscaler::AutoscalerArgs;
 use self::kube_scheduler::KubeSchedulerArgs;
 use self::metrics_server::MetricsArgs;
-use self::prometheus::PrometheusArgs;
+use self::sizer::SizerArgs;
 use self::values::address;
 pub(crate) use self::values::part_parser;
+use super::prometheus::PrometheusArgs;
 use crate::flags::duration;
 use crate::render;
 use crate::stop::Stop;
@@ -41,9 +42,15 @@ pub(crate) struct RunArgs {
     /// Write nothing, and judge each placement that another scheduler makes
     #[arg(long)]
     shadow: bool,
-    /// The parts to run [default: all, or the scheduler with --shadow or --replace-kube-scheduler]
+    /// The parts to run [default: all but the rebalancer, or the scheduler with --shadow or --replace-kube-scheduler]
     #[arg(long, value_parser = part_parser(), value_delimiter = ',', value_name = "PARTS")]
     only: Vec<Part>,
+    /// Run the rebalancer too, which evicts pods to move them to better nodes
+    #[arg(long)]
+    rebalance: bool,
+    /// Have the rebalancer move nothing, and say in events and in the log what it would move
+    #[arg(long)]
+    rebalance_dry_run: bool,
     /// A KubeSchedulerConfiguration, whose profiles to serve [default: the profile plimsoll]
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     config: Option<PathBuf>,
@@ -56,9 +63,12 @@ pub(crate) struct RunArgs {
     /// Keep serving for this long after SIGTERM, until the pod is out of its Service
     #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "0s")]
     shutdown_delay: Duration,
-    /// Serve and rotate the certificate in the Secret plimsoll-tls, and keep it in the APIService, as `install` sets up
+    /// Serve and rotate the certificate in the Secret plimsoll-tls, and have the API server trust it, as `install` sets up
     #[arg(long, requires = "listen", conflicts_with_all = ["tls_cert_file", "shadow"])]
     manage_certificate: bool,
+    /// The Service that this certificate is for. Its Secret has the same name, with -tls
+    #[arg(long, hide = true, requires = "manage_certificate", default_value = plimsoll_model::installed::NAME)]
+    certificate_service: String,
     /// [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     kubeconfig: Option<PathBuf>,
@@ -76,6 +86,8 @@ pub(crate) struct RunArgs {
     metrics: MetricsArgs,
     #[command(flatten)]
     autoscaler: AutoscalerArgs,
+    #[command(flatten)]
+    sizer: SizerArgs,
 }
 
 pub(crate) fn run(args: &RunArgs, plugins: &Registry) -> Result<(), Stop> {
@@ -126,18 +138,23 @@ fn settings(args: &RunArgs, config: Option<SchedulerConfiguration>, plugins: &Re
         },
         metrics: args.metrics.settings(server.is_some()),
         autoscaler: args.autoscaler.settings(),
+        sizer: args.sizer.settings(),
+        rebalance_dry_run: args.rebalance_dry_run,
         server,
     })
 }
 
 fn chosen_parts(args: &RunArgs) -> anyhow::Result<Parts> {
-    let parts = if !args.only.is_empty() {
+    let mut parts = if !args.only.is_empty() {
         args.only.iter().copied().collect()
     } else if args.shadow || args.replace_kube_scheduler {
         Parts::from_iter([Part::Scheduler])
     } else {
-        Parts::ALL
+        Parts { rebalancer: false, ..Parts::ALL }
     };
+    parts.rebalancer |= args.rebalance;
+    ensure!(parts.sizer || !args.sizer.manage_vpa, "--manage-vpa needs the sizer; name it in --only");
+    ensure!(parts.rebalancer || !args.rebalance_dry_run, "--rebalance-dry-run needs the rebalancer; add --rebalance");
     ensure!(parts.scheduler || !args.replace_kube_scheduler, "--replace-kube-scheduler needs `scheduler` in --only");
     ensure!(parts.autoscaler || !args.autoscaler.manage_hpa, "--manage-hpa needs the autoscaler; name it in --only");
     Ok(parts)
@@ -165,7 +182,7 @@ fn server_settings(args: &RunArgs, source: &Source) -> Option<ServerSettings> {
         address,
         shutdown_delay: args.shutdown_delay,
         certificate: flags.certificate(),
-        manages_certificate: args.manage_certificate,
+        certificate_service: args.manage_certificate.then(|| args.certificate_service.clone()),
         auth_source: flags.auth_source().unwrap_or_else(|| source.clone()),
         guards_metrics: flags.guards_metrics(address, args.replace_kube_scheduler),
         client_ca: flags.client_ca_file.clone(),

@@ -4,6 +4,7 @@ mod charts;
 mod nodes;
 pub(crate) mod report;
 pub(crate) mod simulation;
+pub(crate) mod size;
 
 use std::fmt::{self, Display, Write as _};
 use std::io::{self, Write};

@@ -13,8 +13,10 @@ mod explain;
 mod fixes;
 mod plan;
 mod pools;
+mod rebalance;
 mod sarif;
 mod simulate;
+mod size;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
@@ -29,8 +31,10 @@ pub(crate) use check::report;
 pub(crate) use diff::diff;
 pub(crate) use explain::answer;
 pub(crate) use plan::{Timing, plan};
+pub(crate) use rebalance::rebalancing;
 pub(crate) use sarif::sarif;
 pub(crate) use simulate::simulation;
+pub(crate) use size::sizing;
 
 /// Writes a value as indented JSON, and ends the line.
 pub(super) fn write(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {

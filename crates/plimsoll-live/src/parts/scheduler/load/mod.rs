@@ -4,19 +4,15 @@
 
 mod backfill;
 mod checkpoint;
-mod freshness;
 mod history;
-mod usage;
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use futures_util::future::join;
 use plimsoll_client::Leadership;
-use plimsoll_load::{Amounts, Round};
-use plimsoll_model::{Kind, Node, Part, Pod, Str};
+use plimsoll_model::{Kind, Part};
 use plimsoll_scheduler::Plugin;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -24,14 +20,14 @@ use prometheus_client::registry::Registry;
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep};
 
-use self::checkpoint::Checkpointer;
-use self::freshness::{Freshness, Staleness};
-use self::history::{History, PODS_BETWEEN_YIELDS};
-use self::usage::Usage;
+use self::history::History;
 use super::crane::Crane;
 use super::engine::Engine;
+use crate::checkpoint::Checkpointer;
 use crate::context::Context;
 use crate::registry::{Labels, register};
+use crate::task::steady_time;
+use crate::usage::{Freshness, SampledNode, Staleness, Usage, gather_round, sample_nodes};
 
 /// The time between two rounds grows with the number of pods, so that rounds take the same small share of the time.
 const PERIOD_PER_POD: Duration = Duration::from_micros(200);
@@ -47,18 +43,6 @@ pub(super) struct LoadTracker {
     checkpointer: Checkpointer,
 }
 
-/// A node in one round.
-struct SampledNode {
-    node: Arc<Node>,
-    sample: Option<DatedSample>,
-}
-
-struct DatedSample {
-    usage: Amounts,
-    /// When the sample was first seen, by the history's clock.
-    time: Duration,
-}
-
 impl LoadTracker {
     pub(super) fn new(
         context: &Arc<Context>,
@@ -66,8 +50,15 @@ impl LoadTracker {
         crane: Option<Arc<Crane>>,
         metrics: LoadMetrics,
     ) -> Self {
-        let checkpointer = Checkpointer::new(context);
-        Self { context: context.clone(), engine: engine.clone(), crane, metrics, history: History::new(), checkpointer }
+        let checkpointer = Checkpointer::of_load(context);
+        Self {
+            context: context.clone(),
+            engine: engine.clone(),
+            crane,
+            metrics,
+            history: History::default(),
+            checkpointer,
+        }
     }
 
     /// Says whether workloads' history is kept. Only LoadAware has a use for one.
@@ -82,7 +73,7 @@ impl LoadTracker {
         }
         self.wait_until_needed().await;
         if self.has_history() {
-            self.checkpointer.restore(&self.history).await;
+            checkpoint::restore(&self.checkpointer, &self.history).await;
         }
         let backfill = async {
             if self.has_history()
@@ -101,7 +92,7 @@ impl LoadTracker {
             () = self.wait_until_needed(), if self.has_history() => {}
             () = self.context.stop.wait() => return,
         }
-        self.checkpointer.save_periodically(&self.history, leadership, &self.context.stop).await;
+        checkpoint::save_periodically(&self.checkpointer, &self.history, leadership, &self.context.stop).await;
     }
 
     /// Without the metrics part this may have only kube-scheduler's rights, so it asks for nothing until a pod needs
@@ -130,10 +121,7 @@ impl LoadTracker {
         loop {
             self.wait_for_source().await;
             let began = Instant::now();
-            let usage = match self.context.active_collector() {
-                Some(collector) => Usage::Scraped(collector),
-                None => Usage::list(&self.context.client).await,
-            };
+            let usage = Usage::read(&self.context).await;
             if self.has_history()
                 && !has_warned_of_pods
                 && let Some(warning) = usage.pods_warning()
@@ -151,8 +139,8 @@ impl LoadTracker {
     }
 
     async fn take_round(&self, usage: &Usage<'_>, freshness: &mut Freshness) {
-        let now = self.history.now();
-        let nodes = self.sample_nodes(usage, freshness, now);
+        let now = steady_time();
+        let nodes = sample_nodes(&self.context.store, usage, freshness, now);
         if let Some(crane) = &self.crane {
             for SampledNode { node, sample } in &nodes {
                 if let Some(sample) = sample {
@@ -164,7 +152,7 @@ impl LoadTracker {
             return;
         }
 
-        let round = self.gather_round(&nodes, usage, now).await;
+        let round = gather_round(&self.context.store, &nodes, usage, now).await;
         self.history.model().observe(&round);
         yield_now().await;
         let forecast = self.history.model().forecast(now);
@@ -178,50 +166,6 @@ impl LoadTracker {
             Some(staleness) => tracing::warn!("{staleness}; {}", usage.advice()),
             None => {}
         }
-    }
-
-    fn sample_nodes(&self, usage: &Usage<'_>, freshness: &mut Freshness, now: Duration) -> Vec<SampledNode> {
-        let nodes = self.context.store.nodes();
-        freshness.retain_nodes(nodes.iter().map(|node| &node.meta.name));
-        let mut sampled = Vec::new();
-        for node in nodes {
-            let sample = usage.of_node(&node.meta.name);
-            let time = freshness.observe(&node.meta.name, sample.map(|sample| sample.timestamp), now);
-            sampled
-                .push(SampledNode { node, sample: sample.map(|sample| DatedSample { usage: sample.amounts, time }) });
-        }
-        sampled
-    }
-
-    async fn gather_round(&self, nodes: &[SampledNode], usage: &Usage<'_>, now: Duration) -> Round {
-        let pods_by_node = self.pods_by_node().await;
-        let mut round = Round::new(now);
-        let mut n_since_yield = 0;
-        for SampledNode { node, sample } in nodes {
-            round.add_node(&node.meta.name, sample.as_ref().map(|sample| (sample.usage, sample.time)));
-            for pod in pods_by_node.get(&node.meta.name).into_iter().flatten() {
-                round.add_pod(pod, usage.of_pod(&pod.meta.key()));
-                n_since_yield += 1;
-            }
-            if n_since_yield >= PODS_BETWEEN_YIELDS {
-                n_since_yield = 0;
-                yield_now().await;
-            }
-        }
-        round
-    }
-
-    async fn pods_by_node(&self) -> HashMap<Str, Vec<Arc<Pod>>> {
-        let mut by_node: HashMap<Str, Vec<Arc<Pod>>> = HashMap::default();
-        for chunk in self.context.store.pods().chunks(PODS_BETWEEN_YIELDS) {
-            for pod in chunk {
-                if let Some(node) = &pod.node_name {
-                    by_node.entry(node.clone()).or_default().push(pod.clone());
-                }
-            }
-            yield_now().await;
-        }
-        by_node
     }
 
     /// Returns the age from which the scheduler disregards a sample, under the LoadPolicies that there are now.

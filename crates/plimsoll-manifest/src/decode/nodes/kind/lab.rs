@@ -99,6 +99,19 @@ impl KindCluster {
         Self { name: name.into(), nodes: vec![node], ..Self::default() }
     }
 
+    /// Makes a cluster of untainted workers, which take turns among the zones `zone-a` and on, if there are any.
+    pub fn of_workers(name: &str, size: &NodeSize, n_nodes: u16, n_zones: u8) -> Self {
+        let mut zones = ('a'..='z').take(n_zones.into()).cycle();
+        let worker = |number: u16| {
+            let labels = Labels::from_iter(
+                zones.next().map(|letter| (plimsoll_model::ZONE_LABEL, format_str!("zone-{letter}"))),
+            );
+            let suffix = if number == 1 { String::new() } else { number.to_string() };
+            KindNode::plain(format_str!("{name}-worker{suffix}"), size, &labels, Vec::new())
+        };
+        Self { name: name.into(), nodes: (1..=n_nodes).map(worker).collect(), ..Self::default() }
+    }
+
     /// Decodes a kind config. `name` overrides the config's own.
     pub(crate) fn decode(object: Value<'_>, name: Option<&str>, size: &NodeSize) -> Self {
         object.only(&CLUSTER_FIELDS);

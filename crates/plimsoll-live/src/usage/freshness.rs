@@ -14,7 +14,7 @@ const FIRST_SAMPLE_GRACE: Duration = Duration::from_secs(45);
 const MAX_NAMED_NODES: usize = 5;
 
 #[derive(Default)]
-pub(super) struct Freshness {
+pub(crate) struct Freshness {
     nodes: HashMap<Str, LastSample>,
     last_reported: Staleness,
 }
@@ -28,7 +28,7 @@ struct LastSample {
 
 /// Which nodes have no fresh sample. It is displayed as a line of the log.
 #[derive(Clone, Default)]
-pub(super) enum Staleness {
+pub(crate) enum Staleness {
     #[default]
     NoNode,
     SomeNodes(Vec<Str>),
@@ -49,13 +49,13 @@ impl fmt::Display for Staleness {
 
 impl Freshness {
     /// Forgets every node but these.
-    pub(super) fn retain_nodes<'a>(&mut self, names: impl Iterator<Item = &'a Str>) {
+    pub(crate) fn retain_nodes<'a>(&mut self, names: impl Iterator<Item = &'a Str>) {
         let names: HashSet<&Str> = names.collect();
         self.nodes.retain(|name, _| names.contains(name));
     }
 
     /// Takes the timestamp of a node's sample, if it has one now. Returns when its latest sample was first seen.
-    pub(super) fn observe(&mut self, node: &Str, timestamp: Option<Duration>, now: Duration) -> Duration {
+    pub(crate) fn observe(&mut self, node: &Str, timestamp: Option<Duration>, now: Duration) -> Duration {
         let last = self.nodes.entry(node.clone()).or_insert(LastSample { timestamp, first_seen: now });
         if timestamp.is_some() && timestamp != last.timestamp {
             *last = LastSample { timestamp, first_seen: now };
@@ -63,12 +63,12 @@ impl Freshness {
         last.first_seen
     }
 
-    pub(super) fn n_fresh(&self, now: Duration, max_age: Duration) -> usize {
+    pub(crate) fn n_fresh(&self, now: Duration, max_age: Duration) -> usize {
         self.nodes.values().filter(|last| last.timestamp.is_some() && now - last.first_seen <= max_age).count()
     }
 
     /// Returns the staleness if it has gone from one variant to another since the last call.
-    pub(super) fn poll_change(&mut self, now: Duration, max_age: Duration) -> Option<Staleness> {
+    pub(crate) fn poll_change(&mut self, now: Duration, max_age: Duration) -> Option<Staleness> {
         let mut overdue = Vec::new();
         for (name, last) in &self.nodes {
             let allowed = if last.timestamp.is_some() { max_age } else { FIRST_SAMPLE_GRACE };

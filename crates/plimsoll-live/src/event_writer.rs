@@ -1,4 +1,4 @@
-//! Writes one autoscaler's events. One that repeats is counted, and not made again.
+//! Writes the events of one object. One that repeats is counted, and not made again.
 //!
 //! Upstream: `staging/src/k8s.io/client-go/tools/record/events_cache.go`.
 
@@ -8,11 +8,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use plimsoll_autoscale::Event;
 use plimsoll_client::{ApiPath, Error, Patch};
-use plimsoll_model::{Autoscaler, AutoscalerKind, Kind};
+use plimsoll_model::{Kind, Meta};
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::events::{event_name, truncate_note};
+use crate::events::{EventMetrics, event_name, truncate_note};
 use crate::leader_client::LeaderClient;
 
 /// The time between two updates to the count of a warning that repeats.
@@ -20,8 +20,24 @@ const SERIES_PERIOD: Duration = Duration::from_secs(60);
 /// Every metric may have a warning of its own.
 const MAX_SERIES: usize = plimsoll_model::MAX_METRICS + 16;
 
+/// The object that an event is about, and who tells of it.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub(crate) kind: Kind,
+    pub(crate) meta: &'a Meta,
+    pub(crate) component: &'static str,
+}
+
+/// Writes an event that does not repeat. One that cannot be written is counted, and dropped.
+pub(crate) async fn record_once(client: &LeaderClient, metrics: &EventMetrics, subject: Subject<'_>, event: Event) {
+    if let Err(error) = EventWriter::default().record(client, subject, event).await {
+        tracing::debug!("dropped an event for {}: {error}", subject.meta.key());
+        metrics.count_dropped();
+    }
+}
+
 #[derive(Default)]
-pub(super) struct EventWriter {
+pub(crate) struct EventWriter {
     /// The events that happened lately, the latest last.
     recent: VecDeque<Series>,
 }
@@ -35,10 +51,10 @@ struct Series {
 }
 
 impl EventWriter {
-    pub(super) async fn record(
+    pub(crate) async fn record(
         &mut self,
         client: &LeaderClient,
-        autoscaler: &Autoscaler,
+        subject: Subject<'_>,
         event: Event,
     ) -> Result<(), Error> {
         let now = Timestamp::now();
@@ -48,7 +64,7 @@ impl EventWriter {
             return Ok(());
         }
         series.last_written = Instant::now();
-        write(client, autoscaler, series, now).await
+        write(client, subject, series, now).await
     }
 
     /// Adds one to an event's series, which becomes the latest.
@@ -65,8 +81,8 @@ impl EventWriter {
 }
 
 /// Writes in the core group, as Kubernetes' controller does, since only there can an event have a `source`.
-async fn write(client: &LeaderClient, autoscaler: &Autoscaler, series: &Series, now: Timestamp) -> Result<(), Error> {
-    let Autoscaler { kind, meta, .. } = autoscaler;
+async fn write(client: &LeaderClient, subject: Subject<'_>, series: &Series, now: Timestamp) -> Result<(), Error> {
+    let Subject { kind, meta, component } = subject;
     let collection = ApiPath::collection(Kind::CoreEvent, &meta.namespace);
     let name = event_name(&meta.name, series.first);
     let last_timestamp = format!("{now:.0}");
@@ -80,15 +96,11 @@ async fn write(client: &LeaderClient, autoscaler: &Autoscaler, series: &Series, 
             Err(error) => return Err(error),
         }
     }
-    let component = match kind {
-        AutoscalerKind::Autoscaler => "plimsoll",
-        AutoscalerKind::HorizontalPodAutoscaler | AutoscalerKind::ScaledObject => "horizontal-pod-autoscaler",
-    };
     let body = json!({
         "metadata": {"name": name},
         "involvedObject": {
-            "apiVersion": Kind::from(*kind).api_version(),
-            "kind": kind.as_str(),
+            "apiVersion": kind.api_version(),
+            "kind": kind.name(),
             "namespace": meta.namespace,
             "name": meta.name,
             "uid": meta.uid,

@@ -7,56 +7,78 @@ use plimsoll_client::{ApiPath, Client, Error};
 use plimsoll_load::{Amounts, amounts_of};
 use plimsoll_manifest::StoredDecoder;
 use plimsoll_metrics::{Collector, Sample};
-use plimsoll_model::{Key, Kind, Object, Str};
+use plimsoll_model::{Key, Kind, Object, PodUsage, Str};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::context::Context;
 use crate::task::joined;
 
 /// A list that takes longer is given up, so that the next round is not late.
 const LIST_TIMEOUT: Duration = Duration::from_secs(25);
 
-pub(super) enum Usage<'a> {
+pub(crate) enum Usage<'a> {
     Scraped(&'a Collector),
     Listed { nodes: Result<Samples, Error>, pods: Result<Samples, Error> },
 }
 
-type Samples = HashMap<Key, Sample>;
+/// Each sample of a node or a pod, with the object that it is from.
+type Samples = HashMap<Key, (Sample, Object)>;
 
-impl Usage<'_> {
+impl<'a> Usage<'a> {
+    /// Takes our own scrapes if there are any, and otherwise asks the metrics API.
+    pub(crate) async fn read(context: &'a Context) -> Self {
+        match context.active_collector() {
+            Some(collector) => Self::Scraped(collector),
+            None => Self::list(&context.client).await,
+        }
+    }
+
     /// Reads the metrics API. Nodes' usage is of use without their pods', but not the reverse.
-    pub(super) async fn list(client: &Client) -> Self {
+    async fn list(client: &Client) -> Self {
         let nodes = list(client, Kind::NodeMetrics).await;
         let pods = if nodes.is_ok() { list(client, Kind::PodMetrics).await } else { Ok(Samples::default()) };
         Self::Listed { nodes, pods }
     }
 
     /// Returns a warning if the nodes' usage could be listed, and the pods' could not.
-    pub(super) fn pods_warning(&self) -> Option<String> {
+    pub(crate) fn pods_warning(&self) -> Option<String> {
         let Self::Listed { pods: Err(error), .. } = self else { return None };
         Some(format!(
-            "cannot list pods.metrics.k8s.io, so LoadAware learns nothing of workloads: {error}; it needs the right \
+            "cannot list pods.metrics.k8s.io, so nothing is learnt of workloads: {error}; it needs the right \
              to list pods in the API group metrics.k8s.io, in all namespaces"
         ))
     }
 
-    pub(super) fn of_node(&self, name: &Str) -> Option<Sample> {
+    pub(crate) fn of_node(&self, name: &Str) -> Option<Sample> {
         match self {
             Self::Scraped(collector) => collector.node_sample(name),
-            Self::Listed { nodes, .. } => nodes.as_ref().ok()?.get(&Key::new(&Str::default(), name)).copied(),
+            Self::Listed { nodes, .. } => {
+                nodes.as_ref().ok()?.get(&Key::new(&Str::default(), name)).map(|(sample, _)| *sample)
+            }
         }
     }
 
-    pub(super) fn of_pod(&self, key: &Key) -> Option<Amounts> {
+    pub(crate) fn of_pod(&self, key: &Key) -> Option<Amounts> {
         let sample = match self {
             Self::Scraped(collector) => collector.pod_sample(key)?,
-            Self::Listed { pods, .. } => *pods.as_ref().ok()?.get(key)?,
+            Self::Listed { pods, .. } => pods.as_ref().ok()?.get(key)?.0,
         };
         Some(sample.amounts)
     }
 
+    pub(crate) fn of_containers(&self, pod: &Key) -> Option<PodUsage> {
+        match self {
+            Self::Scraped(collector) => collector.pod_usage(pod),
+            Self::Listed { pods, .. } => match pods.as_ref().ok()?.get(pod)? {
+                (_, Object::PodMetrics(metrics)) => Some(metrics.usage.clone()),
+                _ => None,
+            },
+        }
+    }
+
     /// Returns what an operator can do about nodes that have no sample.
-    pub(super) fn advice(&self) -> String {
+    pub(crate) fn advice(&self) -> String {
         match self {
             Self::Scraped(_) => "check that their kubelets can be scraped".into(),
             Self::Listed { nodes: Ok(_), .. } => "check `kubectl top nodes`".into(),
@@ -89,7 +111,7 @@ fn decode_list(kind: Kind, body: &[u8]) -> Result<Samples, Error> {
             && stored.problem.is_none()
             && let Some(sample) = sample_in(&stored.object)
         {
-            samples.insert(stored.object.meta().key(), sample);
+            samples.insert(stored.object.meta().key(), (sample, stored.object));
         }
     }
     Ok(samples)

@@ -9,7 +9,7 @@ use plimsoll_live::{Prometheus, PrometheusAccess, PrometheusAddress, PrometheusC
 #[derive(Args)]
 #[command(next_help_heading = "Prometheus")]
 pub(super) struct PrometheusArgs {
-    /// A Prometheus to read past load and Crane's figures from, such as http://prometheus.monitoring:9090
+    /// A Prometheus to read past usage from, such as http://prometheus.monitoring:9090
     #[arg(long, value_name = "URL", value_hint = ValueHint::Url)]
     prometheus_address: Option<PrometheusAddress>,
     /// Send the token in this file, which is read for each query

@@ -1,0 +1,160 @@
+//! How hot each node is and will be, and how much a move changes the heat of the whole cluster.
+//!
+//! A node's heat is the share of it that is used above the policy's line, smoothed so that a node just under the line
+//! counts a little. It is taken now and for the hours ahead, as a move outlasts the spike that has caused it.
+
+use foldhash::HashMap;
+use plimsoll_cluster::{Cluster, PodIndex};
+use plimsoll_load::{Amounts, Outlook, Resource, WorkloadId, per_resource};
+use plimsoll_model::{RebalancePolicySpec, Str};
+use plimsoll_scheduler::NodeId;
+
+use crate::pass::Usage;
+
+/// How much the present counts, the next half hour, and the few hours after that.
+const WEIGHTS: [f32; 3] = [0.4, 0.3, 0.3];
+/// Over about this share of a node, its heat sets in.
+const SMOOTHNESS: f32 = 0.05;
+
+/// The usage of a pod or a node at each of the times of [`WEIGHTS`].
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Load([Amounts; 3]);
+
+impl Load {
+    fn of(present: Option<Amounts>, outlook: &Outlook) -> Self {
+        Self([present.unwrap_or(outlook.present()), outlook.present(), outlook.next_hours()])
+    }
+
+    fn plus(mut self, other: &Self, sign: f32) -> Self {
+        for (ours, theirs) in self.0.iter_mut().zip(other.0) {
+            *ours = per_resource(|resource| ours[resource] + sign * theirs[resource]);
+        }
+        self
+    }
+
+    pub(crate) fn present(&self, resource: Resource) -> f32 {
+        self.0[0][resource]
+    }
+}
+
+/// One node whose usage is known.
+#[derive(Clone, Copy)]
+struct NodeHeat {
+    load: Load,
+    allocatable: Amounts,
+    heat: f32,
+}
+
+/// The load of every node that has a fresh sample, as the moves of a pass change it.
+#[derive(Clone)]
+pub(crate) struct Heat {
+    /// The share of each resource above which a node is hot.
+    line: Amounts,
+    nodes: HashMap<NodeId, NodeHeat>,
+}
+
+/// Whether the last sample of the node is fresh, and over the line.
+pub(crate) fn is_sampled_hot(cluster: &Cluster, name: &Str, usage: &Usage<'_>, policy: &RebalancePolicySpec) -> bool {
+    let sample = usage.forecast.node(name).filter(|sample| sample.age <= usage.max_age);
+    let line = line_of(policy);
+    sample.zip(cluster.scheduler().node(name)).is_some_and(|(sample, node)| {
+        let is_over = |resource: Resource| {
+            sample.measured[resource] > line[resource] * node.allocatable.amount(resource.name()) as f32
+        };
+        Resource::ALL.into_iter().any(is_over)
+    })
+}
+
+fn line_of(policy: &RebalancePolicySpec) -> Amounts {
+    [policy.hot_cpu_percent, policy.hot_memory_percent].map(|percent| f32::from(percent) / 100.0)
+}
+
+/// What a pod uses and will use, and whether its present usage has been measured.
+pub(crate) fn load_of(cluster: &Cluster, index: PodIndex, usage: &Usage<'_>) -> (Load, bool) {
+    let pod = &cluster[index].pod;
+    let amounts = |requests: &plimsoll_model::ResourceList| per_resource(|it| requests.amount(it.name()) as f32);
+    let requests = match pod.spec.sole_requests().filter(|_| pod.spec.has_plain_requests()) {
+        Some(requests) => amounts(requests),
+        None => amounts(&pod.spec.non_zero_requests()),
+    };
+    let present = (usage.of_pod)(index, pod);
+    (Load::of(present, &usage.forecast.pod(WorkloadId::of(&pod.meta), requests)), present.is_some())
+}
+
+impl Heat {
+    pub(crate) fn of(cluster: &Cluster, usage: &Usage<'_>, policy: &RebalancePolicySpec) -> Self {
+        let mut heat = Self { line: line_of(policy), nodes: HashMap::default() };
+        for (id, node) in cluster.scheduler().nodes() {
+            let Some(sample) = usage.forecast.node(&node.meta.name).filter(|sample| sample.age <= usage.max_age) else {
+                continue;
+            };
+            let mut sampled = None;
+            let mut unsampled = Load::default();
+            for pod in cluster.pods_on(&node.meta.name) {
+                match load_of(cluster, pod, usage) {
+                    (load, true) => sampled = Some(load.plus(&sampled.unwrap_or_default(), 1.0)),
+                    (load, false) => unsampled = unsampled.plus(&load, 1.0),
+                }
+            }
+            // Where pods are sampled, one that is not is too new to be in the node's sample.
+            let (in_sample, newer) = sampled.map_or((unsampled, Load::default()), |sampled| (sampled, unsampled));
+            let rest = per_resource(|resource| sample.measured[resource] - in_sample.present(resource));
+            let load = in_sample.plus(&Load([rest; 3]), 1.0).plus(&newer, 1.0);
+            let allocatable = per_resource(|resource| (node.allocatable.amount(resource.name()) as f32).max(1.0));
+            heat.nodes.insert(id, NodeHeat { load, allocatable, heat: heat.heat_of(&load, allocatable) });
+        }
+        heat
+    }
+
+    fn heat_of(&self, load: &Load, allocatable: Amounts) -> f32 {
+        let mut heat = 0.0;
+        for (amounts, weight) in load.0.iter().zip(WEIGHTS) {
+            for resource in Resource::ALL {
+                let over = (amounts[resource] / allocatable[resource] - self.line[resource]) / SMOOTHNESS;
+                // Far from the line the curve is straight, which spares the exponential.
+                let smoothed = if over.abs() > 8.0 { over.max(0.0) } else { over.exp().ln_1p() };
+                heat += weight * SMOOTHNESS * smoothed;
+            }
+        }
+        heat
+    }
+
+    pub(crate) fn is_known(&self, node: NodeId) -> bool {
+        self.nodes.contains_key(&node)
+    }
+
+    pub(crate) fn of_node(&self, node: NodeId) -> f32 {
+        self.nodes.get(&node).map_or(0.0, |node| node.heat)
+    }
+
+    /// The resource that is furthest over the line, with the percentage that is used, if the node is hot now.
+    pub(crate) fn hottest(&self, node: NodeId) -> Option<(Resource, u32)> {
+        let node = self.nodes.get(&node)?;
+        let share = |resource: Resource| node.load.present(resource) / node.allocatable[resource];
+        let over = |resource: &Resource| share(*resource) - self.line[*resource];
+        let resource = Resource::ALL.into_iter().max_by(|one, other| over(one).total_cmp(&over(other)))?;
+        (over(&resource) > 0.0).then(|| (resource, (share(resource) * 100.0).round() as u32))
+    }
+
+    /// By how much the node's heat changes if a pod comes (`sign` 1) or goes (`sign` -1).
+    pub(crate) fn change(&self, node: NodeId, pod: &Load, sign: f32) -> f32 {
+        self.nodes.get(&node).map_or(0.0, |it| self.heat_of(&it.load.plus(pod, sign), it.allocatable) - it.heat)
+    }
+
+    /// Whether the node would be hot at once if it had the pod too.
+    pub(crate) fn would_be_hot(&self, node: NodeId, pod: &Load) -> bool {
+        self.nodes.get(&node).is_some_and(|node| {
+            let is_over = |it: Resource| node.load.present(it) + pod.present(it) > self.line[it] * node.allocatable[it];
+            Resource::ALL.into_iter().any(is_over)
+        })
+    }
+
+    pub(crate) fn shift(&mut self, pod: &Load, from: NodeId, to: NodeId) {
+        for (id, sign) in [(from, -1.0), (to, 1.0)] {
+            if let Some(node) = self.nodes.get(&id).copied() {
+                let load = node.load.plus(pod, sign);
+                self.nodes.insert(id, NodeHeat { load, heat: self.heat_of(&load, node.allocatable), ..node });
+            }
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! The advice for each container of one workload, within what its autoscalers and its policies allow.
+
+use plimsoll_cluster::{Cluster, WorkloadIndex};
+use plimsoll_load::{Resource, WorkloadId, per_resource};
+use plimsoll_model::{Autoscaler, Container, Str, VerticalPodAutoscaler};
+
+use crate::autoscaled::{self, Retarget, Tie};
+use crate::bounds::{Bounds, Size};
+use crate::histories::Histories;
+use crate::recommend::{Advice, Band, Basis, Horizon, Needs, recommend};
+
+/// The share of an autoscaler's headroom that a pod keeps whose CPU follows its use. It can do with less than all,
+/// since it grows in place before a new pod would be ready.
+const HEADROOM_KEPT: f32 = 0.9;
+
+/// A container that uses this share of its CPU limit is throttled, and shows nothing of what it wants. Its request is
+/// then multiplied by the second figure.
+const THROTTLED_SHARE: f32 = 0.95;
+const THROTTLED_GROWTH: f32 = 1.5;
+/// A limit stays this multiple of an autoscaler's target, which could otherwise never be passed.
+const LIMIT_OVER_TARGET: f32 = 1.2;
+
+/// The kind and the name under which the samples of a workload's pods are filed.
+pub fn history_name(cluster: &Cluster, index: WorkloadIndex) -> (&str, &str) {
+    let workload = &cluster[index];
+    let newest = workload.pods().next_back().map(|pod| &cluster[pod].pod.meta);
+    newest.map_or((&workload.id.kind, &workload.id.key.name), WorkloadId::kind_and_name)
+}
+
+/// The id under which a workload's containers have their [histories](WorkloadId::with_container).
+pub fn history_id(cluster: &Cluster, index: WorkloadIndex) -> WorkloadId {
+    let (kind, name) = history_name(cluster, index);
+    WorkloadId::new(&cluster[index].id.key.namespace, kind, name)
+}
+
+/// What one container should request. Each array has CPU and then memory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContainerAdvice {
+    /// The container's name.
+    pub name: Str,
+    /// The id of its history.
+    pub id: WorkloadId,
+    /// Whether a webhook adds it to the pods, so that the template lacks it.
+    pub is_injected: bool,
+    /// The size that its template gives it. Where that is silent, it is the size of the newest pod.
+    pub written: [Size; 2],
+    /// What its history and its autoscalers call for.
+    pub advice: [Advice; 2],
+    /// How an autoscaler bears on it.
+    pub ties: [Option<Tie>; 2],
+    /// The millicores that it has needed to start.
+    pub(crate) at_start: f32,
+    /// It is `None` for a resource that is to be left alone.
+    pub(crate) bounds: [Option<Bounds>; 2],
+}
+
+/// What the containers of one workload should request.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WorkloadAdvice {
+    /// The app containers, and then the sidecars.
+    pub containers: Vec<ContainerAdvice>,
+    /// The changes to autoscalers without which some requests must stay as they are.
+    pub retargets: Vec<Retarget>,
+}
+
+impl WorkloadAdvice {
+    /// Works the advice out, before the workload's autoscalers are taken into account.
+    pub fn of(
+        cluster: &Cluster,
+        index: WorkloadIndex,
+        policies: Option<&VerticalPodAutoscaler>,
+        histories: &Histories,
+        needs: Needs,
+    ) -> Self {
+        let workload = &cluster[index];
+        let template = &workload.prototype().spec;
+        let newest = workload.pods().next_back().map_or(template, |pod| &cluster[pod].pod.spec);
+        let ranges = cluster.admission().limit_ranges(&workload.id.key.namespace);
+        let workload_id = history_id(cluster, index);
+        let advise = |container: &Container, is_injected: bool| {
+            let id = workload_id.with_container(&container.name);
+            let history = histories.get(id);
+            let policy = policies.and_then(|policies| policies.policy_for(&container.name));
+            let running = newest.container(&container.name).unwrap_or(container);
+            let written = per_resource(|resource| match Size::of(&container.resources, resource) {
+                Size { request: 0, .. } => Size::of(&running.resources, resource),
+                // A LimitRange may have added a limit.
+                stated @ Size { limit: None, .. } => Size { limit: default_limit(ranges, resource), ..stated },
+                stated => stated,
+            });
+            let mut advice = per_resource(|resource| recommend(history, resource, needs));
+            if let (Advice::Size(band), Some(history), Horizon::Following) =
+                (&mut advice[Resource::Cpu], history, needs.horizon)
+            {
+                let size = Size::of(&running.resources, Resource::Cpu);
+                let is_throttled = size.limit.is_some_and(|limit| history.cpu.latest >= THROTTLED_SHARE * limit as f32);
+                if is_throttled
+                    && policy.is_none_or(|policy| !policy.is_requests_only)
+                    && history.is_fresh(Resource::Cpu, needs.now)
+                {
+                    *band = band.at_least(Resource::Cpu, size.request as f32 * THROTTLED_GROWTH, band.basis);
+                }
+            }
+            ContainerAdvice {
+                name: container.name.clone(),
+                id,
+                is_injected,
+                written,
+                advice,
+                ties: [None, None],
+                at_start: history.map_or(0.0, |history| history.start.at(needs.now)),
+                bounds: per_resource(|resource| Bounds::of(resource, policy, ranges)),
+            }
+        };
+        let mut containers: Vec<_> = template.running_containers().map(|container| advise(container, false)).collect();
+        // The pods of an earlier template may have containers that the new one has dropped.
+        if workload.n_old() == 0 {
+            let injected =
+                newest.running_containers().filter(|container| template.container(&container.name).is_none());
+            containers.extend(injected.map(|container| advise(container, true)));
+        }
+        Self { containers, retargets: Vec::new() }
+    }
+
+    /// Takes the workload's autoscalers into account. With `is_retargeted`, it is as if [`Self::retargets`] were made.
+    pub fn with_autoscalers(
+        mut self,
+        autoscalers: &[&Autoscaler],
+        is_retargeted: bool,
+        histories: &Histories,
+        horizon: Horizon,
+    ) -> Self {
+        for autoscaler in autoscalers {
+            self.retargets.extend(autoscaled::tie(autoscaler, &mut self.containers, is_retargeted));
+        }
+        for container in &mut self.containers {
+            for resource in Resource::ALL {
+                let peak = histories.get(container.id).map_or(0.0, |history| history.peak(resource));
+                container.follow_tie(resource, peak, horizon);
+            }
+        }
+        self
+    }
+}
+
+fn default_limit(ranges: &[plimsoll_model::LimitRange], resource: Resource) -> Option<i64> {
+    let mut defaults = ranges.iter().flat_map(|range| &range.limits).map(|item| item.default.amount(resource.name()));
+    defaults.find(|limit| *limit > 0)
+}
+
+impl ContainerAdvice {
+    fn follow_tie(&mut self, resource: Resource, peak: f32, horizon: Horizon) {
+        let Advice::Size(band) = &mut self.advice[resource] else { return };
+        let written = self.written[resource].request;
+        match self.ties[resource] {
+            Some(Tie::Utilisation(_)) => {
+                let is_rescue = matches!(band.basis, Basis::Kill(_)) && band.target > written;
+                if !is_rescue {
+                    *band = Band { lower: written, target: written, upper: written, basis: Basis::Autoscaler };
+                }
+            }
+            // The autoscaler's headroom serves a rise until new pods are ready. A pod that has never been as busy as
+            // the target, because the workload stays at its minimum, needs that headroom only over its own peak.
+            Some(Tie::Amount { usage, utilisation }) if resource == Resource::Cpu => {
+                let kept = if horizon == Horizon::Following { HEADROOM_KEPT } else { 1.0 };
+                let mut least = usage.min(peak) * (1.0 + kept * (1.0 / utilisation - 1.0));
+                if let Some(limit) = self.written[resource].limit.filter(|_| horizon == Horizon::Lasting) {
+                    least = least.max((LIMIT_OVER_TARGET * usage / limit as f32).min(1.0) * written as f32);
+                }
+                *band = band.at_least(resource, least, Basis::Autoscaler);
+                if horizon == Horizon::Following {
+                    band.lower = band.lower.max((least as i64).min(band.target));
+                }
+            }
+            Some(Tie::Amount { .. }) | None => {}
+        }
+    }
+
+    /// The size that a request comes to within the policy and the LimitRanges. It is `None` if the policy says to leave
+    /// the resource alone.
+    pub fn fitted(&self, resource: Resource, request: i64) -> Option<Size> {
+        Some(self.bounds[resource]?.fit(resource, request, self.written[resource]))
+    }
+}
