@@ -5,7 +5,7 @@
 - {"apiGroups":["storage.k8s.io"],"resources":["storageclasses","csidrivers","csinodes","csistoragecapacities","volumeattachments"],"verbs":["list","watch"]}
 - {"apiGroups":["resource.k8s.io"],"resources":["deviceclasses","resourceslices","devicetaintrules","resourceclaims"],"verbs":["list","watch"]}
 - {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["list","watch"]}
-- {"apiGroups":["plimsoll.dev"],"resources":["loadpolicies"],"verbs":["list","watch"]}
+- {"apiGroups":["plimsoll.dev"],"resources":["loadpolicies","moves"],"verbs":["list","watch"]}
 - {"apiGroups":["apps"],"resources":["replicasets","statefulsets"],"verbs":["list","watch"]}
 - {"apiGroups":[""],"resources":["pods"],"verbs":["get","delete"]}
 - {"apiGroups":[""],"resources":["pods/binding"],"verbs":["create"]}
@@ -19,6 +19,7 @@
 - {"apiGroups":["metrics.k8s.io"],"resources":["nodes"],"verbs":["list"]}
 - {"apiGroups":["metrics.k8s.io"],"resources":["pods"],"verbs":["list"]}
 - {"apiGroups":["plimsoll.dev"],"resources":["loadpolicies/status"],"verbs":["patch"]}
+- {"apiGroups":["plimsoll.dev"],"resources":["moves/status"],"verbs":["patch"]}
 - {"apiGroups":["authentication.k8s.io"],"resources":["tokenreviews"],"verbs":["create"]}
 - {"apiGroups":["authorization.k8s.io"],"resources":["subjectaccessreviews"],"verbs":["create"]}
 {{- end }}
@@ -59,6 +60,70 @@
 - {"apiGroups":[""],"resources":["configmaps"],"resourceNames":["extension-apiserver-authentication"],"verbs":["get"]}
 - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["create"]}
 - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"resourceNames":["plimsoll-autoscaler"],"verbs":["get","update"]}
+{{- end }}
+
+{{- define "plimsoll.rules.sizer" -}}
+- {"apiGroups":[""],"resources":["namespaces","nodes","limitranges","resourcequotas","persistentvolumes","persistentvolumeclaims","services","replicationcontrollers","pods"],"verbs":["list","watch"]}
+- {"apiGroups":["scheduling.k8s.io"],"resources":["priorityclasses"],"verbs":["list","watch"]}
+- {"apiGroups":["node.k8s.io"],"resources":["runtimeclasses"],"verbs":["list","watch"]}
+- {"apiGroups":["storage.k8s.io"],"resources":["storageclasses","csidrivers","csinodes","csistoragecapacities","volumeattachments"],"verbs":["list","watch"]}
+- {"apiGroups":["resource.k8s.io"],"resources":["deviceclasses","resourceslices","devicetaintrules","resourceclaimtemplates","resourceclaims"],"verbs":["list","watch"]}
+- {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["list","watch"]}
+- {"apiGroups":["autoscaling"],"resources":["horizontalpodautoscalers"],"verbs":["list","watch"]}
+- {"apiGroups":["plimsoll.dev"],"resources":["autoscalers","loadpolicies"],"verbs":["list","watch"]}
+- {"apiGroups":["autoscaling.k8s.io"],"resources":["verticalpodautoscalers"],"verbs":["list","watch"]}
+- {"apiGroups":["apps"],"resources":["daemonsets","deployments","replicasets","statefulsets","controllerrevisions"],"verbs":["list","watch"]}
+- {"apiGroups":["argoproj.io"],"resources":["rollouts"],"verbs":["list","watch"]}
+- {"apiGroups":["keda.sh"],"resources":["scaledobjects"],"verbs":["list","watch"]}
+- {"apiGroups":["batch"],"resources":["cronjobs","jobs"],"verbs":["list","watch"]}
+- {"apiGroups":[""],"resources":["events"],"verbs":["create"]}
+- {"apiGroups":["autoscaling.k8s.io"],"resources":["verticalpodautoscalers/status"],"verbs":["patch"]}
+- {"apiGroups":[""],"resources":["pods/resize"],"verbs":["patch"]}
+- {"apiGroups":[""],"resources":["pods/eviction"],"verbs":["create"]}
+- {"apiGroups":["autoscaling"],"resources":["horizontalpodautoscalers"],"verbs":["patch"]}
+- {"apiGroups":["plimsoll.dev"],"resources":["autoscalers"],"verbs":["patch"]}
+- {"apiGroups":["admissionregistration.k8s.io"],"resources":["mutatingwebhookconfigurations"],"resourceNames":["plimsoll-sizer"],"verbs":["get"]}
+- {"apiGroups":["metrics.k8s.io"],"resources":["nodes"],"verbs":["list"]}
+- {"apiGroups":["metrics.k8s.io"],"resources":["pods"],"verbs":["list"]}
+- {"apiGroups":["authentication.k8s.io"],"resources":["tokenreviews"],"verbs":["create"]}
+- {"apiGroups":["authorization.k8s.io"],"resources":["subjectaccessreviews"],"verbs":["create"]}
+{{- end }}
+
+{{- define "plimsoll.rules.sizer.kube-system" -}}
+- {"apiGroups":[""],"resources":["configmaps"],"resourceNames":["extension-apiserver-authentication"],"verbs":["get"]}
+- {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["create"]}
+- {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"resourceNames":["plimsoll-sizer"],"verbs":["get","update"]}
+- {"apiGroups":[""],"resources":["configmaps"],"resourceNames":["plimsoll-sizes-0","plimsoll-sizes-1","plimsoll-sizes-2","plimsoll-sizes-3","plimsoll-sizes-4","plimsoll-sizes-5","plimsoll-sizes-6","plimsoll-sizes-7","plimsoll-sizes-8","plimsoll-sizes-9"],"verbs":["get","update"]}
+{{- end }}
+
+{{- define "plimsoll.rules.rebalancer" -}}
+- {"apiGroups":[""],"resources":["namespaces","nodes","limitranges","resourcequotas","persistentvolumes","persistentvolumeclaims","services","replicationcontrollers","pods"],"verbs":["list","watch"]}
+- {"apiGroups":["scheduling.k8s.io"],"resources":["priorityclasses"],"verbs":["list","watch"]}
+- {"apiGroups":["node.k8s.io"],"resources":["runtimeclasses"],"verbs":["list","watch"]}
+- {"apiGroups":["storage.k8s.io"],"resources":["storageclasses","csidrivers","csinodes","csistoragecapacities","volumeattachments"],"verbs":["list","watch"]}
+- {"apiGroups":["resource.k8s.io"],"resources":["deviceclasses","resourceslices","devicetaintrules","resourceclaimtemplates","resourceclaims"],"verbs":["list","watch"]}
+- {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["list","watch"]}
+- {"apiGroups":["autoscaling"],"resources":["horizontalpodautoscalers"],"verbs":["list","watch"]}
+- {"apiGroups":["plimsoll.dev"],"resources":["autoscalers","loadpolicies","rebalancepolicies","moves"],"verbs":["list","watch"]}
+- {"apiGroups":["apps"],"resources":["daemonsets","deployments","replicasets","statefulsets","controllerrevisions"],"verbs":["list","watch"]}
+- {"apiGroups":["argoproj.io"],"resources":["rollouts"],"verbs":["list","watch"]}
+- {"apiGroups":["keda.sh"],"resources":["scaledobjects"],"verbs":["list","watch"]}
+- {"apiGroups":["batch"],"resources":["cronjobs","jobs"],"verbs":["list","watch"]}
+- {"apiGroups":[""],"resources":["events"],"verbs":["create"]}
+- {"apiGroups":["plimsoll.dev"],"resources":["moves"],"verbs":["create","delete"]}
+- {"apiGroups":["plimsoll.dev"],"resources":["moves/status"],"verbs":["patch"]}
+- {"apiGroups":[""],"resources":["pods/eviction"],"verbs":["create"]}
+- {"apiGroups":["metrics.k8s.io"],"resources":["nodes"],"verbs":["list"]}
+- {"apiGroups":["metrics.k8s.io"],"resources":["pods"],"verbs":["list"]}
+- {"apiGroups":["authentication.k8s.io"],"resources":["tokenreviews"],"verbs":["create"]}
+- {"apiGroups":["authorization.k8s.io"],"resources":["subjectaccessreviews"],"verbs":["create"]}
+{{- end }}
+
+{{- define "plimsoll.rules.rebalancer.kube-system" -}}
+- {"apiGroups":[""],"resources":["configmaps"],"resourceNames":["extension-apiserver-authentication"],"verbs":["get"]}
+- {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["create"]}
+- {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"resourceNames":["plimsoll-rebalancer"],"verbs":["get","update"]}
+- {"apiGroups":[""],"resources":["configmaps"],"resourceNames":["plimsoll-history"],"verbs":["get"]}
 {{- end }}
 
 {{- define "plimsoll.rules.certificate" -}}
