@@ -158,6 +158,8 @@ mod tests {
 
         let mut stored: serde_json::Value = serde_json::from_str(text).unwrap();
         stored["metricsPort"] = serde_json::Value::Null;
+        stored["sizer"] = false.into();
+        stored["rebalance"] = false.into();
         assert_eq!(serde_json::to_value(&lab).unwrap(), stored);
 
         assert!(Definition::parse(br#"{"format": 2}"#).unwrap_err().to_string().contains("format 2"));

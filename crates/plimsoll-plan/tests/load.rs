@@ -102,7 +102,7 @@ fn a_checkpoint_tells_what_is_to_come_unless_it_is_damaged() {
     }
     let with = |history: &str| {
         let saved =
-            object("v1", "ConfigMap", "plimsoll-history", &format!("data: {{format: '1', history: '{history}'}}"));
+            object("v1", "ConfigMap", "plimsoll-history", &format!("data: {{format: '2', history: '{history}'}}"));
         [usage("NodeMetrics", "hot", 0, "1500m"), usage("NodeMetrics", "cool", 0, "200m"), saved]
     };
     let history = model.checkpoint().history;

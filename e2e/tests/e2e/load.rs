@@ -119,8 +119,8 @@ fn a_damaged_checkpoint_is_replaced_and_a_newer_one_is_not(lab: &Lab) {
     restart_with(json!({"history": "AAAAAAAAAAAAAAAAAAAAAAAA"}));
     says(lab, "is damaged: its checksum does not match; history is learnt anew");
     until("history to be learnt anew", || gauge(lab, "workloads") >= 4);
-    restart_with(json!({"format": "2"}));
-    says(lab, "has format 2");
+    restart_with(json!({"format": "3"}));
+    says(lab, "has format 3");
     let newer = lab.get(CHECKPOINT);
     assert!(text(&newer["data"]["history"]).len() > 4 * 160, "{newer}");
     lab.lab("restart plimsoll");

@@ -24,6 +24,7 @@
       name: c
       image: i
       restartPolicy: Always
+      resizePolicy: [{resourceName: memory, restartPolicy: RestartContainer}]
       restartPolicyRules: [{action: RestartAllContainers}]
       volumeMounts: [{name: a, mountPath: /SECRET, bindMountOptions: [noexec]}]
       resources: &resources {requests: {cpu: "1"}, limits: {cpu: "2"}}
@@ -104,7 +105,7 @@
     - name: c
       resources: {requests: {cpu: "3"}}
       allocatedResources: {memory: 1Gi}
-      lastState: {terminated: {message: SECRET}}
+      lastState: {terminated: {reason: OOMKilled, finishedAt: "2026-01-01T00:00:00Z", message: SECRET}}
     initContainerStatuses: *statuses
     resources: {requests: {cpu: "4"}}
     allocatedResources: {cpu: "5"}
@@ -307,6 +308,40 @@
   kind: LoadPolicy
   metadata: {name: default, uid: load-policy}
   spec: {maxSampleAge: 90s, hardLimit: {cpu: 85, memory: 90}}
+- apiVersion: autoscaling.k8s.io/v1
+  kind: VerticalPodAutoscaler
+  metadata: {name: web, uid: vertical, annotations: {note: SECRET}}
+  spec:
+    targetRef: {apiVersion: apps/v1, kind: Deployment, name: web}
+    recommenders: [{name: plimsoll}]
+    updatePolicy:
+      updateMode: InPlaceOrRecreate
+      minReplicas: 3
+      evictionRequirements: [{resources: [cpu], changeRequirement: TargetHigherThanRequests}]
+    resourcePolicy:
+      containerPolicies:
+      - {containerName: "*", mode: Auto, minAllowed: {cpu: 10m}, maxAllowed: {cpu: 2}, controlledResources: [cpu], controlledValues: RequestsOnly}
+- apiVersion: plimsoll.dev/v1alpha1
+  kind: RebalancePolicy
+  metadata: {name: default, uid: rebalance-policy}
+  spec: {dryRun: true, hotCpuPercent: 70, emptyBelowPercent: 20, excludedNamespaces: [shop]}
+- apiVersion: plimsoll.dev/v1alpha1
+  kind: Move
+  metadata: {name: web-1-abcde, uid: move}
+  spec:
+    pod: web-1
+    podUid: u
+    workload: Deployment/web
+    controllerKind: ReplicaSet
+    controllerName: web-abc
+    newestPodAt: "2026-01-01T00:00:00Z"
+    from: a
+    to: b
+    holdsRoom: true
+    reason: its node is hot
+    plannedAt: "2026-01-01T01:00:00Z"
+    expiresAt: "2026-01-01T01:10:00Z"
+  status: {phase: Completed}
 - apiVersion: karpenter.sh/v1
   kind: NodePool
   metadata: {name: general, uid: u}

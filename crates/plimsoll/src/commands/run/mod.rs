@@ -260,7 +260,7 @@ mod tests {
     #[test]
     fn a_stand_in_for_kube_scheduler_is_nothing_else_unless_told() {
         let parts = |flags| resolved(flags, None).unwrap().parts.to_string();
-        assert_eq!(parts(""), "scheduler,metrics,autoscaler");
+        assert_eq!(parts(""), "scheduler,metrics,autoscaler,sizer");
         assert_eq!(parts("--shadow"), "scheduler");
         assert_eq!(parts("--replace-kube-scheduler"), "scheduler");
         assert_eq!(parts("--replace-kube-scheduler --only scheduler,metrics"), "scheduler,metrics");
