@@ -340,3 +340,26 @@ fn a_jump_that_has_been_seen_before_is_overshot_by_a_quarter_at_most() {
     cluster.run(3 * HOUR, hourly);
     assert_eq!(cluster.run(3 * HOUR, hourly).sizes.iter().max(), Some(&15));
 }
+
+/// Four times the load from 09:00 to 12:00.
+fn jumping(since: u32) -> impl Fn(u32) -> f64 {
+    move |second| if (9..12).contains(&((since + second) / HOUR % 24)) { 20_000.0 } else { 5000.0 }
+}
+
+#[test]
+fn a_jump_at_a_fixed_hour_stops_surprising_it_and_a_restart_forgets_nothing() {
+    let mut cluster = Cluster::new(ADAPTIVE);
+    cluster.period = 30;
+    let play_a_day = |cluster: &mut Cluster| cluster.run(24 * HOUR, jumping(cluster.time)).unserved_percent;
+    let first = play_a_day(&mut cluster);
+    play_a_day(&mut cluster);
+    let third = play_a_day(&mut cluster);
+    assert!(first > 0.2 && third < first / 10.0, "{first} and {third}");
+
+    let mut status = cluster.autoscaler.status.clone();
+    cluster.history.store_in(&mut status);
+    cluster.autoscaler.status = status;
+    cluster.history = History::new(&cluster.autoscaler, cluster.pods.len() as u32, now(cluster.time));
+    let after_a_restart = play_a_day(&mut cluster);
+    assert!(after_a_restart < first / 10.0, "{first} and {after_a_restart}");
+}

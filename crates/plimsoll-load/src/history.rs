@@ -7,7 +7,7 @@ use crate::pattern::{N_SLOTS, Pattern, SLOT_SECONDS, Slot};
 
 // The time constants of the moving averages of a `Series`, in seconds.
 const LATEST_SECONDS: f32 = 30.0;
-const DEPARTURE_SECONDS: f32 = 3600.0;
+const DEPARTURE_SECONDS: f32 = 1500.0;
 const MEAN_SECONDS: f32 = 6.0 * 3600.0;
 /// The time constant with which today's departure from the shape is expected to fade, in seconds.
 const DEPARTURE_FADES_SECONDS: f32 = 12.0 * 3600.0;

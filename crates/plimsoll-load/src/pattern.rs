@@ -14,8 +14,10 @@ const UNSEEN: f32 = -1.0;
 /// For how many slots a shape's record counts. A daily shape is judged by three days, and a weekly one by two weeks.
 const DAILY_MEMORY: f64 = 144.0;
 const WEEKLY_MEMORY: f64 = 672.0;
-/// A shape that has no record yet is judged as if it had one of this many slots.
+/// A shape's record counts once it has this many slots.
 const PRIOR_SLOTS: f64 = 8.0;
+/// A daily shape with no record is believed as far as it resembles itself this many slots later.
+const SWELL_SLOTS: usize = 6;
 
 /// A half hour, counted from the Unix epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -147,9 +149,11 @@ impl Pattern {
         self
     }
 
-    /// A pattern with this daily shape, and with no record of how well that has foretold.
+    /// A pattern with this daily shape, which is believed until it fails to foretell.
     pub(crate) fn from_daily_shape(shape: [Option<f32>; N_SLOTS]) -> Self {
         let mut pattern = Self { daily: shape.map(|value| value.unwrap_or(UNSEEN)), ..Self::daily() };
+        let (_, square) = pattern.mean_and_prior();
+        pattern.daily_skill = Skill { product: square, square };
         pattern.weigh();
         pattern
     }
@@ -185,15 +189,32 @@ impl Pattern {
         self.weigh();
     }
 
-    fn weigh(&mut self) {
+    /// The daily shape's mean, and the sum of squares that a record of [`PRIOR_SLOTS`] would have.
+    fn mean_and_prior(&self) -> (f64, f64) {
         let n_seen = self.n_slots_seen().max(1) as f64;
         let seen = || self.daily.iter().filter(|value| **value != UNSEEN).map(|value| f64::from(*value));
         let mean = seen().sum::<f64>() / n_seen;
-        let square = PRIOR_SLOTS * seen().map(|value| (value - mean).powi(2)).sum::<f64>() / n_seen;
+        (mean, PRIOR_SLOTS * seen().map(|value| (value - mean).powi(2)).sum::<f64>() / n_seen)
+    }
+
+    fn weigh(&mut self) {
+        let (mean, square) = self.mean_and_prior();
         self.daily_mean = mean as f32;
-        // Most workloads have a day, and few a week, so only the daily shape has the benefit of the doubt.
-        self.daily_weight = self.daily_skill.weight(Skill { product: square, square });
+        // A swell of hours is likely to come again, and a spike is not. Few workloads have a week, so that must earn all.
+        let lacking = (square - self.daily_skill.square).max(0.0);
+        self.daily_weight =
+            self.daily_skill.weight(Skill { product: lacking * self.smoothness(mean), square: lacking });
         self.weekly_weight = self.weekly_skill.weight(Skill { product: 0.0, square });
+    }
+
+    /// The correlation of the daily shape with itself [`SWELL_SLOTS`] later, from 0 to 1.
+    fn smoothness(&self, mean: f64) -> f64 {
+        let later = self.daily.iter().cycle().skip(SWELL_SLOTS);
+        let mut fit = Skill::default();
+        for (earlier, later) in self.daily.iter().zip(later).filter(|pair| *pair.0 != UNSEEN && *pair.1 != UNSEEN) {
+            fit.add(earlier - mean as f32, later - mean as f32, f64::INFINITY);
+        }
+        fit.weight(Skill::default()).into()
     }
 
     fn by_day(&self, slot: Slot) -> Option<f32> {

@@ -12,9 +12,9 @@ use plimsoll_scheduler::NodeId;
 use crate::pass::Usage;
 
 /// How much the present counts, the next half hour, and the few hours after that.
-const WEIGHTS: [f32; 3] = [0.4, 0.3, 0.3];
+const WEIGHTS: [f32; 3] = [0.6, 0.2, 0.2];
 /// Over about this share of a node, its heat sets in.
-const SMOOTHNESS: f32 = 0.05;
+const SMOOTHNESS: f32 = 0.035;
 
 /// The usage of a pod or a node at each of the times of [`WEIGHTS`].
 #[derive(Clone, Copy, Default)]
@@ -141,11 +141,10 @@ impl Heat {
         self.nodes.get(&node).map_or(0.0, |it| self.heat_of(&it.load.plus(pod, sign), it.allocatable) - it.heat)
     }
 
-    /// Whether the node would be hot at once if it had the pod too.
-    pub(crate) fn would_be_hot(&self, node: NodeId, pod: &Load) -> bool {
+    /// Whether the node would be hot in this resource at once, if it had the pod too.
+    pub(crate) fn would_be_hot(&self, node: NodeId, pod: &Load, resource: Resource) -> bool {
         self.nodes.get(&node).is_some_and(|node| {
-            let is_over = |it: Resource| node.load.present(it) + pod.present(it) > self.line[it] * node.allocatable[it];
-            Resource::ALL.into_iter().any(is_over)
+            node.load.present(resource) + pod.present(resource) > self.line[resource] * node.allocatable[resource]
         })
     }
 

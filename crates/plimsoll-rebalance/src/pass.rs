@@ -17,8 +17,8 @@ use crate::trial::Mover;
 
 /// A move for heat must take at least this share of a node out of the cluster's heat.
 const LEAST_COOLING: f32 = 0.02;
-/// Beyond so many moves a pod and day, that margin rises steeply, so that restless load does not cause endless moves.
-const USUAL_MOVES_PER_POD_DAY: f32 = 1.0;
+/// Beyond so many moves a pod and day, that margin rises with their square, so that restless load does not cause endless moves.
+const USUAL_MOVES_PER_POD_DAY: f32 = 0.62;
 /// A smaller cluster has the allowance of one with this many pods, as one hot node may need several moves.
 const FEWEST_PODS: usize = 200;
 /// Of a hot node's pods, so many are tried for each move: those whose leaving would cool it most.
@@ -140,7 +140,7 @@ fn least_cooling(situation: &Situation<'_>, n_pods: usize) -> f32 {
         record.status.phase != MovePhase::Cancelled && record.spec.planned_at.0 + REMEMBERED_SECONDS > situation.now
     };
     let per_day = situation.past.iter().filter(counts).count() as f32 * 86_400.0 / REMEMBERED_SECONDS as f32;
-    LEAST_COOLING * (per_day / n_pods.max(FEWEST_PODS) as f32 / USUAL_MOVES_PER_POD_DAY).powi(4).max(1.0)
+    LEAST_COOLING * (per_day / n_pods.max(FEWEST_PODS) as f32 / USUAL_MOVES_PER_POD_DAY).powi(2).max(1.0)
 }
 
 impl Mover<'_> {

@@ -2,6 +2,7 @@
 
 use foldhash::HashSet;
 use plimsoll_cluster::{Cluster, MoveFailure, PodIndex};
+use plimsoll_load::Resource;
 use plimsoll_model::{Pod, Str};
 use plimsoll_scheduler::{NodeId, NodeScore};
 
@@ -13,6 +14,8 @@ use crate::rules::{Rules, broken_affinity};
 
 /// For one move, at most so many nodes are played, or for another scheduler's pod, so many domains of its best nodes.
 const MAX_PLAYED: usize = 8;
+/// From this percentage of a node's CPU on, its pods are starved, which is worse than another node's being hot.
+const STARVED_PERCENT: u32 = 95;
 
 /// The state of one pass. Its moves are made on the cluster, inside a trial.
 pub(crate) struct Mover<'a> {
@@ -147,7 +150,12 @@ impl Mover<'_> {
         let scheduler = self.cluster.scheduler();
         let name = scheduler.node_name(node);
         let is_for_a_rule = !matches!(goal, Goal::Cool(..) | Goal::Empty);
-        self.heat.as_ref().is_none_or(|heat| heat.is_known(node) && !heat.would_be_hot(node, load))
+        let is_starved = matches!(goal, Goal::Cool(Resource::Cpu, percent) if *percent >= STARVED_PERCENT);
+        let stays_cool = |heat: &Heat| {
+            !heat.would_be_hot(node, load, Resource::Memory)
+                && (is_starved || !heat.would_be_hot(node, load, Resource::Cpu))
+        };
+        self.heat.as_ref().is_none_or(|heat| heat.is_known(node) && stays_cool(heat))
             && scheduler.node(name).is_some_and(|node| is_in_play(node))
             && self.tally.allows_node(name, self.situation)
             && (is_for_a_rule || self.may_fill(node, source, goal))

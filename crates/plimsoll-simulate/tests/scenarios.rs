@@ -1,58 +1,15 @@
 //! Scenarios of a few minutes or hours, judged by their logs.
 
+mod case;
 #[path = "../../plimsoll-plan/tests/common/mod.rs"]
 mod common;
 
+use case::*;
 use common::*;
-use plimsoll_manifest::{Diagnostic, Options, Script, Trace};
 use plimsoll_simulate::{Outcome, Policy, Scaling, Settings, Simulation, contenders};
-
-/// `applied` is what each `apply` event applies.
-#[derive(Default)]
-struct Case<'a> {
-    nodes: &'a str,
-    objects: Vec<String>,
-    spec: &'a str,
-    load: &'a str,
-    applied: Vec<String>,
-}
-
-impl Case<'_> {
-    fn read(&self) -> (plimsoll_manifest::Input, Script) {
-        let scenario = object("plimsoll.dev/v1alpha1", "Scenario", "s", &format!("spec: {{{}}}", self.spec));
-        let all = input(self.nodes, &[self.objects.clone(), vec![scenario]].concat());
-        let (scenario, origin) = all.scenario.clone().unwrap();
-        let trace = match self.load {
-            "" => Trace::default(),
-            text => Trace::parse("load", text, &Options::default().namespace).unwrap(),
-        };
-        let manifests = [("next".into(), input("", &self.applied).objects)].into();
-        (all, Script { scenario, origin, trace, manifests, diagnostics: Vec::new() })
-    }
-
-    fn under(&self, policy: &Policy) -> Result<Outcome, Box<Diagnostic>> {
-        let (input, script) = self.read();
-        Simulation::new(&input, &script, &Settings::default(), policy)?.run(&mut |_, _| {})
-    }
-
-    fn run(&self) -> Outcome {
-        self.under(&Policy::default()).unwrap()
-    }
-}
-
-fn case<'a>(nodes: &'a str, objects: &[String], spec: &'a str) -> Case<'a> {
-    Case { nodes, objects: objects.into(), spec, ..Case::default() }
-}
 
 fn web(kind: &str, settings: &str) -> String {
     workload(kind, "web", settings, &cpu("1"))
-}
-
-fn hpa(name: &str) -> String {
-    let metric = "{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 50}}}";
-    let spec =
-        format!("spec: {{scaleTargetRef: {{kind: Deployment, name: {name}}}, maxReplicas: 20, metrics: [{metric}]}}");
-    object("autoscaling/v2", "HorizontalPodAutoscaler", name, &spec)
 }
 
 /// Each pod's time on its node, in order.

@@ -6,13 +6,14 @@ use plimsoll_load::{Damage, MAX_SAMPLE_SECONDS, Pattern, Reader, Resource, Write
 use plimsoll_model::OomKill;
 
 use crate::peaks::{Peaks, weight_after};
+use crate::recommend::Horizon;
 
 // The time constants of the moving averages of CPU, in seconds.
 const LATEST_SECONDS: f32 = 60.0;
-const LEVEL_SECONDS: f32 = 1500.0;
+const LEVEL_SECONDS: f32 = 2000.0;
 const BURST_SECONDS: f32 = 120_000.0;
 /// A burst counts as at most this share of the level. No margin would cover a larger one, and it is followed instead.
-const MAX_BURST: f32 = 0.32;
+const MAX_BURST: f32 = 0.2;
 /// The limit that a status shows may no longer be that of a kill which is older than this.
 const MAX_KILL_AGE: Duration = Duration::from_secs(600);
 /// A kill this soon after the last was heard of may have been under the old limit, though its status shows the new one.
@@ -152,6 +153,11 @@ impl ContainerHistory {
     /// Whether the resource has been sampled lately.
     pub fn is_fresh(&self, resource: Resource, now: Duration) -> bool {
         self.tracks[resource].updated + STALE_AFTER >= now
+    }
+
+    /// The CPU that it uses for half an hour and more: now, or for a lasting size, at any time of the week.
+    pub(crate) fn lasting_cpu(&self, horizon: Horizon) -> f32 {
+        if horizon == Horizon::Following { self.cpu.level } else { self.cpu.level.max(self.cpu.pattern.highest()) }
     }
 
     /// When anything was last learnt.

@@ -68,6 +68,14 @@ impl Peaks {
         self.highest
     }
 
+    /// The highest peak of the last day, and of this time a week ago.
+    pub(crate) fn likely_today(&self) -> f32 {
+        const DAY: usize = (86_400 / CELL_SECONDS) as usize;
+        let newest = N_CELLS - 1;
+        let a_week_ago = &self.cells[newest - 7 * DAY..][..2];
+        self.cells[newest - DAY..].iter().chain(a_week_ago).copied().fold(0.0, f32::max)
+    }
+
     /// The value that this share of the peaks have stayed under.
     pub(crate) fn quantile(&self, share: f32) -> f32 {
         let mut cells = self.cells;

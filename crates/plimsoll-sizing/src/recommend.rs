@@ -18,29 +18,50 @@ const MIB: f32 = 1_048_576.0;
 const LEAST: [f32; 2] = [10.0, 32.0 * MIB];
 const STEP: [f32; 2] = [5.0, MIB];
 
-/// CPU that follows the day is this multiple of its level, and so many times its usual burst on top.
-const LEVEL_MARGIN: f32 = 1.17;
-const BURSTS: f32 = 1.25;
+/// How CPU follows a container that has no bursts.
+const STEADY: Following = Following { over_level: 1.135, over_latest: [1.025, 1.09], ratios: [1.04, 0.96] };
+/// How it follows one whose usual burst is [`RESTLESS_BURST`] of its level, or more. That gets more room, and is not
+/// resized for each ripple.
+const RESTLESS: Following = Following { over_level: 1.31, over_latest: [0.985, 1.042], ratios: [1.28, 0.84] };
+const RESTLESS_BURST: f32 = 0.08;
 /// The share of the next hour's usual rise that is provided for. The level takes in the rest as it comes.
-const RISE_SHARE: f32 = 0.5;
-/// A request is raised once usage comes within the first of these multiples, to at least the second.
-const LATEST_MARGINS: [f32; 2] = [1.025, 1.043];
-/// It is also changed once the target is more than these multiples of it, or less.
-const FOLLOWING_RATIOS: [f32; 2] = [1.18, 0.89];
+const RISE_SHARE: f32 = 0.3;
 
 /// CPU that is to last covers this share of the three-hour peaks, with this margin.
 const LASTING_QUANTILE: f32 = 0.8;
 const LASTING_MARGIN: f32 = 1.15;
-const LASTING_RATIOS: [f32; 2] = [1.15, 0.7];
+pub(crate) const LASTING_RATIOS: [f32; 2] = [1.15, 0.7];
 /// A lasting request is at least this share of what a start has used, so that a start on a full node takes at most
 /// twice as long.
 const START_SHARE: f32 = 0.5;
 
-const MEMORY_MARGIN: f32 = 1.17;
+const MEMORY_MARGIN: f32 = 1.16;
 const MEMORY_RATIOS: [f32; 2] = [1.03, 0.95];
 /// After a kill, memory is this multiple of the limit that it ran into, and at least this much more.
 const KILL_MARGIN: f32 = 1.25;
 const KILL_STEP: f32 = 64.0 * MIB;
+
+/// The margins of a CPU request that follows the day.
+struct Following {
+    /// The target is this multiple of the level.
+    over_level: f32,
+    /// A request below the first of these multiples of the latest usage is raised, to at least the second.
+    over_latest: [f32; 2],
+    /// It is also changed once the target is more than the first of these multiples of it, or less than the second.
+    ratios: [f32; 2],
+}
+
+impl Following {
+    /// The margins for a container whose usual burst is this share of its level.
+    fn for_burst(burst: f32) -> Self {
+        let between = |steady: f32, restless: f32| steady + (restless - steady) * (burst / RESTLESS_BURST).min(1.0);
+        Self {
+            over_level: between(STEADY.over_level, RESTLESS.over_level),
+            over_latest: [0, 1].map(|i| between(STEADY.over_latest[i], RESTLESS.over_latest[i])),
+            ratios: [0, 1].map(|i| between(STEADY.ratios[i], RESTLESS.ratios[i])),
+        }
+    }
+}
 
 /// For how long a size is to hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,7 +131,7 @@ pub struct Lack {
 
 impl Band {
     /// The band around `wanted`. A request outside it is further from the target than the `ratios` allow.
-    fn around(resource: Resource, wanted: f32, [rise, fall]: [f32; 2], basis: Basis) -> Self {
+    pub(crate) fn around(resource: Resource, wanted: f32, [rise, fall]: [f32; 2], basis: Basis) -> Self {
         let target = rounded_up(resource, wanted);
         Self { lower: (target as f32 / rise) as i64, target, upper: (target as f32 / fall) as i64, basis }
     }
@@ -180,9 +201,11 @@ fn following_cpu(history: &ContainerHistory, now: Duration) -> Band {
     let coming = usual(0).into_iter().chain(usual(1)).fold(0.0, f32::max);
     let rise = usual(-1).map_or(0.0, |past| (coming - past).max(0.0));
     let level = cpu.level + RISE_SHARE * rise;
-    let wanted = (level * LEVEL_MARGIN + BURSTS * cpu.burst_square.sqrt()).max(cpu.latest * LATEST_MARGINS[1]);
-    let band = Band::around(Resource::Cpu, wanted, FOLLOWING_RATIOS, Basis::Usage(level.max(cpu.latest)));
-    Band { lower: band.lower.max((cpu.latest * LATEST_MARGINS[0]) as i64), ..band }
+    let margins = Following::for_burst(cpu.burst_square.sqrt() / cpu.level.max(1.0));
+    let [least, enough] = margins.over_latest.map(|margin| cpu.latest * margin);
+    let wanted = (level * margins.over_level).max(enough);
+    let band = Band::around(Resource::Cpu, wanted, margins.ratios, Basis::Usage(level.max(cpu.latest)));
+    Band { lower: band.lower.max(least as i64), ..band }
 }
 
 fn lasting_cpu(history: &ContainerHistory, now: Duration) -> Band {

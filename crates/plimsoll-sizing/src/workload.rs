@@ -7,11 +7,16 @@ use plimsoll_model::{Autoscaler, Container, Str, VerticalPodAutoscaler};
 use crate::autoscaled::{self, Retarget, Tie};
 use crate::bounds::{Bounds, Size};
 use crate::histories::Histories;
-use crate::recommend::{Advice, Band, Basis, Horizon, Needs, recommend};
+use crate::history::ContainerHistory;
+use crate::recommend::{Advice, Band, Basis, Horizon, LASTING_RATIOS, Needs, recommend};
 
 /// The share of an autoscaler's headroom that a pod keeps whose CPU follows its use. It can do with less than all,
 /// since it grows in place before a new pod would be ready.
-const HEADROOM_KEPT: f32 = 0.9;
+const HEADROOM_KEPT: f32 = 0.5;
+/// Beside an autoscaler, CPU is this multiple of a usage that it must cover.
+const AUTOSCALED_MARGIN: f32 = 1.15;
+/// A request is raised to its autoscaled target at once, and lowered once that is this share of it.
+const AUTOSCALED_RATIOS: [f32; 2] = [1.0, 0.96];
 
 /// A container that uses this share of its CPU limit is throttled, and shows nothing of what it wants. Its request is
 /// then multiplied by the second figure.
@@ -135,12 +140,24 @@ impl WorkloadAdvice {
         }
         for container in &mut self.containers {
             for resource in Resource::ALL {
-                let peak = histories.get(container.id).map_or(0.0, |history| history.peak(resource));
-                container.follow_tie(resource, peak, horizon);
+                container.follow_tie(resource, histories.get(container.id), horizon);
             }
         }
         self
     }
+}
+
+/// The CPU for a pod that an autoscaler keeps near `usage`, which was this `utilisation` of its written request.
+fn autoscaled_cpu(history: &ContainerHistory, usage: f32, utilisation: f32, horizon: Horizon) -> f32 {
+    let peaks = &history.tracks[Resource::Cpu].peaks;
+    let (peak, kept) = match horizon {
+        Horizon::Following => (peaks.likely_today(), HEADROOM_KEPT),
+        Horizon::Lasting => (peaks.highest(), 1.0),
+    };
+    // The headroom serves a rise until new pods are ready. A pod that is never as busy as the target, because the
+    // workload stays at its minimum, needs that headroom only over its own peak.
+    let with_headroom = usage.min(peak) * (1.0 + kept * (1.0 / utilisation - 1.0));
+    with_headroom.max(peak * AUTOSCALED_MARGIN)
 }
 
 fn default_limit(ranges: &[plimsoll_model::LimitRange], resource: Resource) -> Option<i64> {
@@ -149,8 +166,8 @@ fn default_limit(ranges: &[plimsoll_model::LimitRange], resource: Resource) -> O
 }
 
 impl ContainerAdvice {
-    fn follow_tie(&mut self, resource: Resource, peak: f32, horizon: Horizon) {
-        let Advice::Size(band) = &mut self.advice[resource] else { return };
+    fn follow_tie(&mut self, resource: Resource, history: Option<&ContainerHistory>, horizon: Horizon) {
+        let (Advice::Size(band), Some(history)) = (&mut self.advice[resource], history) else { return };
         let written = self.written[resource].request;
         match self.ties[resource] {
             Some(Tie::Utilisation(_)) => {
@@ -159,18 +176,18 @@ impl ContainerAdvice {
                     *band = Band { lower: written, target: written, upper: written, basis: Basis::Autoscaler };
                 }
             }
-            // The autoscaler's headroom serves a rise until new pods are ready. A pod that has never been as busy as
-            // the target, because the workload stays at its minimum, needs that headroom only over its own peak.
             Some(Tie::Amount { usage, utilisation }) if resource == Resource::Cpu => {
-                let kept = if horizon == Horizon::Following { HEADROOM_KEPT } else { 1.0 };
-                let mut least = usage.min(peak) * (1.0 + kept * (1.0 / utilisation - 1.0));
+                let mut wanted = autoscaled_cpu(history, usage, utilisation, horizon);
+                if let Basis::Start(_) = band.basis {
+                    wanted = wanted.max(band.target as f32);
+                }
                 if let Some(limit) = self.written[resource].limit.filter(|_| horizon == Horizon::Lasting) {
-                    least = least.max((LIMIT_OVER_TARGET * usage / limit as f32).min(1.0) * written as f32);
+                    wanted = wanted.max((LIMIT_OVER_TARGET * usage / limit as f32).min(1.0) * written as f32);
                 }
-                *band = band.at_least(resource, least, Basis::Autoscaler);
-                if horizon == Horizon::Following {
-                    band.lower = band.lower.max((least as i64).min(band.target));
-                }
+                // Bursts are for the autoscaler to answer. Only lasting usage, as at its maximum, makes a pod larger.
+                let most = (written as f32).max(history.lasting_cpu(horizon) * AUTOSCALED_MARGIN);
+                let ratios = if horizon == Horizon::Following { AUTOSCALED_RATIOS } else { LASTING_RATIOS };
+                *band = Band::around(resource, wanted.min(most), ratios, Basis::Autoscaler);
             }
             Some(Tie::Amount { .. }) | None => {}
         }

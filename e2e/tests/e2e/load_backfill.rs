@@ -81,10 +81,20 @@ fn history_is_filled_in_from_the_former_pods_of_a_workload() {
     lab.all_run("web", 1);
     assert!(scheduler.terminate());
 
+    sizes_come_from_the_same_past(&lab, &address);
+
     // The pod is idle, so only the checkpoint can tell that it will take half of its node.
     lab.apply([pod("next", json!({"schedulerName": "plimsoll"}))]);
     let answer = run(plimsoll("explain pod/next --live -o json --kubeconfig").arg(&lab.kubeconfig));
     let cpu = serde_json::from_str::<Value>(&answer).unwrap()["nodes"][0]["load"]["cpu"].take();
     let [measured, peak] = ["measuredPercent", "peakPercent"].map(|field| cpu[field].as_f64().unwrap());
     assert!(measured < 5.0 && (40.0..55.0).contains(&peak), "{answer}");
+}
+
+/// The busiest former pod of `web` has used two cores and 100 MB. Those of `web-api` have used far more.
+fn sizes_come_from_the_same_past(lab: &Lab, address: &str) {
+    let mut size = plimsoll(&format!("size deployment/web --live -o json --prometheus-address {address} --kubeconfig"));
+    let answer: Value = serde_json::from_str(&run(size.arg(&lab.kubeconfig))).unwrap();
+    let [cpu, memory] = ["cpuMilli", "memoryMiB"].map(|field| answer["containers"][0][field]["recommended"].as_u64());
+    assert!((Some(2000)..Some(2500)).contains(&cpu) && (Some(96)..Some(125)).contains(&memory), "{answer}");
 }

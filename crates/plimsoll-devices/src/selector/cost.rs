@@ -10,22 +10,27 @@ use cel::common::ast::{EntryExpr, Expr, LiteralValue, operators};
 const MAX_SIZE: f64 = 1e7;
 /// How deep the tree may be. Chains such as `a + b + c` nest without brackets.
 const MAX_DEPTH: usize = 100;
+/// A tree of this depth can be evaluated on any thread. A build without optimisation takes over 20 KiB for each level.
+const SHALLOW_DEPTH: usize = 24;
 /// What a device's maps and texts are taken to have.
 const SIZE_OF_INPUT: f64 = 64.0;
 /// The most that `lists.range` makes.
 pub(super) const MAX_RANGE: usize = 10_000;
 
 pub(super) fn is_bounded(program: &IdedExpr) -> bool {
-    size(program, &mut Vec::new(), 0).is_some()
+    size(program, &mut Vec::new(), MAX_DEPTH).is_some()
 }
 
-/// An upper bound on the size of the value. It is `None` if that of any part is too great.
-fn size<'a>(node: &'a IdedExpr, bound: &mut Vec<(&'a str, f64)>, depth: usize) -> Option<f64> {
-    if depth > MAX_DEPTH {
-        return None;
-    }
+pub(super) fn is_shallow(program: &IdedExpr) -> bool {
+    size(program, &mut Vec::new(), SHALLOW_DEPTH).is_some()
+}
+
+/// An upper bound on the size of the value. It is `None` if that of any part is too great, or if the tree has
+/// more levels than so many.
+fn size<'a>(node: &'a IdedExpr, bound: &mut Vec<(&'a str, f64)>, levels: usize) -> Option<f64> {
+    let levels = levels.checked_sub(1)?;
     let mut sizes = |parts: Vec<&'a IdedExpr>| -> Option<Vec<f64>> {
-        parts.into_iter().map(|part| size(part, bound, depth + 1)).collect()
+        parts.into_iter().map(|part| size(part, bound, levels)).collect()
     };
     let total = match &node.expr {
         Expr::Literal(LiteralValue::String(text)) => text.len() as f64,
@@ -53,12 +58,12 @@ fn size<'a>(node: &'a IdedExpr, bound: &mut Vec<(&'a str, f64)>, depth: usize) -
             let n_outer = bound.len();
             bound.extend([&walk.iter_var].into_iter().chain(&walk.iter_var2).map(|name| (name.as_str(), ends[0])));
             bound.push((&walk.accu_var, 1.0));
-            size(&walk.loop_cond, bound, depth + 1)?;
-            let step = size(&walk.loop_step, bound, depth + 1)?;
+            size(&walk.loop_cond, bound, levels)?;
+            let step = size(&walk.loop_step, bound, levels)?;
             let is_logical = matches!(&walk.accu_init.expr, Expr::Literal(LiteralValue::Boolean(_)));
             bound.truncate(n_outer);
             bound.push((&walk.accu_var, if is_logical { 1.0 } else { ends[1] + n_turns * step }));
-            let result = size(&walk.result, bound, depth + 1)?;
+            let result = size(&walk.result, bound, levels)?;
             bound.truncate(n_outer);
             result
         }

@@ -18,7 +18,7 @@ const MAX_LENGTH: usize = 10 * 1024;
 /// The limit on nesting of upstream's parser.
 const MAX_DEPTH: u16 = 250;
 /// This is address space, of which a usual expression touches next to nothing.
-const PARSER_STACK_BYTES: usize = 256 << 20;
+const LARGE_STACK_BYTES: usize = 256 << 20;
 /// When so many results are kept, all are dropped. It is ten selectors for each device of a very large cluster.
 const MAX_RESULTS: usize = 1_000_000;
 const MAX_PROGRAMS: usize = 4096;
@@ -61,9 +61,13 @@ fn compile(expression: &str) -> Result<IdedExpr, SelectorError> {
         return Err(SelectorError::Syntax(format_str!("the expression is longer than {MAX_LENGTH} bytes")));
     }
     // The parser, and the dropping of what it makes, go one call deeper for each operator of a chain such as `a + b + c`.
-    let thread = std::thread::Builder::new().stack_size(PARSER_STACK_BYTES);
-    std::thread::scope(|scope| match thread.spawn_scoped(scope, || parse(expression)) {
-        Ok(parser) => parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+    on_a_large_stack(|| parse(expression))
+}
+
+fn on_a_large_stack<T: Send>(work: impl FnOnce() -> Result<T, SelectorError> + Send) -> Result<T, SelectorError> {
+    let thread = std::thread::Builder::new().stack_size(LARGE_STACK_BYTES);
+    std::thread::scope(|scope| match thread.spawn_scoped(scope, work) {
+        Ok(worker) => worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
         Err(_) => Err(SelectorError::TooCostly),
     })
 }
@@ -120,7 +124,9 @@ impl Selectors {
         }
         let new = || Compiled { program: compile(expression), results: HashMap::default() };
         let compiled = all.entry(expression.clone()).or_insert_with(new);
-        let result = evaluate(compiled.program.as_ref().map_err(Clone::clone)?, device);
+        let program = compiled.program.as_ref().map_err(Clone::clone)?;
+        let run = || evaluate(program, device);
+        let result = if cost::is_shallow(program) { run() } else { on_a_large_stack(run) };
         compiled.results.insert(device.clone(), result.clone());
         self.n_results.update(|count| count + 1);
         result

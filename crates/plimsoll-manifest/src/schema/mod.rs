@@ -152,8 +152,15 @@ mod tests {
     fn each_kind_that_can_be_applied_and_is_read_has_a_type() {
         let read = Kind::ALL.into_iter().filter(|kind| kind.snapshot_need().is_some());
         // The schemas of other projects' custom resources are theirs to change.
-        let groups_of_others =
-            ["metrics.k8s.io", "karpenter.", "eks.amazonaws.com", "cluster.x-k8s.io", "argoproj.io", "keda.sh", "autoscaling.k8s.io"];
+        let groups_of_others = [
+            "metrics.k8s.io",
+            "karpenter.",
+            "eks.amazonaws.com",
+            "cluster.x-k8s.io",
+            "argoproj.io",
+            "keda.sh",
+            "autoscaling.k8s.io",
+        ];
         for kind in read.filter(|kind| !groups_of_others.iter().any(|group| kind.api_version().starts_with(group))) {
             assert!(Type::of_kind(kind.api_version(), kind.name()).is_some(), "{kind}: run `cargo xtask schema`");
         }

@@ -10,7 +10,7 @@ use crate::recommend::Advice;
 use crate::workload::WorkloadAdvice;
 
 /// A target is not lowered until it has stood for this long.
-const MIN_STAND: Duration = Duration::from_secs(35 * 60);
+const MIN_STAND: Duration = Duration::from_secs(38 * 60);
 
 #[derive(Default)]
 pub(super) struct Targets(Vec<(Str, [Option<Target>; 2])>);

@@ -14,7 +14,8 @@ pub(super) fn helm(arguments: &str) -> Command {
 }
 
 const EVERY_SETTING: &str = "
-only: [scheduler, metrics, autoscaler]
+only: [scheduler, metrics, autoscaler, sizer, rebalancer]
+manageVpa: true
 manageHpa: true
 kubeletInsecureTls: true
 imagePullSecrets: [{name: registry}]
@@ -51,6 +52,8 @@ fn the_chart_gives_the_objects_of_install() {
         (String::new(), String::new()),
         ("--image example.com/a:1".into(), "--set image=example.com/a:1".into()),
         ("--manage-hpa --kubelet-insecure-tls".into(), "--set manageHpa=true,kubeletInsecureTls=true".into()),
+        ("--manage-vpa --rebalance".into(), "--set manageVpa=true,rebalance=true".into()),
+        ("--only sizer,rebalancer".into(), "--set only={sizer,rebalancer}".into()),
     ];
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, EVERY_SETTING).unwrap();

@@ -9,7 +9,7 @@ use super::node_loads::NodeLoads;
 use crate::kernel::{Isa, Scores};
 
 /// The mean time for which a pod is taken to stay, in half hours. It is short, since later hours are less sure.
-const MEAN_STAY: f32 = 10.0;
+const MEAN_STAY: f32 = 16.0;
 
 /// For each span of the day ahead, the chance that the pod's stay ends within it, which is how much the span counts.
 static SPAN_WEIGHTS: LazyLock<[f32; N_SPANS]> =
