@@ -68,12 +68,11 @@ impl Peaks {
         self.highest
     }
 
-    /// The highest peak of the last day, and of this time a week ago.
-    pub(crate) fn likely_today(&self) -> f32 {
+    /// The highest peak of the last few hours, and of the next few a day ago and a week ago.
+    pub(crate) fn likely_now(&self) -> f32 {
         const DAY: usize = (86_400 / CELL_SECONDS) as usize;
-        let newest = N_CELLS - 1;
-        let a_week_ago = &self.cells[newest - 7 * DAY..][..2];
-        self.cells[newest - DAY..].iter().chain(a_week_ago).copied().fold(0.0, f32::max)
+        let two_from = |n_back: usize| &self.cells[N_CELLS - 1 - n_back..][..2];
+        [1, DAY, 7 * DAY].into_iter().flat_map(two_from).copied().fold(0.0, f32::max)
     }
 
     /// The value that this share of the peaks have stayed under.

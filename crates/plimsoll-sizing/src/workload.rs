@@ -12,11 +12,11 @@ use crate::recommend::{Advice, Band, Basis, Horizon, LASTING_RATIOS, Needs, reco
 
 /// The share of an autoscaler's headroom that a pod keeps whose CPU follows its use. It can do with less than all,
 /// since it grows in place before a new pod would be ready.
-const HEADROOM_KEPT: f32 = 0.5;
+const HEADROOM_KEPT: f32 = 0.85;
 /// Beside an autoscaler, CPU is this multiple of a usage that it must cover.
-const AUTOSCALED_MARGIN: f32 = 1.15;
+const AUTOSCALED_MARGIN: f32 = 1.1;
 /// A request is raised to its autoscaled target at once, and lowered once that is this share of it.
-const AUTOSCALED_RATIOS: [f32; 2] = [1.0, 0.96];
+const AUTOSCALED_RATIOS: [f32; 2] = [1.0, 0.98];
 
 /// A container that uses this share of its CPU limit is throttled, and shows nothing of what it wants. Its request is
 /// then multiplied by the second figure.
@@ -151,7 +151,7 @@ impl WorkloadAdvice {
 fn autoscaled_cpu(history: &ContainerHistory, usage: f32, utilisation: f32, horizon: Horizon) -> f32 {
     let peaks = &history.tracks[Resource::Cpu].peaks;
     let (peak, kept) = match horizon {
-        Horizon::Following => (peaks.likely_today(), HEADROOM_KEPT),
+        Horizon::Following => (peaks.likely_now(), HEADROOM_KEPT),
         Horizon::Lasting => (peaks.highest(), 1.0),
     };
     // The headroom serves a rise until new pods are ready. A pod that is never as busy as the target, because the
