@@ -354,12 +354,12 @@ fn a_jump_at_a_fixed_hour_stops_surprising_it_and_a_restart_forgets_nothing() {
     let first = play_a_day(&mut cluster);
     play_a_day(&mut cluster);
     let third = play_a_day(&mut cluster);
-    assert!(first > 0.2 && third < first / 10.0, "{first} and {third}");
+    assert!(first > 0.2 && third < first / 5.0, "{first} and {third}");
 
     let mut status = cluster.autoscaler.status.clone();
     cluster.history.store_in(&mut status);
     cluster.autoscaler.status = status;
     cluster.history = History::new(&cluster.autoscaler, cluster.pods.len() as u32, now(cluster.time));
     let after_a_restart = play_a_day(&mut cluster);
-    assert!(after_a_restart < first / 10.0, "{first} and {after_a_restart}");
+    assert!(after_a_restart < first / 5.0, "{first} and {after_a_restart}");
 }

@@ -418,6 +418,8 @@ pub struct OomKill {
     pub at: i64,
     /// The limit on its memory that is in force, in bytes, if it has one.
     pub limit: Option<i64>,
+    /// Whether the container has yet to start again.
+    pub is_down: bool,
 }
 
 /// A pod's `Ready` condition.

@@ -25,6 +25,8 @@ const FEWEST_PODS: usize = 200;
 const MAX_TRIED: usize = 12;
 /// A sample stands for at most this long.
 const MAX_SAMPLE_SECONDS: i64 = 60;
+/// A kubelet's sample may cover this much time before it is seen.
+const SAMPLE_WINDOW_SECONDS: i64 = 30;
 
 /// All that one pass goes by, besides the cluster.
 pub struct Situation<'a> {
@@ -66,10 +68,12 @@ pub enum Pace {
     Hour,
 }
 
-/// Plans moves. It remembers only for how long each node has been hot.
+/// Plans moves. It remembers only for how long each node has been hot, and since when.
 #[derive(Default)]
 pub struct Rebalancer {
     hot_seconds: HashMap<Str, i64>,
+    /// The latest time at which a pod may have been moved off each node.
+    left_at: HashMap<Str, i64>,
     last_pass: Option<i64>,
 }
 
@@ -118,12 +122,20 @@ impl Rebalancer {
         let earlier = std::mem::take(&mut self.hot_seconds);
         let Some(usage) = situation.usage else { return Vec::new() };
         // A sample from the time of a move still has the pod, so the count starts again after it.
-        let under_way = situation.past.iter().filter(|record| !record.status.phase.has_ended());
-        let busy: HashSet<&Str> = under_way.map(|record| &record.spec.from).collect();
+        self.left_at.retain(|_, time| *time + REMEMBERED_SECONDS > situation.now);
+        for record in situation.past {
+            let time = if record.status.phase.has_ended() { record.spec.planned_at.0 } else { situation.now };
+            let left_at = self.left_at.entry(record.spec.from.clone()).or_insert(time);
+            *left_at = time.max(*left_at);
+        }
+        let shows_last_move = |name: &Str| {
+            let age = usage.forecast.node(name).map_or(0, |sample| sample.age.as_secs() as i64);
+            self.left_at.get(name).is_none_or(|time| time + SAMPLE_WINDOW_SECONDS <= situation.now - age)
+        };
         let mut hot = Vec::new();
         for (id, node) in cluster.scheduler().nodes() {
             let name = &node.meta.name;
-            if is_in_play(node) && !busy.contains(name) && is_sampled_hot(cluster, name, usage, situation.policy) {
+            if is_in_play(node) && shows_last_move(name) && is_sampled_hot(cluster, name, usage, situation.policy) {
                 let seconds = earlier.get(name).copied().unwrap_or(0) + since_last.clamp(0, MAX_SAMPLE_SECONDS);
                 self.hot_seconds.insert(name.clone(), seconds);
                 if situation.pace == Pace::Hour || seconds >= situation.policy.hot_for_seconds.into() {

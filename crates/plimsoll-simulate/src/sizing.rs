@@ -167,7 +167,8 @@ fn add_pod(round: &mut Round, pod: &SimulatedPod, has_row: [bool; 2], clock: Clo
         round.add_usage(&pod.summary, &container.name, usage);
         let limit = pod.pod.spec.container(&container.name).map_or(0, |it| it.resources.limits.amount(MEMORY));
         if has_row[Resource::Memory] && limit > 0 && pod.wanted_memory * shares[Resource::Memory] > limit as f64 {
-            let kill = OomKill { container: container.name.clone(), at: clock.unix(), limit: Some(limit) };
+            let kill =
+                OomKill { container: container.name.clone(), at: clock.unix(), limit: Some(limit), is_down: false };
             round.add_kill(pod.summary.workload(), &kill);
         }
     }

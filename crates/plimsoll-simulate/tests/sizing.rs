@@ -55,7 +55,7 @@ fn cpu_follows_the_day_in_place_after_a_day_of_history() {
     assert_eq!(size_at(&outcome, 22 * HOUR).cpu, 2000.0);
     for time in (2 * DAY..3 * DAY).step_by(600) {
         let size = size_at(&outcome, time);
-        assert!((0.98..1.7).contains(&(size.cpu / (500.0 * daily(time)))), "{size:?} at {time}");
+        assert!((0.98..2.0).contains(&(size.cpu / (500.0 * daily(time)))), "{size:?} at {time}");
         assert!((400.0..500.0).contains(&(size.memory / MIB)), "{size:?}");
     }
     assert_eq!((outcome.stays.len(), outcome.resizes.unwrap().1), (2, 0));

@@ -45,6 +45,7 @@ impl fmt::Display for Hold {
             Self::Refused(message) => write!(out, "the API server would refuse the size: {message}"),
             Self::NoRoom(resource) => write!(out, "the pod's node has too little {resource} free"),
             Self::NotInPlace => write!(out, "the pod cannot be resized in place, and the update mode evicts none"),
+            Self::Down => write!(out, "a killed container can get a higher limit only while it runs, or in a new pod"),
             Self::FitsNowhere => write!(out, "no node has room for a pod of the new size"),
             Self::NoOtherReadyPod => write!(out, "too few of the workload's other pods are ready to disrupt one"),
             Self::Budget => write!(out, "a disruption budget allows no eviction"),

@@ -74,7 +74,8 @@ fn history_is_filled_in_from_the_former_pods_of_a_workload() {
         format!("--only scheduler --kubeconfig {kubeconfig} --listen 127.0.0.1:0 --prometheus-address {address}");
     let mut scheduler = Scheduler::start(&flags);
     scheduler.says("leading");
-    lab.apply([workload("Deployment", "web", 1, json!({"schedulerName": "plimsoll"}))]);
+    let spec = json!({"schedulerName": "plimsoll", "resources": {"requests": {"cpu": "100m", "memory": "1Gi"}}});
+    lab.apply([workload("Deployment", "web", 1, spec)]);
     scheduler.says("filled in the history of 1 of 1 workloads");
     let page = || scheduler.page(&lab, "/metrics", None).unwrap();
     until("usage from the metrics API", || page().contains(r#"plimsoll_load_nodes{source="usage"} 1"#));

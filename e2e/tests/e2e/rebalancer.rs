@@ -39,7 +39,10 @@ fn compete(api: &Api, is_over: &AtomicBool) {
 fn a_hot_node_cools_and_a_returned_zone_fills() {
     let folder = tempfile::tempdir().unwrap();
     let rules = json!([{"level": "Metadata", "resources": [{"group": "", "resources": ["pods/eviction"]}]}]);
-    let lab = Lab::audited("rebalancer", "--nodes 4 --zones 2 --rebalance --startup-delay 4s", &rules, folder.path());
+    let lab = Lab::audited("rebalancer", "--rebalance --startup-delay 4s", &rules, folder.path());
+    lab.kubectl(&format!("label nodes --all {ZONE}=zone-a"));
+    lab.lab(&format!("add-node --label {ZONE}=zone-a"));
+    lab.lab(&format!("add-node --count 2 --label {ZONE}=zone-b"));
     let zone_a = Vec::from_iter(lab.items(&format!("nodes -l {ZONE}=zone-a")).iter().map(name_of));
     let n_on = |app: &str, nodes: &[String]| {
         lab.items(&format!("pods -l app={app}")).iter().filter(|pod| nodes.contains(&node_of(pod))).count()

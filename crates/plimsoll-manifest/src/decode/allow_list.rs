@@ -92,7 +92,7 @@ const CONTAINER_STATUS: Keep = fields!(
     "lastState": CONTAINER_STATE,
 );
 
-const CONTAINER_STATE: Keep = fields!("terminated": fields!("reason", "finishedAt"));
+const CONTAINER_STATE: Keep = fields!("running": fields!("startedAt"), "terminated": fields!("reason", "finishedAt"));
 
 /// Pods and PersistentVolumes name disks in the same way.
 macro_rules! disks_and {

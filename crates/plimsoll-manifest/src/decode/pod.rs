@@ -273,7 +273,8 @@ fn oom_kill(status: Value<'_>, spec: &PodSpec) -> Option<OomKill> {
     let in_force = status.peek("resources").peek("limits").resource_list();
     let limit = in_force.get(MEMORY).or(container.resources.limits.get(MEMORY));
     let at = lenient_time(ending.peek("finishedAt"))?;
-    Some(OomKill { container: container.name.clone(), at, limit: limit.map(|limit| limit.units()) })
+    let is_down = lenient_time(status.peek("state").peek("running").peek("startedAt")).is_none();
+    Some(OomKill { container: container.name.clone(), at, limit: limit.map(|limit| limit.units()), is_down })
 }
 
 /// Whether a pod's status has another amount than its spec, of a resource that the spec names.

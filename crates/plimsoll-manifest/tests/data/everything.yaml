@@ -105,6 +105,7 @@
     - name: c
       resources: {requests: {cpu: "3"}}
       allocatedResources: {memory: 1Gi}
+      state: {running: {startedAt: "2026-01-01T00:00:01Z"}}
       lastState: {terminated: {reason: OOMKilled, finishedAt: "2026-01-01T00:00:00Z", message: SECRET}}
     initContainerStatuses: *statuses
     resources: {requests: {cpu: "4"}}

@@ -17,6 +17,8 @@ use crate::sizes::Leeway;
 /// A pod must have needed an eviction for this long. Room often comes by itself, and every replica of the webhook has
 /// heard of the size by then.
 const EVICTION_DELAY: Duration = Duration::from_secs(60);
+/// The same for a pod that is down for lack of memory.
+const RESCUE_DELAY: Duration = Duration::from_secs(15);
 /// A resize that the kubelet has put off for this long is not waited for. Upstream's updater waits as long.
 const MAX_DEFERRED_SECONDS: i64 = 300;
 /// Upstream's default for `minReplicas`.
@@ -45,7 +47,7 @@ impl PodReview<'_> {
         for pod in pods {
             if let Err(hold) = self.resize(pod) {
                 let mode = self.report.autoscaler.update_mode;
-                let eviction_may_help = matches!(hold, Hold::NoRoom(_) | Hold::NotInPlace);
+                let eviction_may_help = matches!(hold, Hold::NoRoom(_) | Hold::NotInPlace | Hold::Down);
                 if mode.evicts() && eviction_may_help {
                     // A rollout is about to replace an old pod anyway.
                     if !self.cluster.is_outdated(pod) && self.is_worth_evicting(pod) {
@@ -62,7 +64,8 @@ impl PodReview<'_> {
             return;
         };
         let since = *self.state.wants_eviction_since.get_or_insert(self.scene.now);
-        if since + EVICTION_DELAY <= self.scene.now
+        let delay = if self.needs_rescue(pod) { RESCUE_DELAY } else { EVICTION_DELAY };
+        if since + delay <= self.scene.now
             && let Err(hold) = self.evict(pod)
         {
             self.report.hold(hold);
@@ -78,6 +81,16 @@ impl PodReview<'_> {
 
     fn sized(&self, index: PodIndex, leeway: Leeway) -> Shared<PodSpec> {
         self.cluster[index].pod.spec.with(|spec| self.state.sizes.give_to_running(spec, leeway))
+    }
+
+    /// Whether a container of the pod is down after an OOM kill, and is to get a higher limit.
+    fn needs_rescue(&self, index: PodIndex) -> bool {
+        let pod = &self.cluster[index].pod;
+        pod.status.oom_kills.iter().filter(|kill| kill.is_down).any(|kill| {
+            let limit_in =
+                |spec: &PodSpec| Size::of(&spec.container(&kill.container)?.resources, Resource::Memory).limit;
+            limit_in(&self.sized(index, self.leeway(index))) > limit_in(&pod.spec)
+        })
     }
 
     fn resize(&mut self, index: PodIndex) -> Result<(), Hold> {
@@ -99,6 +112,11 @@ impl PodReview<'_> {
         if !self.is_in_place || node.is_some_and(|node| node.meta.labels.get(OS_LABEL).is_some_and(|os| os == WINDOWS))
         {
             return Err(Hold::NotInPlace);
+        }
+        // A kubelet takes such a resize, but leaves the pod's cgroup at the old limit, and the kills go on. See
+        // kubernetes/kubernetes#138760.
+        if self.needs_rescue(index) {
+            return Err(Hold::Down);
         }
         let Err(hold) = self.try_in_place(index, sized) else { return Ok(()) };
         // What has room is not kept waiting for what has none, least of all memory after a kill.
@@ -213,11 +231,10 @@ impl PodReview<'_> {
         let now = self.scene.now;
         let has_rested =
             self.state.recent.of(Step::Eviction, now).back().is_none_or(|last| *last + EVICTION_DELAY <= now);
-        if n_others > 0 && n_others + 1 >= min_replicas && is_whole && has_rested {
-            Ok(())
-        } else {
-            Err(Hold::NoOtherReadyPod)
-        }
+        let can_be_spared = n_others > 0 && n_others + 1 >= min_replicas && is_whole;
+        // Where every pod keeps being killed, none would ever have a ready one beside it.
+        let is_lost_already = !is_serving(&index) && self.needs_rescue(index);
+        if (can_be_spared || is_lost_already) && has_rested { Ok(()) } else { Err(Hold::NoOtherReadyPod) }
     }
 
     fn check_limits(&mut self, step: Step) -> Result<(), Hold> {

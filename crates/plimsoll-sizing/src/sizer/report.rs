@@ -58,6 +58,8 @@ pub enum Hold {
     NoRoom(Str),
     /// The cluster or the node cannot resize the pod in place.
     NotInPlace,
+    /// A container is down after an OOM kill, and needs a higher limit.
+    Down,
     /// No node has room for the size.
     FitsNowhere,
     /// Too few of the other pods are ready.
