@@ -11,6 +11,7 @@ fn they_act_as_kubelets_do() {
     pods_start_and_end_as_annotated(&lab);
     load_is_shared_among_ready_pods(&lab);
     plimsoll_alone_runs_the_hpas(&lab);
+    allocatable_follows_a_patch_of_capacity(&lab);
     a_node_fails_and_recovers(&lab);
     for component in listed("virtual")["processes"].as_object().unwrap().keys().filter(|name| *name != "supervisor") {
         lab.lab(&format!("restart {component}"));
@@ -71,6 +72,17 @@ fn pods_start_and_end_as_annotated(lab: &Lab) {
         &attempt(&mut lab.kubectl_command("logs job/once")).unwrap_or_else(|failure| failure.stderr),
         "--real",
     );
+}
+
+fn allocatable_follows_a_patch_of_capacity(lab: &Lab) {
+    let node = lab.node("worker");
+    for dongles in [json!("4"), json!("1"), Value::Null] {
+        let patch = json!({"status": {"capacity": {"example.com/dongle": dongles}}});
+        lab.kubectl(&format!("patch node {node} --subresource=status --patch {patch}"));
+        until(&format!("{dongles} dongles to be allocatable"), || {
+            lab.get(&format!("node {node}"))["status"]["allocatable"]["example.com/dongle"] == dongles
+        });
+    }
 }
 
 fn load_is_shared_among_ready_pods(lab: &Lab) {

@@ -62,7 +62,7 @@ impl HeartbeatContext {
 /// What a node's status should say.
 #[derive(Clone, Copy)]
 enum Health {
-    /// The node is Ready, and its kubelet listens on this port.
+    /// The node is Ready, offers what its capacity allows, and its kubelet listens on this port.
     Ready { port: u16 },
     /// Nothing is known of the node, as it has no power.
     Unknown,
@@ -71,7 +71,9 @@ enum Health {
 impl Health {
     fn is_shown_by(self, node: &ObservedNode) -> bool {
         match self {
-            Self::Ready { port } => node.ready == Some(ConditionStatus::True) && node.port == port,
+            Self::Ready { port } => {
+                node.ready == Some(ConditionStatus::True) && node.port == port && node.allocatable_changes.is_empty()
+            }
             Self::Unknown => node.ready == Some(ConditionStatus::Unknown),
         }
     }

@@ -14,6 +14,7 @@
 //! `kubelet` and the modules that it calls do no IO, and are told the time.
 
 mod admission;
+mod allocatable;
 mod annotations;
 mod attachments;
 mod demand;
@@ -54,6 +55,8 @@ pub(crate) const STAND_IN_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 pub(crate) const VIRTUAL_ANNOTATION: &str = "lab.plimsoll.dev/virtual";
 /// A virtual node has lost its power while this annotation of it is `true`.
 const FAILED_ANNOTATION: &str = "lab.plimsoll.dev/failed";
+/// What a virtual node keeps back from its pods, as a JSON object of amounts. It stands for a kubelet's configuration.
+const RESERVED_ANNOTATION: &str = "lab.plimsoll.dev/reserved";
 
 /// How fast things happen on virtual nodes.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::admission::os_of;
 use super::observed::{ConditionStatus, ObservedNode};
 use super::patch::{quantities, status_patch};
-use super::{STAND_IN_ADDRESS, VIRTUAL_ANNOTATION};
+use super::{RESERVED_ANNOTATION, STAND_IN_ADDRESS, VIRTUAL_ANNOTATION, allocatable};
 use crate::clock::{Millis, rfc3339};
 
 /// The default of a kubelet's `nodeLeaseDurationSeconds`.
@@ -58,12 +58,16 @@ pub(crate) fn node_object(node: &Node, capacity: &ResourceList) -> Value {
     for taint in &node.taints {
         taints.push(json!({ "key": *taint.key, "value": *taint.value, "effect": format!("{:?}", taint.effect) }));
     }
+    let mut capacity = capacity.clone();
+    capacity.fill_from(&node.allocatable);
+    let reserved = quantities(&allocatable::reserved(&capacity, &node.allocatable));
+    let annotations = json!({ VIRTUAL_ANNOTATION: "true", RESERVED_ANNOTATION: reserved.to_string() });
     json!({
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": { "name": *node.meta.name, "labels": labels, "annotations": { VIRTUAL_ANNOTATION: "true" } },
+        "metadata": { "name": *node.meta.name, "labels": labels, "annotations": annotations },
         "spec": { "taints": taints, "unschedulable": node.unschedulable },
-        "status": { "capacity": quantities(capacity), "allocatable": quantities(&node.allocatable) },
+        "status": { "capacity": quantities(&capacity), "allocatable": quantities(&node.allocatable) },
     })
 }
 
@@ -93,6 +97,9 @@ pub(super) fn ready_patch(node: &Node, observed: &ObservedNode, port: u16, kuber
         "nodeInfo": node_info(node, kubernetes),
     });
     let mut patch = status_patch(&node.meta.uid, status);
+    if !observed.allocatable_changes.is_empty() {
+        patch["status"]["allocatable"] = json!(observed.allocatable_changes);
+    }
     // Without this, the attach/detach controller leaves the node alone.
     patch["metadata"]["annotations"] = json!({ "volumes.kubernetes.io/controller-managed-attach-detach": "true" });
     patch

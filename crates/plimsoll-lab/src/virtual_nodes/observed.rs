@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
-use plimsoll_model::Str;
+use plimsoll_model::{ResourceList, Str};
 use serde::Deserialize;
 
+use super::allocatable::{self, AllocatableChanges};
 use super::annotations::PodBehavior;
-use super::{FAILED_ANNOTATION, VIRTUAL_ANNOTATION};
+use super::{FAILED_ANNOTATION, RESERVED_ANNOTATION, VIRTUAL_ANNOTATION};
 use crate::clock::{self, Millis};
 
 /// The type of the condition that a pod has while its node cannot grant a resize.
@@ -172,6 +173,8 @@ pub(super) struct ObservedNode {
     pub(super) ready: Option<ConditionStatus>,
     /// The kubelet's port that its status gives, or 0.
     pub(super) port: u16,
+    /// Where its `allocatable` has yet to follow its `capacity`.
+    pub(super) allocatable_changes: AllocatableChanges,
 }
 
 impl ObservedNode {
@@ -190,9 +193,22 @@ impl ObservedNode {
             is_failed: is_annotated(FAILED_ANNOTATION),
             ready,
             port: port.and_then(|port| port.try_into().ok()).unwrap_or(0),
+            allocatable_changes: allocatable_changes(&metadata, &status).unwrap_or_default(),
         };
         Ok((node, metadata.version()))
     }
+}
+
+/// Returns `None` for a node that does not say what it reserves, such as one made by hand, which keeps its amounts.
+fn allocatable_changes(metadata: &Metadata, status: &Status) -> Option<AllocatableChanges> {
+    let reserved = serde_json::from_str(metadata.annotations.get(RESERVED_ANNOTATION)?).ok()?;
+    let reserved = parse_amounts(&reserved)?;
+    let capacity = parse_amounts(&status.capacity)?;
+    Some(allocatable::changes(&capacity, &reserved, &parse_amounts(&status.allocatable)?))
+}
+
+fn parse_amounts(amounts: &BTreeMap<String, String>) -> Option<ResourceList> {
+    amounts.iter().map(|(name, amount)| Some((name.as_str(), amount.parse().ok()?))).collect()
 }
 
 /// The fields that are read from the JSON of a pod or of a node.
@@ -241,6 +257,8 @@ struct Status {
     #[serde(rename = "podIP")]
     pod_ip: String,
     daemon_endpoints: serde_json::Value,
+    capacity: BTreeMap<String, String>,
+    allocatable: BTreeMap<String, String>,
 }
 
 impl Status {
