@@ -84,6 +84,21 @@ fn a_pod_that_fits_has_weighted_scores_that_add_up() {
 }
 
 #[test]
+fn explain_names_the_scores_that_set_the_best_node_apart_from_the_next() {
+    let explain = |nodes: &str| run(&format!("explain po/p -f - {nodes}"), POD).stdout;
+    // The larger nodes would win on room, were it not for their taint.
+    let printed = explain("--add-nodes 2:cpu=4,name=small --add-nodes 2:cpu=8,name=big,taint=a:PreferNoSchedule");
+    let lead = printed.lines().find(|line| line.contains(" beats ")).unwrap();
+    assert!(lead.starts_with("small-") && lead.contains(" beats big-"), "{printed}");
+    assert!(lead.ends_with(" by 291: TaintToleration +300, BalancedAllocation -3, Fit -6."), "{printed}");
+    assert!(printed.contains("2 nodes tie") && printed.contains("The highest total wins"), "{printed}");
+
+    let all_alike = explain("--add-nodes 3");
+    assert!(all_alike.contains("3 nodes tie") && !all_alike.contains(" beats "), "{all_alike}");
+    assert!(!explain("--add-nodes 1").contains("The highest total wins"));
+}
+
+#[test]
 fn bad_input_exits_2_with_every_error_its_line_and_its_cure() {
     let run = run(
         "plan -f - --add-nodes 1",

@@ -18,6 +18,7 @@ use super::{
 const MOST_SCORED_NODES: usize = 10;
 const MOST_CAUSES: usize = 5;
 const MOST_VICTIMS: usize = 10;
+const HOW_TO_READ_SCORES: &str = "Each score is a plugin's 0 to 100 times its weight. The highest total wins, so only differences between nodes count.";
 
 /// Writes the answer of `explain` for a pod or a workload.
 pub(crate) fn write(out: &mut dyn Write, answer: &Answer, is_wide: bool) -> io::Result<()> {
@@ -108,7 +109,7 @@ fn write_scores(out: &mut dyn Write, nodes: &[&NodeReport], most: usize) -> io::
     let Some(best) = feasible.first() else { return Ok(()) };
 
     let mut headings = vec!["NODE", "TOTAL"];
-    headings.extend(best.scores.iter().map(|(plugin, _)| plugin.name().trim_start_matches("NodeResources")));
+    headings.extend(best.scores.iter().map(|(plugin, _)| column_name(*plugin)));
     let mut table = Table::new(headings);
     for node in feasible.iter().take(most) {
         let mut cells = vec![node.name.to_string(), node.total.to_string()];
@@ -125,7 +126,30 @@ fn write_scores(out: &mut dyn Write, nodes: &[&NodeReport], most: usize) -> io::
     if n_tied > 1 {
         writeln!(out, "{n_tied} nodes tie; kube-scheduler would pick any of them.")?;
     }
+    if let Some(runner_up) = feasible.iter().find(|node| node.total < best.total) {
+        writeln!(out, "{}", plain(&deciding_scores(best, runner_up)))?;
+    }
+    if feasible.len() > 1 {
+        writeln!(out, "{HOW_TO_READ_SCORES}")?;
+    }
     Ok(())
+}
+
+fn column_name(plugin: Plugin) -> &'static str {
+    plugin.name().trim_start_matches("NodeResources")
+}
+
+/// Says by how much the best node leads another, and which plugins make up that lead, the most favourable first.
+fn deciding_scores(best: &ScoredNode<'_>, runner_up: &ScoredNode<'_>) -> String {
+    let mut leads = Vec::new();
+    for ((plugin, score), (_, other_score)) in best.scores.iter().zip(runner_up.scores) {
+        if score != other_score {
+            leads.push((*plugin, score - other_score));
+        }
+    }
+    leads.sort_by_key(|(_, lead)| Reverse(*lead));
+    let parts: Vec<_> = leads.iter().map(|(plugin, lead)| format!("{} {lead:+}", column_name(*plugin))).collect();
+    format!("{} beats {} by {}: {}.", best.name, runner_up.name, best.total - runner_up.total, parts.join(", "))
 }
 
 /// A node that a filter rejected.
