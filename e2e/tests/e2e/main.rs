@@ -15,6 +15,7 @@ mod example;
 mod extenders;
 mod faults;
 mod gate;
+mod guide;
 mod harness;
 mod install;
 mod lifecycle;

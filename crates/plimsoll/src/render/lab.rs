@@ -26,18 +26,19 @@ pub(crate) fn ready(
     for mapping in lab.port_mappings() {
         writeln!(out, "127.0.0.1:{} leads to the node's port {}.", mapping.host_port, mapping.node_port)?;
     }
-    writeln!(out, "\n  export KUBECONFIG={}\n  {} get nodes\n", quoted(kubeconfig), kubectl_command(lab))?;
+    writeln!(out, "\n  export KUBECONFIG={}", quoted(kubeconfig))?;
+    if let Some(folder) = missing_kubectl_folder(lab) {
+        writeln!(out, "  export PATH=\"$PATH\":{}", quoted(folder))?;
+    }
+    writeln!(out, "  kubectl get nodes\n")?;
     writeln!(out, "To remove it: plimsoll lab down --name {name}")
 }
 
-/// Returns the word that runs a kubectl in the user's shell, which is the lab's own if the user has none.
-fn kubectl_command(lab: &Lab) -> String {
+/// Returns the folder of the lab's own kubectl, if the user's shell has none.
+fn missing_kubectl_folder(lab: &Lab) -> Option<&Path> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let is_on_path = std::env::split_paths(&path).any(|directory| directory.join("kubectl").is_file());
-    match lab.kubectl() {
-        Some(kubectl) if !is_on_path => quoted(kubectl),
-        _ => "kubectl".into(),
-    }
+    if is_on_path { None } else { lab.kubectl()?.parent() }
 }
 
 /// Lists the labs, as a table or as JSON.
