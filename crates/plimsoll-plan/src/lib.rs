@@ -37,6 +37,6 @@ pub use problem::Problem;
 pub use rebalance::{Rebalancing, rebalance};
 pub use settings::{Progress, Settings};
 pub use settled::{Settled, WhatIf, settle};
-pub use shrinking::{Cheapest, Checking, MAX_NODES_CHECKED_UNASKED, Removal};
+pub use shrinking::{Cheapest, Checking, FailureDomain, MAX_NODES_CHECKED_UNASKED, Removal};
 pub use size::{Amount, NamespaceCost, Risk, SizedContainer, SizedWorkload, Sizing, Verdict, stored_histories};
 pub use target::Target;

@@ -109,3 +109,11 @@ fn one_sample_shows_use_and_recommends_nothing() {
     let cpu = &answer["containers"][0]["cpuMilli"];
     assert_eq!([&cpu["now"], &cpu["peak"], &cpu["recommended"]], [&json!(100), &json!(900), &Value::Null]);
 }
+
+#[test]
+fn a_fleet_that_shrinks_to_one_node_says_what_that_gives_up() {
+    let capacity = "capacity --fewest-nodes -f examples/guide/nodes.yaml -f examples/guide/shop";
+    assert_eq!(run(&format!("{capacity} -o json"), "").json()["leavesOne"], "node");
+    let text = run(capacity, "").stdout;
+    assert!(text.contains("One node is left") && !text.contains("nothing new"), "{text}");
+}

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use plimsoll_cluster::{AddedNode, Cluster, Unjudged};
-use plimsoll_model::{Node, Str};
+use plimsoll_model::{Node, Str, ZONE_LABEL};
 use plimsoll_pools::Price;
 
 use crate::check::{self, Finding};
@@ -41,6 +41,17 @@ pub struct Removal {
     pub drain_order: Vec<Str>,
     /// What `check` finds without those nodes and not with them. It is `None` if no check was made.
     pub gives_up: Option<Vec<Finding>>,
+    /// What there were several of, and only one is left. `check` has no trial of losing that.
+    pub leaves_one: Option<FailureDomain>,
+}
+
+/// Something that can be lost as a whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureDomain {
+    /// A node.
+    Node,
+    /// A zone.
+    Zone,
 }
 
 /// The answer of `capacity --cheapest`.
@@ -109,7 +120,7 @@ impl Settled<'_> {
     ) -> Removal {
         let steps = self.steps_to_drain(removable, progress);
         let gives_up = known.map(|known| findings_after(&mut self.cluster, &steps, known, &mut Vec::new()));
-        steps.into_removal(gives_up)
+        steps.into_removal(&self.cluster, gives_up)
     }
 
     fn steps_to_drain(&mut self, removable: &[Str], progress: Progress<'_>) -> Steps {
@@ -144,9 +155,20 @@ impl Checking {
 }
 
 impl Steps {
-    fn into_removal(self, gives_up: Option<Vec<Finding>>) -> Removal {
-        let drain_order = self.drained.iter().map(|node| node.meta.name.clone()).collect();
-        Removal { nodes_added: self.added, drain_order, gives_up }
+    fn into_removal(self, cluster: &Cluster, gives_up: Option<Vec<Finding>>) -> Removal {
+        let drain_order: Vec<Str> = self.drained.iter().map(|node| node.meta.name.clone()).collect();
+        let drained: HashSet<&Str> = drain_order.iter().collect();
+        let kept = cluster.nodes().filter(|node| !drained.contains(&node.meta.name));
+        let left: Vec<&Arc<Node>> = kept.chain(self.added.iter().map(|added| &added.node)).collect();
+        let zones_left: HashSet<&Str> = left.iter().filter_map(|node| node.meta.labels.get(ZONE_LABEL)).collect();
+        let mut zones_drained = self.drained.iter().filter_map(|node| node.meta.labels.get(ZONE_LABEL));
+        let leaves_one = if left.len() == 1 && !drained.is_empty() {
+            Some(FailureDomain::Node)
+        } else {
+            (zones_left.len() == 1 && zones_drained.any(|zone| !zones_left.contains(zone)))
+                .then_some(FailureDomain::Zone)
+        };
+        Removal { nodes_added: self.added, drain_order, gives_up, leaves_one }
     }
 }
 
@@ -160,7 +182,7 @@ fn describe(cluster: &mut Cluster, steps: Steps, checking: Checking, unjudged: &
     } else {
         None
     };
-    steps.into_removal(gives_up)
+    steps.into_removal(cluster, gives_up)
 }
 
 /// What `check` finds once the steps are made, besides what is `known`.

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use plimsoll_model::some_of;
-use plimsoll_plan::{Cheapest, Finding, MAX_NODES_CHECKED_UNASKED, Removal};
+use plimsoll_plan::{Cheapest, FailureDomain, Finding, MAX_NODES_CHECKED_UNASKED, Removal};
 use plimsoll_pools::Price;
 
 use super::{
@@ -67,11 +67,15 @@ pub(super) fn write(out: &mut dyn Write, removal: &Removal, is_wide: bool) -> io
     }
     let most = limit_unless_wide(MOST_LINES, is_wide);
     write_heading(out, "What that gives up")?;
+    if let Some(line) = last_domain_line(removal) {
+        write_indented(out, line)?;
+    }
     match &removal.gives_up {
         None => write_indented(
             out,
             &format!("It is not checked on over {MAX_NODES_CHECKED_UNASKED} nodes without --always-check."),
         ),
+        Some(findings) if findings.is_empty() && removal.leaves_one.is_some() => Ok(()),
         Some(findings) if findings.is_empty() => write_indented(out, "`plimsoll check` finds nothing new."),
         Some(findings) => {
             let line = |finding: &Finding| {
@@ -80,6 +84,17 @@ pub(super) fn write(out: &mut dyn Write, removal: &Removal, is_wide: bool) -> io
             write_lines(out, findings.iter().map(line).collect(), most)
         }
     }
+}
+
+pub(super) fn last_domain_line(removal: &Removal) -> Option<&'static str> {
+    Some(match removal.leaves_one? {
+        FailureDomain::Node => "One node is left, so its drain or its loss stops every pod.",
+        FailureDomain::Zone => "One zone is left, so its loss stops every pod.",
+    })
+}
+
+pub(super) fn last_domain_name(removal: &Removal) -> Option<&'static str> {
+    removal.leaves_one.map(|domain| if domain == FailureDomain::Node { "node" } else { "zone" })
 }
 
 pub(super) fn write_lines(out: &mut dyn Write, lines: Vec<String>, most: usize) -> io::Result<()> {

@@ -22,6 +22,7 @@ pub(crate) fn sizing(out: &mut dyn Write, sizing: &Sizing<'_>) -> io::Result<()>
         "nodesAdded": nodes_added_json(&sizing.removal.nodes_added),
         "drainOrder": sizing.removal.drain_order,
         "findings": Value::from_iter(new_findings.map(finding_json)),
+        "leavesOne": crate::render::removal::last_domain_name(&sizing.removal),
         "checked": sizing.removal.gives_up.is_some(),
         "unjudged": unjudged_json(&sizing.unjudged),
     });

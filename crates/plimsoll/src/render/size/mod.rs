@@ -77,6 +77,7 @@ pub(super) fn finding_line(finding: &Finding) -> String {
 pub(super) fn new_findings(sizing: &Sizing<'_>) -> Vec<String> {
     let mut lines: Vec<String> =
         sizing.stuck.iter().chain(sizing.removal.gives_up.iter().flatten()).map(finding_line).collect();
+    lines.splice(0..0, removal::last_domain_line(&sizing.removal).map(String::from));
     if sizing.removal.gives_up.is_none() {
         lines.push(format!(
             "`plimsoll check` is not run on over {MAX_NODES_CHECKED_UNASKED} nodes without --always-check."
