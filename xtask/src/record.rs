@@ -82,8 +82,9 @@ fn trimmed(mut object: Value) -> Value {
 fn restore(peer: &Peer, stored: &Value) -> Result<Value> {
     let mut object = stored.clone();
     forget_first_server(&mut object);
+    // The scheduler reads only the selector, and an address may be outside the new server's range.
     if object["kind"] == "Service" {
-        object["spec"] = json!({"selector": object["spec"]["selector"], "ports": object["spec"]["ports"]});
+        object["spec"] = json!({"selector": object["spec"]["selector"], "clusterIP": "None"});
     }
     let path = path_of(&object)?;
     let mut created = match peer.request("GET", &path, &Value::Null) {

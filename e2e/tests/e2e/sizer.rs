@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-fn vpa(name: &str, mode: &str, mut policy: Value) -> Value {
+pub(crate) fn vpa(name: &str, mode: &str, mut policy: Value) -> Value {
     policy["containerName"] = "*".into();
     let spec = json!({
         "targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name},
@@ -13,6 +13,9 @@ fn vpa(name: &str, mode: &str, mut policy: Value) -> Value {
     });
     json!({"apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler", "metadata": {"name": name}, "spec": spec})
 }
+
+/// A container that fills a buffer of 90 MiB, and then waits for ever on a pipe that nobody reads.
+pub(crate) const HUNGRY: &str = "mkfifo /tmp/pipe; exec dd if=/dev/zero bs=90M 1<>/tmp/pipe";
 
 fn pods_of(lab: &Lab, app: &str) -> Vec<Value> {
     lab.items(&format!("pods -l app={app}"))
@@ -24,7 +27,7 @@ fn millicores(resources: &Value) -> u64 {
 }
 
 /// The status of the container of an app's only pod, which shows what the kubelet has put into effect.
-fn container(lab: &Lab, app: &str) -> Value {
+pub(crate) fn container(lab: &Lab, app: &str) -> Value {
     pods_of(lab, app).first().map(|pod| pod["status"]["containerStatuses"][0].clone()).unwrap_or_default()
 }
 
@@ -48,8 +51,7 @@ fn real_pods_are_resized_in_place_and_a_killed_one_recovers() {
     lab.apply([
         app("web", 1, "while :; do [ -f /tmp/busy ] || sleep 1; done", roomy),
         vpa("web", "InPlaceOrRecreate", json!({"controlledValues": "RequestsOnly"})),
-        // It fills its buffer, and then waits for ever on a pipe that nobody reads.
-        app("hungry", 1, "mkfifo /tmp/pipe; exec dd if=/dev/zero bs=90M 1<>/tmp/pipe", small.clone()),
+        app("hungry", 1, HUNGRY, small.clone()),
         vpa("hungry", "InPlaceOrRecreate", json!({})),
         app("huge", 2, "sleep 1000", small),
         vpa("huge", "InPlaceOrRecreate", json!({"minAllowed": {"cpu": "64"}})),

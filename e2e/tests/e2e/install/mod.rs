@@ -2,6 +2,7 @@
 
 mod beside;
 mod chart;
+mod sizer;
 mod static_pod;
 mod upgrade;
 
@@ -22,10 +23,12 @@ const ACCOUNTS: [&str; 3] = [
 ];
 const API_SERVICE: &str = "apiservice v1beta1.metrics.k8s.io";
 /// What only `uninstall --purge` deletes.
-const KEPT: [&str; 3] = [
+const KEPT: [&str; 5] = [
     "ConfigMap kube-system/plimsoll-history",
     "CustomResourceDefinition /autoscalers.plimsoll.dev",
     "CustomResourceDefinition /loadpolicies.plimsoll.dev",
+    "CustomResourceDefinition /moves.plimsoll.dev",
+    "CustomResourceDefinition /rebalancepolicies.plimsoll.dev",
 ];
 
 fn on(lab: &Lab, arguments: &str) -> Command {

@@ -295,3 +295,49 @@ fn a_report_that_has_waited_is_not_written_to_a_pod_that_is_bound_by_then() {
     driver.apply(object(on("n", pod("a", 1, 0))));
     assert_eq!(driver.run(), NOTHING);
 }
+
+fn replica(name: &str, created_at: i64) -> Pod {
+    let mut pod = pod(name, 600, 0);
+    pod.meta.controller = Some(Arc::new(Owner { kind: "ReplicaSet".into(), name: "web".into() }));
+    pod.meta.created_at = Some(created_at);
+    pod
+}
+
+/// A dispatcher that holds the room of `to` for the replacement of `web-1`, which is on `from`. A rival waits for it.
+fn holding() -> Driver {
+    let mut driver = Driver::new([node("from", 600), node("to", 600), object(on("from", replica("web-1", 1)))]);
+    let spec = MoveSpec {
+        pod: "web-1".into(),
+        pod_uid: "web-1".into(),
+        controller_kind: "ReplicaSet".into(),
+        controller_name: "web".into(),
+        newest_pod_at: Time(1),
+        from: "from".into(),
+        to: "to".into(),
+        holds_room: true,
+        ..MoveSpec::default()
+    };
+    let record = Arc::new(Move { meta: Meta::named("shop", "move"), spec, status: MoveStatus::default() });
+    driver.dispatcher.hold_room_for(std::slice::from_ref(&record));
+    assert_eq!(driver.dispatcher.has_room_for(&record), Some(true));
+    driver.apply(object(pod("rival", 600, 0)));
+    assert_eq!(driver.run(), ["report rival"]);
+    driver
+}
+
+#[test]
+fn the_room_of_a_move_goes_to_the_replacement_and_not_to_a_rival() {
+    let mut driver = holding();
+    driver.delete(object(on("from", replica("web-1", 1))));
+    driver.apply(object(replica("web-2", 2)));
+    let mut binds = driver.run_at(5000);
+    binds.sort();
+    assert_eq!(binds, ["bind rival to from", "bind web-2 to to"]);
+}
+
+#[test]
+fn the_room_of_a_move_is_released_when_that_ends() {
+    let mut driver = holding();
+    driver.dispatcher.hold_room_for(&[]);
+    assert_eq!(driver.run_at(5000), ["bind rival to to"]);
+}
