@@ -8,7 +8,7 @@ use plimsoll_model::{DEFAULT_SCHEDULER, Part, Parts};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-const DEFAULTS: &str = include_str!("../../../charts/plimsoll/values.yaml");
+const DEFAULTS: &str = include_str!("../embedded/values.yaml");
 /// With `hostNetwork`, the two ports after the given one are used too, and two more by the parts that evict.
 const MAX_PORT: u16 = u16::MAX - 2;
 

@@ -44,7 +44,8 @@ fn the_plugin_example_is_the_output_but_for_its_dependency() {
     assert!(new("plugin", directory.path(), &["--plimsoll", "https://example.com/plimsoll.git"]).status.success());
     let mut example = files(Path::new("../../examples/plugin"));
     let manifest = example.get_mut(Path::new("Cargo.toml")).unwrap();
-    *manifest = manifest.replace(r#"path = "../../crates/plimsoll""#, r#"git = "https://example.com/plimsoll.git""#);
+    let examples_own = format!(r#"path = "../../crates/plimsoll", version = "{}""#, env!("CARGO_PKG_VERSION"));
+    *manifest = manifest.replace(&examples_own, r#"git = "https://example.com/plimsoll.git""#);
     assert_eq!(files(directory.path()), example);
 }
 

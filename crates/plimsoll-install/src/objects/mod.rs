@@ -32,10 +32,10 @@ pub(crate) const SETTINGS: &str = "plimsoll-settings";
 pub(crate) const SETTINGS_KEY: &str = "values.json";
 
 const CRDS: &[&str] = &[
-    include_str!("../../../../crds/autoscalers.yaml"),
-    include_str!("../../../../crds/loadpolicies.yaml"),
-    include_str!("../../../../crds/moves.yaml"),
-    include_str!("../../../../crds/rebalancepolicies.yaml"),
+    include_str!("../../embedded/crds/autoscalers.yaml"),
+    include_str!("../../embedded/crds/loadpolicies.yaml"),
+    include_str!("../../embedded/crds/moves.yaml"),
+    include_str!("../../embedded/crds/rebalancepolicies.yaml"),
 ];
 
 /// The choices that an installation's objects follow from.

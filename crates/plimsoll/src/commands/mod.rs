@@ -19,7 +19,7 @@ mod snapshot;
 mod windows;
 
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -138,6 +138,9 @@ An upgrade keeps the settings that it is not given. A failure leaves the cluster
     /// Print a shell completion script
     #[command(alias = "completions")]
     Completion { shell: clap_complete::Shell },
+    /// Write a man page for each command into a directory that exists
+    #[command(hide = true)]
+    Man { directory: PathBuf },
 }
 
 /// Runs the command that the process's arguments name. Profiles may enable the `plugins`.
@@ -163,6 +166,9 @@ pub(crate) fn main(plugins: &Registry) -> ExitCode {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "plimsoll", &mut script);
             print(|out| out.write_all(&script)).map(|()| true)
+        }
+        Command::Man { directory } => {
+            clap_mangen::generate_to(Cli::command(), directory).map(|()| true).map_err(Stop::Output)
         }
     };
     match all_is_well {

@@ -1,11 +1,14 @@
 //! `plimsoll new`, which writes a project to start from. Each project is one of the examples, with small changes.
 
 /// Makes an array of [`ExampleFile`]s from the paths of files in one folder of `examples/`.
+///
+/// Each is read through a link in `embedded/`, so that this crate's package holds it. The links' names end in `.in`,
+/// since Cargo leaves out a folder that has a `Cargo.toml`, and Git refuses a link that is named `.gitignore`.
 macro_rules! example_files {
     ($example:literal: $($path:literal),*) => {
         [$(super::ExampleFile {
             path: $path,
-            text: include_str!(concat!("../../../../../examples/", $example, "/", $path)),
+            text: include_str!(concat!("../../../embedded/", $example, "/", $path, ".in")),
         }),*]
     };
 }

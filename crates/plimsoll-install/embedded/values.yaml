@@ -1,0 +1,1 @@
+../../../charts/plimsoll/values.yaml
