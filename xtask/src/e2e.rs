@@ -111,7 +111,7 @@ fn unpack_prometheus(directory: &Path, is_root: bool) -> Result<()> {
 }
 
 /// Finds a program in `$KUBE_BIN` or on PATH, or else installs this package of conda-forge in a folder under `home`.
-fn find_or_fetch(name: &str, package: &str, home: &Path) -> Result<PathBuf> {
+pub(crate) fn find_or_fetch(name: &str, package: &str, home: &Path) -> Result<PathBuf> {
     let directory = home.join(name);
     // An environment cannot be moved into place, as its programs hold its path.
     let fetched = directory.join("bin").join(name);
@@ -123,8 +123,7 @@ fn find_or_fetch(name: &str, package: &str, home: &Path) -> Result<PathBuf> {
         return Ok(fetched);
     }
     let conda = ["micromamba", "mamba", "conda"].into_iter().find_map(locate);
-    let mut create =
-        Command::new(conda.with_context(|| format!("the tests need {name}; put it or micromamba on PATH"))?);
+    let mut create = Command::new(conda.with_context(|| format!("{name} is missing; put it or micromamba on PATH"))?);
     _ = std::fs::remove_dir_all(&directory);
     create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
     ensure!(

@@ -1,12 +1,12 @@
 //! Builds the container image: the program, linked statically, and nothing else.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-const TAG: &str = concat!("plimsoll:", env!("CARGO_PKG_VERSION"));
+pub(crate) const TAG: &str = concat!("plimsoll:", env!("CARGO_PKG_VERSION"));
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -31,15 +31,17 @@ impl Options {
 /// the next `cargo build`.
 pub(crate) fn build(options: &Options) -> Result<PathBuf> {
     ensure!(cfg!(target_os = "linux"), "the image holds a program for this system; build it on Linux");
-    // Flags given so reach only the last crate, so the rest of an ordinary build is used as it is.
-    let mut rustc = crate::cargo();
-    rustc.args(["rustc", "--locked", "--package=plimsoll", "--bin=plimsoll", "--profile", &options.profile]);
-    rustc.args([crate::JSON_MESSAGES, "--", "-Ctarget-feature=+crt-static", "-Cstrip=symbols"]);
-    let binary = crate::executable_from(&mut rustc)?;
-    let image = plimsoll_image::unprivileged(&binary, &options.tag)?;
+    let binary = crate::build_to_ship(&options.profile, None, true)?;
     let output = options.output.clone().unwrap_or_else(|| binary.with_file_name("plimsoll-image.tar"));
-    fs::write(&output, &image.archive).with_context(|| format!("cannot write {}", output.display()))?;
-    println!("file    {}\nname    {}\ndigest  {}", output.display(), options.tag, image.digest);
-    println!("size    {:.1} MB", image.archive.len() as f64 / 1e6);
+    write(&binary, &options.tag, &output)?;
     Ok(output)
+}
+
+/// Writes the image of a static program, and describes it.
+pub(crate) fn write(binary: &Path, tag: &str, output: &Path) -> Result<()> {
+    let image = plimsoll_image::unprivileged(binary, tag)?;
+    fs::write(output, &image.archive).with_context(|| format!("cannot write {}", output.display()))?;
+    println!("file    {}\nname    {tag}\ndigest  {}", output.display(), image.digest);
+    println!("size    {:.1} MB", image.archive.len() as f64 / 1e6);
+    Ok(())
 }

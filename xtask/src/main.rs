@@ -7,18 +7,22 @@ mod bench;
 mod busy_bench;
 mod busy_fleet;
 mod differ;
+mod dist;
 mod e2e;
 mod gpus;
 mod image;
 mod lab;
 mod lab_bench;
 mod metrics_bench;
+mod packages;
 mod peer;
 mod reaction_bench;
 mod record;
 mod run_bench;
 mod schema;
+mod smoke;
 mod workloads;
+mod workspace;
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -44,8 +48,14 @@ enum Task {
     BenchReaction(reaction_bench::Options),
     /// Measure the memory and CPU of the metrics and autoscaler parts in a large lab
     BenchMetrics(metrics_bench::Options),
+    /// Package the crates, install the program from a local registry of them, and run a plan with it
+    CheckPackages,
     /// Play drawn changes on real Kubernetes, and compare what happens with what Plimsoll said
     Differ(differ::Options),
+    /// Write a release's files for one target to target/dist, and try the archive
+    Dist(dist::Options),
+    /// Write the krew manifest and the checksums again, for the files of several targets or for another address
+    DistIndex(dist::index::Options),
     /// Run the end-to-end tests, after installing what they need
     E2e(e2e::Options),
     /// Build the container image, as an OCI archive, with no Docker
@@ -64,7 +74,10 @@ fn main() -> Result<()> {
         Task::BenchLab(options) => lab_bench::run(&options),
         Task::BenchReaction(options) => reaction_bench::run(&options),
         Task::BenchMetrics(options) => metrics_bench::run(&options),
+        Task::CheckPackages => packages::check(),
         Task::Differ(options) => differ::run(&options),
+        Task::Dist(options) => dist::run(&options),
+        Task::DistIndex(options) => dist::index::run(&options),
         Task::E2e(options) => e2e::run(&options),
         Task::Image(options) => image::build(&options).map(drop),
         Task::Record(options) => record::run(&options),
@@ -90,6 +103,30 @@ fn cargo() -> Command {
 /// Builds the program with one of Cargo's profiles, and says where it is.
 fn build(profile: &str) -> Result<PathBuf> {
     executable_from(cargo().args(["build", "--profile", profile, JSON_MESSAGES]))
+}
+
+/// Builds the program without symbols, and says where it is. It takes the place of the profile's own until the next
+/// `cargo build`.
+fn build_to_ship(profile: &str, target: Option<&str>, is_static: bool) -> Result<PathBuf> {
+    let mut rustc = cargo();
+    rustc.args(["rustc", "--locked", "--package=plimsoll", "--bin=plimsoll", "--profile", profile, JSON_MESSAGES]);
+    if let Some(target) = target {
+        rustc.args(["--target", target]);
+    }
+    // Flags given so reach only the last crate, so the rest of an ordinary build is used as it is.
+    rustc.arg("--");
+    if is_static {
+        rustc.arg("-Ctarget-feature=+crt-static");
+    }
+    executable_from(rustc.arg("-Cstrip=symbols"))
+}
+
+/// Runs a command that must succeed, and returns what it printed.
+fn stdout_of(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    ensure!(output.status.success(), "{} ended with {}", command.get_program().display(), output.status);
+    Ok(String::from_utf8(output.stdout)?)
 }
 
 /// Runs a build that has [`JSON_MESSAGES`], and returns the path of the program that it made.
