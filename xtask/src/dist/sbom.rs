@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -67,25 +68,32 @@ impl<'a> Crates<'a> {
         })
     }
 
-    /// Returns each third-party crate's licence, with the texts at the top of its package.
+    /// Returns each third-party crate's licence, with the texts that its package holds.
     pub(super) fn licence_texts(&self) -> Result<String> {
         let mut texts = String::new();
         for (purl, Crate { package, .. }) in self.0.iter().filter(|(_, item)| !item.package["source"].is_null()) {
             texts += &format!("==== {purl}: {}\n\n", licence(package).unwrap_or_default());
-            let mut files = BTreeSet::new();
-            for entry in fs::read_dir(workspace::directory_of(package)?)? {
-                let entry = entry?;
-                let name = entry.file_name().to_string_lossy().to_uppercase();
-                if entry.path().is_file() && LICENCE_FILES.iter().any(|start| name.starts_with(start)) {
-                    files.insert(entry.path());
-                }
-            }
-            for file in files {
+            for file in licence_files(workspace::directory_of(package)?)? {
                 texts += &format!("{}\n", String::from_utf8_lossy(&fs::read(file)?));
             }
         }
         Ok(texts)
     }
+}
+
+/// Finds the files with a package's terms. Code that it has taken from others has its own, in a folder further down.
+fn licence_files(directory: &Path) -> Result<BTreeSet<PathBuf>> {
+    let mut files = BTreeSet::new();
+    for entry in fs::read_dir(directory)? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().to_uppercase();
+        if entry.file_type()?.is_dir() {
+            files.extend(licence_files(&entry.path())?);
+        } else if LICENCE_FILES.iter().any(|start| name.starts_with(start)) && !name.ends_with(".RS") {
+            files.insert(entry.path());
+        }
+    }
+    Ok(files)
 }
 
 /// Reads the depth, name and version from a line such as `2 serde v1.0.0 (*)`.
