@@ -35,9 +35,10 @@ pub(crate) fn check() -> Result<()> {
     // Third-party crates have the same source and settings as in the checkout, so what it has compiled is used again.
     install.arg("--target-dir").arg(target);
     let output = install.stderr(Stdio::inherit()).output()?;
-    remove_leftovers(&output.stdout, &url, target)?;
+    let installed = outside.path().join("bin/plimsoll");
+    remove_leftovers(&output.stdout, &url, target, &installed)?;
     ensure!(output.status.success(), "the packages do not install");
-    smoke::plan(&outside.path().join("bin/plimsoll"))
+    smoke::plan(&installed)
 }
 
 /// Returns settings that serve `url` from a directory and take our crates from it, with the checkout's `dev` profile.
@@ -68,24 +69,23 @@ fn cargo_config(url: &str, registry: &Path) -> Result<String> {
 
 /// Removes the sources that Cargo unpacked from the registry at `url`, and what it compiled from them.
 /// No later build can use them.
-fn remove_leftovers(messages: &[u8], url: &str, target: &Path) -> Result<()> {
+fn remove_leftovers(messages: &[u8], url: &str, target: &Path, installed: &Path) -> Result<()> {
     let mut sources = BTreeSet::<PathBuf>::new();
-    let mut inodes = BTreeSet::new();
+    let mut outputs = vec![installed.to_owned()];
     for message in serde_json::Deserializer::from_slice(messages).into_iter::<Value>().flatten() {
         let is_ours = message["package_id"].as_str().is_some_and(|id| id.contains(url));
-        if message["reason"] != "compiler-artifact" || !is_ours {
-            continue;
-        }
-        sources.insert(workspace::directory_of(&message)?.into());
-        for file in message["filenames"].as_array().into_iter().flatten().filter_map(Value::as_str) {
-            inodes.insert(fs::metadata(file)?.ino());
+        if message["reason"] == "compiler-artifact" && is_ours {
+            sources.insert(workspace::directory_of(&message)?.into());
+            outputs.extend(serde_json::from_value::<Vec<PathBuf>>(message["filenames"].clone())?);
         }
     }
-    // Cargo names the program by a hard link to it, which is left in place.
+    // Cargo names the program only by a hard link, which it may have moved into the installation.
+    let identity = |file: &Path| fs::metadata(file).ok().map(|about| (about.dev(), about.ino()));
+    let outputs: BTreeSet<_> = outputs.iter().filter_map(|file| identity(file)).collect();
     for entry in fs::read_dir(target.join("debug/deps"))? {
-        let entry = entry?;
-        if inodes.contains(&entry.metadata()?.ino()) {
-            fs::remove_file(entry.path())?;
+        let file = entry?.path();
+        if identity(&file).is_some_and(|file| outputs.contains(&file)) {
+            fs::remove_file(file)?;
         }
     }
     Ok(sources.iter().try_for_each(fs::remove_dir_all)?)
