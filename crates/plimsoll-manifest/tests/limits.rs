@@ -29,6 +29,17 @@ fn nesting() {
 }
 
 #[test]
+fn nesting_that_aliases_add_counts_too() {
+    let nested = |depth, inner: &str| format!("{}{inner}{}", "[".repeat(depth), "]".repeat(depth));
+    let chain = |last| {
+        let anchors = format!("x: &a [[], {}, []]\ny: &b {{k: {}}}", nested(49, "1"), nested(49, "*a"));
+        format!("{UNREAD}{anchors}\nz: {}", nested(last, "*b"))
+    };
+    accepted(&chain(MAX_DEPTH - 101));
+    refused(&chain(MAX_DEPTH - 100), 6, &["limit of 200 levels", "alias"]);
+}
+
+#[test]
 fn aliases_inside_aliases() {
     let levels: String = (0..20).map(|i| format!(", &a{} [{}]", i + 1, format!("*a{i}, ").repeat(9))).collect();
     refused(&format!("{UNREAD}x: [&a0 x{levels}]"), 4, &["aliases expand", "limit"]);

@@ -154,6 +154,15 @@ impl<'t> Tree<'t> {
         index + if matches!(entry.kind, ValueType::List | ValueType::Map) { entry.from as usize } else { 1 }
     }
 
+    /// Returns how many levels of lists and maps a value has. A scalar has none.
+    pub(super) fn depth_of(&self, index: usize) -> usize {
+        if !matches!(self.entries[index].kind, ValueType::List | ValueType::Map) {
+            return 0;
+        }
+        let children = self.children(index + 1..self.next(index), 0);
+        1 + children.map(|child| self.depth_of(child)).max().unwrap_or(0)
+    }
+
     pub(super) fn items(&self, list: usize) -> impl Iterator<Item = usize> {
         self.children(list + 1..self.next(list), 0)
     }

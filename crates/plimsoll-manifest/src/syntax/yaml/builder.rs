@@ -41,6 +41,8 @@ struct Anchored {
     entries: Vec<Entry>,
     /// What one use adds to `n_aliased`.
     cost: usize,
+    /// How many levels of lists and maps one use adds.
+    depth: usize,
 }
 
 struct Open {
@@ -119,9 +121,14 @@ impl<'a, 't> Builder<'a, 't> {
     /// Adds a copy of the anchor's value.
     pub(super) fn alias(&mut self, AnchorId(anchor): AnchorId, at: usize) -> Result<(), SyntaxError> {
         // The parser has seen the anchor, so its value can only be missing because it has not ended yet.
-        let Some(Anchored { cost, .. }) = self.anchors[anchor] else {
+        let Some(Anchored { cost, depth, .. }) = self.anchors[anchor] else {
             return Err(SyntaxError::yaml(at, "an anchor contains itself").with_fallback(ALIAS_HELP));
         };
+        // Whatever walks the tree by recursion relies on this limit.
+        if self.open.len() + depth > MAX_DEPTH {
+            let help = Help::Certain("this alias brings its anchor's levels with it; use fewer aliases inside aliases");
+            return Err(SyntaxError { help, ..SyntaxError::too_deep(at) });
+        }
         self.spend(cost, at)?;
         let index = self.tree.entries.len();
         self.tree.entries.extend(self.anchors[anchor].iter().flat_map(|anchored| &anchored.entries));
@@ -149,8 +156,9 @@ impl<'a, 't> Builder<'a, 't> {
                 .filter(|i| !matches!(tree.entries[*i].kind, ValueType::List | ValueType::Map));
             let copy = tree.entries[index..].to_vec();
             let cost = copy.len() + scalars.map(|i| tree.text_of(i).len() / BYTES_PER_VALUE).sum::<usize>();
+            let depth = tree.depth_of(index);
             self.spend(cost, at as usize)?;
-            self.anchors[anchor] = Some(Anchored { entries: copy, cost });
+            self.anchors[anchor] = Some(Anchored { entries: copy, cost, depth });
         }
         let is_key = self.expects_key();
         let Some(parent) = self.open.last_mut() else { return Ok(()) };
