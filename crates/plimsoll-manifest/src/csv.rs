@@ -151,7 +151,8 @@ impl<'a> CsvReader<'a> {
             return Err(cell.fault(format!("`{}` may be a decimal or thousands", brief(text)), help));
         }
         match text.parse::<f64>().or_else(|_| text.replacen(',', ".", 1).parse()) {
-            Ok(number) if (0.0..=MAX_NUMBER).contains(&number) => Ok(number),
+            // A spreadsheet may round to -0, which would be shown with its sign and sort below other zeros.
+            Ok(number) if (0.0..=MAX_NUMBER).contains(&number) => Ok(number.abs()),
             Ok(number) if number.is_finite() => {
                 Err(cell.fault(format!("{} is out of range", brief(text)), "write a number from 0 to 1e12"))
             }

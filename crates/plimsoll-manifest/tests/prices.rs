@@ -19,6 +19,12 @@ fn a_file_as_a_spreadsheet_saves_it_reads_like_a_clean_one() {
 }
 
 #[test]
+fn a_negative_zero_is_zero() {
+    let prices = parse_prices("prices.csv", "instance_type,hourly\nfree,-0.00\n").unwrap();
+    assert_eq!(prices[0].hourly.to_string(), "0");
+}
+
+#[test]
 fn a_bad_row_is_an_error_with_its_line() {
     for row in ["a,cheap", "a,-1", "a,", ",1", "a,1,leased", "a,1,spot,2,", "a,1,spot,2,8192", "big,1,spot", "a,1,,,,7"]
     {
