@@ -53,7 +53,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     tests.env("PLIMSOLL_E2E_UP", &options.up).env("PLIMSOLL_IMAGE", image).env("HELM", helm).env("PWSH", pwsh);
     // The tests spend much of their time waiting for samples and windows.
     if std::env::var_os("RUST_TEST_THREADS").is_none() {
-        tests.env("RUST_TEST_THREADS", std::thread::available_parallelism()?.get().clamp(3, 6).to_string());
+        tests.env("RUST_TEST_THREADS", std::thread::available_parallelism()?.get().clamp(4, 6).to_string());
     }
     if !is_root {
         // Real nodes need it.

@@ -91,7 +91,8 @@ impl Manifests {
         let n_earlier = self.all.len();
         for (item, origin) in content.items {
             if let Item::Written { json, outline: Some(outline), .. } = &item {
-                let json = serde_json::from_str(json).unwrap_or_default();
+                // An object that nests too deeply for serde_json is compared as text, so that its change is still seen.
+                let json = serde_json::from_str(json).unwrap_or_else(|_| json.to_string().into());
                 self.all.push(Manifest::new(json, Outline::clone(outline), origin, options));
             } else if let Some(manifest) = self.all[n_earlier..].last_mut() {
                 manifest.add(item, origin);

@@ -17,6 +17,8 @@ use super::worth;
 
 /// A container that has used this share of a limit is at risk of running into it.
 const NEAR_LIMIT: f32 = 0.9;
+/// With less memory than this, a container that requests none is hardly the one to be evicted.
+const NOTABLE_BYTES: f32 = 16.0 * 1_048_576.0;
 
 pub(super) struct Adviser<'a, 'h> {
     needs: Needs,
@@ -171,7 +173,7 @@ fn risk([cpu, memory]: &[Amount; 2]) -> Option<Risk> {
     let risks = [
         (Risk::Killed, matches!(memory.verdict, Verdict::Sized(Basis::Kill(_)))),
         (Risk::NearOom, is_near_limit(memory)),
-        (Risk::ShortOfMemory, is_short(memory)),
+        (Risk::ShortOfMemory, is_short(memory) && memory.peak > Some(NOTABLE_BYTES)),
         (Risk::Throttling, is_near_limit(cpu)),
         (
             Risk::ShortOfCpu,

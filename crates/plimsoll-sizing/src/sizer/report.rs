@@ -116,11 +116,12 @@ impl Report {
                 add("ConfigUnsupported", true, "UnsupportedTarget", format_str!("{problem}"));
                 add("RecommendationProvided", false, "UnsupportedTarget", Str::default());
             }
-            (Ok(_), Some((name, lack))) => {
+            (Ok(_), Some((name, resource, lack))) => {
                 // The message counts whole steps, so that it does not cost a write in each pass.
                 let step = (lack.needed / 24).as_secs().max(60);
                 let covered = std::time::Duration::from_secs(lack.covered.as_secs() / step * step);
-                let message = format_str!("for the container {name} {}", Lack { covered, ..lack });
+                let message =
+                    format_str!("for the {} of the container {name} {}", resource.name(), Lack { covered, ..lack });
                 add("RecommendationProvided", !containers.is_empty(), "TooLittleHistory", message);
             }
             (Ok(_), None) => add("RecommendationProvided", !containers.is_empty(), "", Str::default()),
@@ -135,10 +136,12 @@ impl Report {
         VerticalStatus { observed_generation: self.autoscaler.generation, containers, conditions }
     }
 
-    fn first_lack(&self) -> Option<(&Str, Lack)> {
+    fn first_lack(&self) -> Option<(&Str, Resource, Lack)> {
         self.advice.containers.iter().find_map(|container| {
             let lack_of = |resource: Resource| match container.advice[resource] {
-                Advice::Unknown(lack) if container.bounds[resource].is_some() => Some((&container.name, lack)),
+                Advice::Unknown(lack) if container.bounds[resource].is_some() => {
+                    Some((&container.name, resource, lack))
+                }
                 _ => None,
             };
             Resource::ALL.into_iter().find_map(lack_of)

@@ -7,6 +7,7 @@ mod mover;
 mod planner;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::{LocalBoxFuture, join};
 use plimsoll_autoscale::Event;
@@ -24,6 +25,9 @@ use crate::election::{Drain, TermEnd};
 use crate::event_writer::{Subject, record_once};
 use crate::leader_client::LeaderClient;
 use crate::store::{Applied, Subscriber, SyncState};
+
+/// Definitions that are applied along with Plimsoll are noticed within this time.
+const DEFINITIONS_DELAY: Duration = Duration::from_secs(60);
 
 pub(super) fn build(context: &Arc<Context>, registry: &mut Registry) -> Option<Arc<dyn PartDriver>> {
     let metrics = RebalancerMetrics::register(registry);
@@ -83,7 +87,8 @@ impl PartDriver for RebalancerPart {
         Box::pin(async {
             let store = &self.context.store;
             store.wait_until(|sync| sync.has_synced(Part::Rebalancer)).await;
-            if !store.is(|sync| sync.is_current(Kind::Move) && sync.is_current(Kind::RebalancePolicy)) {
+            let can_watch = |sync: &SyncState| sync.is_current(Kind::Move) && sync.is_current(Kind::RebalancePolicy);
+            if tokio::time::timeout(DEFINITIONS_DELAY, store.wait_until(can_watch)).await.is_err() {
                 tracing::error!(
                     "nothing is moved until Moves and RebalancePolicies can be watched; run `plimsoll install --crds-only`"
                 );

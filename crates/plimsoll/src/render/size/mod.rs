@@ -48,6 +48,7 @@ pub(super) fn headline(sizing: &Sizing<'_>) -> String {
     if n_changed == 0 {
         return match n_unknown {
             0 => format!("Nothing to change in {all}."),
+            _ if n_unknown == sizing.containers.len() => format!("{n_unknown} of {all} cannot be sized."),
             _ => format!("No change is recommended. {n_unknown} of {all} cannot be sized."),
         };
     }
