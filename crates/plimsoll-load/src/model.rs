@@ -161,7 +161,14 @@ impl Model {
             // A measurement that has been seen before is of other pods than those that are there now.
             let new = node.measurement.filter(|new| old.is_none_or(|old| old.measurement.time != new.time));
             let state = match new {
-                Some(measurement) => Some(NodeState::new(measurement, round.pods_on(node), accounted_for, old)),
+                Some(measurement) => {
+                    let pods = round.pods_on(node);
+                    let mut newcomers = Sum::default();
+                    pods.iter()
+                        .filter(|pod| pod.usage.is_none() && !pod.is_steady)
+                        .for_each(|pod| newcomers.add(expected(pod)));
+                    Some(NodeState::new(measurement, pods, accounted_for, newcomers, old))
+                }
                 None => old.cloned(),
             };
             if let Some(state) = state {
@@ -194,11 +201,13 @@ impl Model {
 }
 
 impl NodeState {
-    /// Sets a new measurement against what the node's pods are `accounted_for`.
+    /// Sets a new measurement against what the node's pods are `accounted_for`. `newcomers` is what is expected of
+    /// those that are too new for a sample of their own.
     fn new(
         measurement: Measurement,
         pods: &[PodSample],
         accounted_for: impl Fn(&PodSample) -> Amounts,
+        newcomers: Sum,
         old: Option<&Self>,
     ) -> Self {
         let mut accounted = Sum::default();
@@ -215,6 +224,9 @@ impl NodeState {
         let unaccounted = per_resource(|resource| {
             let latest = measurement.usage[resource] - accounted.total[resource] as f32;
             let Some(old) = old else { return latest };
+            // A node's sample shows a new pod before that has a rate of its own, and its outlook would count it again.
+            let rise = (latest - old.unaccounted[resource]).max(0.0);
+            let latest = latest - rise.min(newcomers.total[resource] as f32);
             let elapsed = measurement.time.abs_diff(old.measurement.time).as_secs_f32();
             let fall = (old.unaccounted[resource] - latest).max(0.0);
             latest + fall * (-elapsed / UNACCOUNTED_FALLS_SECONDS).exp()

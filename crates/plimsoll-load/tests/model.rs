@@ -177,3 +177,16 @@ fn what_has_not_been_seen_for_long_is_forgotten() {
     assert_eq!(model.n_workloads(), 0);
     assert_eq!(model.forecast(Duration::ZERO).nodes().count(), 0);
 }
+
+#[test]
+fn a_pod_that_only_its_nodes_sample_shows_is_not_counted_twice() {
+    let new = pod("new", HOUR as i64);
+    let after = |node: f32| {
+        let mut model = Model::default();
+        observe(&mut model, HOUR, 500.0, &[]);
+        observe(&mut model, HOUR + 10, node, &[(&new, None)]);
+        unaccounted(&model)
+    };
+    // Its outlook, of 1000m, stands for the rise up to that much.
+    assert_eq!([after(500.0), after(1300.0), after(1900.0)], [500.0, 500.0, 900.0]);
+}

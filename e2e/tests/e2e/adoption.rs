@@ -51,7 +51,8 @@ fn a_shadow_agrees_with_kube_scheduler_and_only_reads() {
     let role =
         manual.split("kubectl create clusterrole plimsoll-shadow ").nth(1).unwrap().split("\nkubectl").next().unwrap();
     assert_contains(role, "--verb list,watch ");
-    lab.kubectl(&format!("create clusterrole reader {}", role.replace("\\\n", "")));
+    // The manual says to leave this kind out before 1.37.
+    lab.kubectl(&format!("create clusterrole reader {}", role.replace("\\\n", "").replace(",devicetaintrules", "")));
     lab.kubectl("create clusterrolebinding reader --clusterrole reader --user reader");
 
     until("the role to take effect", || lab.can_i("watch pods --as reader"));
