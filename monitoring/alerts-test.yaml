@@ -20,6 +20,9 @@ tests:
   - {series: 'plimsoll_load_nodes{job="plimsoll",instance="a",source="requests"}', values: 1x60}
   - {series: 'plimsoll_autoscaler_rescales_total{job="plimsoll",result="success"}', values: 0+1x60}
   - {series: 'plimsoll_autoscaler_rescales_total{job="plimsoll",result="error"}', values: 0x20 1x40}
+  - {series: 'plimsoll_sizer_actions_total{job="plimsoll",action="resize",result="success"}', values: 0+1x60}
+  - {series: 'plimsoll_sizer_actions_total{job="plimsoll",action="resize",result="error"}', values: 0x20 1x40}
+  - {series: 'plimsoll_rebalancer_paused{job="plimsoll"}', values: 1x5 0x55}
   - {series: 'plimsoll_dropped_events_total{job="plimsoll"}', values: 0x20 50x40}
   - {series: 'leader_election_master_status{job="kube-scheduler",name="kube-scheduler"}', values: 0x60}
   - {series: 'scheduler_schedule_attempts_total{job="kube-scheduler",profile="other",result="error"}', values: 0+9x60}
@@ -54,6 +57,9 @@ tests:
   - {series: 'plimsoll_load_nodes{job="plimsoll",instance="a",source="usage"}', values: 2x40}
   - {series: 'plimsoll_load_nodes{job="plimsoll",instance="a",source="requests"}', values: 1x40}
   - {series: 'plimsoll_autoscaler_rescales_total{job="plimsoll",result="error"}', values: 0+1x40}
+  - {series: 'plimsoll_sizer_actions_total{job="plimsoll",action="evict",result="error"}', values: 0+1x40}
+  - {series: 'plimsoll_rebalancer_paused{job="plimsoll",instance="a"}', values: 1x40}
+  - {series: 'plimsoll_rebalancer_paused{job="plimsoll",instance="b"}', values: 0x40}
   - {series: 'plimsoll_dropped_events_total{job="plimsoll"}', values: 0+1x40}
   promql_expr_test:
   - expr: *firing
@@ -66,4 +72,6 @@ tests:
     - {labels: '{alertname="PlimsollKubeletScrapesFailing",result="untrusted"}', value: 1}
     - {labels: '{alertname="PlimsollLoadStale",instance="a"}', value: 1}
     - {labels: '{alertname="PlimsollRescalesFailing"}', value: 1}
+    - {labels: '{action="evict",alertname="PlimsollSizerFailing"}', value: 1}
+    - {labels: '{alertname="PlimsollRebalancerPaused"}', value: 1}
     - {labels: '{alertname="PlimsollEventsDropped"}', value: 1}

@@ -56,6 +56,18 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: An autoscaler cannot write its target's scale. See the FailedRescale events.
+  - alert: PlimsollSizerFailing
+    expr: sum by (action) (rate(plimsoll_sizer_actions_total{job="plimsoll",result="error"}[5m])) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: The sizer cannot {{ $labels.action }}. See the FailedUpdate events.
+  - alert: PlimsollRebalancerPaused
+    expr: max(plimsoll_rebalancer_paused{job="plimsoll"}) == 1
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: The rebalancer moves nothing. The log says why.
   - alert: PlimsollEventsDropped
     expr: sum(rate(plimsoll_dropped_events_total{job="plimsoll"}[5m])) > 0
     for: 15m

@@ -138,7 +138,9 @@ impl Facts {
 
     /// Adds one object, whose kind is among [`Self::KINDS`].
     pub(crate) fn add(&mut self, kind_name: &str, json: &str) {
-        let object: Value = serde_json::from_str(json).unwrap_or_default();
+        let Ok(object) = serde_json::from_str::<Value>(json) else {
+            return self.unreadable.push(format!("a {kind_name} that is nested too deeply"));
+        };
         match Kind::from_name(kind_name) {
             Some(kind @ (Kind::Node | Kind::Pod | Kind::DaemonSet)) => self.add_modelled(kind, json, &object),
             Some(Kind::ConfigMap) => self.add_config_map(&object),

@@ -20,7 +20,7 @@ pub(crate) fn ready(
     kubeconfig: &Path,
 ) -> io::Result<()> {
     let name = lab.name();
-    let headline = styled(GOOD, format!("The lab {name} is ready"));
+    let headline = styled(GOOD, format!("The lab `{name}` is ready"));
     let nodes = counted(n_nodes, &format!("{} node", kind_of_nodes(lab)));
     writeln!(out, "{headline} after {:.1} s: Kubernetes {}, {nodes}.", took.as_secs_f64(), plain(lab.kubernetes()))?;
     for mapping in lab.port_mappings() {

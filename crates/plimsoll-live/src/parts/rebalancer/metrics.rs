@@ -1,5 +1,6 @@
 //! What `/metrics` shows of the rebalancer.
 
+use plimsoll_model::MovePhase;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -15,7 +16,7 @@ pub(super) struct RebalancerMetrics {
 
 impl RebalancerMetrics {
     pub(super) fn register(registry: &mut Registry) -> Self {
-        Self {
+        let metrics = Self {
             moves: register(
                 registry,
                 "plimsoll_rebalancer_moves",
@@ -29,10 +30,25 @@ impl RebalancerMetrics {
                 Gauge::default(),
             ),
             paused: register(registry, "plimsoll_rebalancer_paused", "Whether all moves are stopped", Gauge::default()),
+        };
+        // A series that starts at zero shows its first rise.
+        for phase in [MovePhase::Planned, MovePhase::Completed, MovePhase::Cancelled, MovePhase::Failed] {
+            metrics.add(phase, 0);
         }
+        metrics
     }
 
-    pub(super) fn count(&self, phase: plimsoll_model::MovePhase) {
-        self.moves.get_or_create(&[("phase", format!("{phase:?}"))]).inc();
+    pub(super) fn count(&self, phase: MovePhase) {
+        self.add(phase, 1);
+    }
+
+    fn add(&self, phase: MovePhase, n_moves: u64) {
+        self.moves.get_or_create(&[("phase", format!("{phase:?}"))]).inc_by(n_moves);
+    }
+
+    /// Only the leader plans, so a replica that has lost the Lease no longer knows these.
+    pub(super) fn forget_plan(&self) {
+        self.held.set(0);
+        self.paused.set(0);
     }
 }

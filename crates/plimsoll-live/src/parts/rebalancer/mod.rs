@@ -100,7 +100,9 @@ impl PartDriver for RebalancerPart {
         Box::pin(async {
             let election = self.context.election(REBALANCER_LEASE);
             let mut candidate = self.context.candidate(election.as_ref(), can_rebalance).await;
-            while candidate.serve_term(async |acquired| self.lead(acquired).await).await == TermEnd::LeaseLost {}
+            while candidate.serve_term(async |acquired| self.lead(acquired).await).await == TermEnd::LeaseLost {
+                self.metrics.forget_plan();
+            }
         })
     }
 

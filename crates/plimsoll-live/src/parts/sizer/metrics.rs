@@ -15,7 +15,7 @@ pub(super) struct SizerMetrics {
 
 impl SizerMetrics {
     pub(super) fn register(registry: &mut Registry) -> Self {
-        Self {
+        let metrics = Self {
             containers: register(
                 registry,
                 "plimsoll_sizer_containers",
@@ -34,10 +34,20 @@ impl SizerMetrics {
                 "Resizes, evictions, new targets and sized new pods",
                 Family::default(),
             ),
+        };
+        // A series that starts at zero shows its first rise.
+        for action in ["retarget", "resize", "evict"] {
+            metrics.add(action, "success", 0);
+            metrics.add(action, "error", 0);
         }
+        metrics
     }
 
     pub(super) fn count(&self, action: &str, result: &str) {
-        self.actions.get_or_create(&[("action", action.into()), ("result", result.into())]).inc();
+        self.add(action, result, 1);
+    }
+
+    fn add(&self, action: &str, result: &str, n_actions: u64) {
+        self.actions.get_or_create(&[("action", action.into()), ("result", result.into())]).inc_by(n_actions);
     }
 }

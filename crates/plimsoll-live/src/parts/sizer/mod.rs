@@ -168,6 +168,8 @@ impl SizerPart {
             self.has_made_a_pass.set();
             if acts {
                 writer.carry_out(leader.as_deref(), outcomes).await;
+            } else {
+                self.metrics.blocked.set(0);
             }
             self.rest(pass_period(context)).await;
         }
