@@ -1,7 +1,7 @@
 //! Empties the nodes that are little used, so that a node autoscaler can remove them, and keeps pods off such nodes.
 
 use plimsoll_cluster::PodIndex;
-use plimsoll_model::{CPU, MEMORY};
+use plimsoll_model::{CPU, MEMORY, NODE_POOL_LABEL, Node};
 use plimsoll_scheduler::NodeId;
 
 use crate::guards::is_in_play;
@@ -39,12 +39,18 @@ impl Mover<'_> {
                 && !self.movable_pods_on(node).is_empty();
         }
         let pools = self.cluster.pools();
-        let pool = scheduler.node(scheduler.node_name(node)).and_then(|node| pools.of_node(node));
-        let is_autoscaled = pool.is_some_and(|pool| pools[pool].grows());
+        // A live model has no pools. There Karpenter's label tells, and Cluster Autoscaler taints what it means to remove.
+        let is_autoscaled = |node: &Node| {
+            node.meta.labels.get(NODE_POOL_LABEL).is_some()
+                || pools.of_node(node).is_some_and(|pool| pools[pool].grows())
+        };
         if threshold > 0 {
-            return self.fill_of(node) >= threshold;
+            let stays = self.cannot_be_emptied.contains(&node)
+                || scheduler.node(scheduler.node_name(node)).is_some_and(|it| it.meta.blocks_scale_down);
+            return stays || self.fill_of(node) >= threshold;
         }
-        !is_autoscaled || !self.movable_pods_on(node).is_empty()
+        !scheduler.node(scheduler.node_name(node)).is_some_and(|node| is_autoscaled(node))
+            || !self.movable_pods_on(node).is_empty()
     }
 
     pub(crate) fn empty_nodes(&mut self) {
@@ -64,6 +70,9 @@ impl Mover<'_> {
                 continue;
             }
             if let Err((blocker, hold)) = self.try_to_empty(&pods) {
+                if !hold.is_brief() {
+                    self.cannot_be_emptied.insert(node);
+                }
                 let name = self.cluster[blocker].pod.meta.name.clone();
                 for &pod in &pods {
                     self.hold(
@@ -94,9 +103,10 @@ impl Mover<'_> {
                 rules: self.rules.clone(),
                 heat: self.heat.clone(),
                 tally: self.tally.clone(),
-                least_cooling: self.least_cooling,
+                reluctance: self.reluctance,
                 n_pods_at_start: self.n_pods_at_start,
                 emptied: self.emptied.clone(),
+                cannot_be_emptied: Default::default(),
                 is_held: Default::default(),
                 plan: Default::default(),
             };

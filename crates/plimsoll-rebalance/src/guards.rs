@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use plimsoll_cluster::{Cluster, PodIndex, Presence, WorkloadId};
-use plimsoll_model::{EvictionHint, Key, Move, MovePhase, Node, NodeHealth, Str, WorkloadKind, format_str};
+use plimsoll_model::{EvictionHint, Key, Move, MovePhase, Node, NodeHealth, Str, Volume, WorkloadKind, format_str};
 
 use crate::pass::{Pace, Situation};
 use crate::plan::{Hold, Pause};
@@ -48,6 +48,7 @@ pub(crate) fn pause(cluster: &Cluster, situation: &Situation<'_>, n_unmeasured: 
 pub(crate) fn check_pod(cluster: &Cluster, index: PodIndex, situation: &Situation<'_>) -> Result<(), Hold> {
     let pod = &cluster[index].pod;
     let workload = &cluster[cluster[index].workload.ok_or(Hold::Bare)?];
+    let has_ephemeral_volume = pod.spec.volumes.iter().any(|volume| matches!(volume, Volume::Ephemeral { .. }));
     let has_local_data = pod.spec.has_empty_dir || pod.spec.has_host_path;
     let hold = match workload.kind() {
         _ if pod.belongs_to_its_node() => Hold::BelongsToNode,
@@ -57,6 +58,7 @@ pub(crate) fn check_pod(cluster: &Cluster, index: PodIndex, situation: &Situatio
         _ if pod.meta.eviction == EvictionHint::OptedOut => Hold::OptedOut,
         _ if pod.priority() >= CLUSTER_CRITICAL => Hold::Critical,
         _ if has_local_data && pod.meta.eviction != EvictionHint::Allowed => Hold::LocalData,
+        _ if has_ephemeral_volume => Hold::EphemeralVolume,
         _ if !pod.spec.resource_claims.is_empty() || pod.status.extended_resource_claim.is_some() => Hold::Devices,
         _ if pod.status.resize.is_some() => Hold::Resizing,
         _ if workload.n_old() > 0 => Hold::Rolling,

@@ -15,6 +15,10 @@ use crate::pass::Usage;
 const WEIGHTS: [f32; 3] = [0.6, 0.2, 0.2];
 /// Over about this share of a node, its heat sets in.
 const SMOOTHNESS: f32 = 0.035;
+/// From this share of a node's CPU on, its pods are starved, which is worse than another node's being hot.
+const STARVED: f32 = 0.95;
+/// A pod with no sample that has started within so many seconds is taken not to be in its node's sample either.
+const NEW_POD_SECONDS: i64 = 180;
 
 /// The usage of a pod or a node at each of the times of [`WEIGHTS`].
 #[derive(Clone, Copy, Default)]
@@ -82,22 +86,20 @@ pub(crate) fn load_of(cluster: &Cluster, index: PodIndex, usage: &Usage<'_>) -> 
 }
 
 impl Heat {
-    pub(crate) fn of(cluster: &Cluster, usage: &Usage<'_>, policy: &RebalancePolicySpec) -> Self {
+    pub(crate) fn of(cluster: &Cluster, usage: &Usage<'_>, policy: &RebalancePolicySpec, now: i64) -> Self {
         let mut heat = Self { line: line_of(policy), nodes: HashMap::default() };
         for (id, node) in cluster.scheduler().nodes() {
             let Some(sample) = usage.forecast.node(&node.meta.name).filter(|sample| sample.age <= usage.max_age) else {
                 continue;
             };
-            let mut sampled = None;
-            let mut unsampled = Load::default();
-            for pod in cluster.pods_on(&node.meta.name) {
-                match load_of(cluster, pod, usage) {
-                    (load, true) => sampled = Some(load.plus(&sampled.unwrap_or_default(), 1.0)),
-                    (load, false) => unsampled = unsampled.plus(&load, 1.0),
-                }
+            let [mut in_sample, mut newer] = [Load::default(); 2];
+            for index in cluster.pods_on(&node.meta.name) {
+                let (load, is_sampled) = load_of(cluster, index, usage);
+                let pod = &cluster[index].pod;
+                let is_new = pod.status.start_time.or(pod.meta.created_at) > Some(now - NEW_POD_SECONDS);
+                let sum = if is_new && !is_sampled { &mut newer } else { &mut in_sample };
+                *sum = sum.plus(&load, 1.0);
             }
-            // Where pods are sampled, one that is not is too new to be in the node's sample.
-            let (in_sample, newer) = sampled.map_or((unsampled, Load::default()), |sampled| (sampled, unsampled));
             let rest = per_resource(|resource| sample.measured[resource] - in_sample.present(resource));
             let load = in_sample.plus(&Load([rest; 3]), 1.0).plus(&newer, 1.0);
             let allocatable = per_resource(|resource| (node.allocatable.amount(resource.name()) as f32).max(1.0));
@@ -119,10 +121,6 @@ impl Heat {
         heat
     }
 
-    pub(crate) fn is_known(&self, node: NodeId) -> bool {
-        self.nodes.contains_key(&node)
-    }
-
     pub(crate) fn of_node(&self, node: NodeId) -> f32 {
         self.nodes.get(&node).map_or(0.0, |node| node.heat)
     }
@@ -141,11 +139,32 @@ impl Heat {
         self.nodes.get(&node).map_or(0.0, |it| self.heat_of(&it.load.plus(pod, sign), it.allocatable) - it.heat)
     }
 
-    /// Whether the node would be hot in this resource at once, if it had the pod too.
-    pub(crate) fn would_be_hot(&self, node: NodeId, pod: &Load, resource: Resource) -> bool {
-        self.nodes.get(&node).is_some_and(|node| {
-            node.load.present(resource) + pod.present(resource) > self.line[resource] * node.allocatable[resource]
-        })
+    /// The largest share of one of the node's resources that the pod uses now.
+    pub(crate) fn share_of(&self, node: NodeId, pod: &Load) -> f32 {
+        let shares = self.nodes.get(&node).map(|node| per_resource(|it| pod.present(it) / node.allocatable[it]));
+        shares.into_iter().flatten().fold(0.0, f32::max)
+    }
+
+    /// Whether the node is known, and would not be hot at once if it had the pod too.
+    ///
+    /// To relieve a node that is `starved` of CPU, it may become hot, but not starved unless that node stays worse off.
+    pub(crate) fn can_take(&self, node: NodeId, pod: &Load, starved: Option<NodeId>) -> bool {
+        let share_after = |node: &NodeHeat, resource: Resource, sign: f32| {
+            (node.load.present(resource) + sign * pod.present(resource)) / node.allocatable[resource]
+        };
+        let mut most = self.line;
+        if let Some(source) = starved.and_then(|source| self.nodes.get(&source)) {
+            most[Resource::Cpu] = most[Resource::Cpu].max(STARVED).max(share_after(source, Resource::Cpu, -1.0));
+        }
+        self.nodes
+            .get(&node)
+            .is_some_and(|node| Resource::ALL.into_iter().all(|it| share_after(node, it, 1.0) <= most[it]))
+    }
+
+    pub(crate) fn is_starved(&self, node: NodeId) -> bool {
+        self.nodes
+            .get(&node)
+            .is_some_and(|it| it.load.present(Resource::Cpu) >= STARVED * it.allocatable[Resource::Cpu])
     }
 
     pub(crate) fn shift(&mut self, pod: &Load, from: NodeId, to: NodeId) {

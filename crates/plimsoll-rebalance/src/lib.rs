@@ -24,5 +24,5 @@ mod wording;
 
 pub use guards::REMEMBERED_SECONDS;
 pub use pass::{Pace, Rebalancer, Situation, Usage, is_plimsolls};
-pub use plan::{Goal, Held, Hold, Pause, Plan, PlannedMove};
+pub use plan::{Goal, Held, Hold, HotNode, Pause, Plan, PlannedMove};
 pub use progress::{Ending, Step, next_step};

@@ -15,14 +15,14 @@ use crate::plan::{Goal, Hold, Plan};
 use crate::rules::{Rules, broken_affinity, skews_of};
 use crate::trial::Mover;
 
-/// A move for heat must take at least this share of a node out of the cluster's heat.
-const LEAST_COOLING: f32 = 0.02;
-/// Beyond so many moves a pod and day, that margin rises with their square, so that restless load does not cause endless moves.
+/// Beyond so many moves a pod and day, the margin for heat rises with their square, so that restless load does not cause endless moves.
 const USUAL_MOVES_PER_POD_DAY: f32 = 0.62;
 /// A smaller cluster has the allowance of one with this many pods, as one hot node may need several moves.
 const FEWEST_PODS: usize = 200;
 /// Of a hot node's pods, so many are tried for each move: those whose leaving would cool it most.
 const MAX_TRIED: usize = 12;
+/// Replicas mostly fare alike, so more of one workload would only hide the others.
+const MAX_TRIED_OF_A_WORKLOAD: usize = 3;
 /// A sample stands for at most this long.
 const MAX_SAMPLE_SECONDS: i64 = 60;
 /// A kubelet's sample may cover this much time before it is seen.
@@ -100,9 +100,10 @@ impl Rebalancer {
                 rules: Rules::of(cluster, &pods),
                 heat: None,
                 tally: Tally::of(situation),
-                least_cooling: least_cooling(situation, pods.len()),
+                reluctance: reluctance(situation, pods.len()),
                 n_pods_at_start,
                 emptied: HashSet::default(),
+                cannot_be_emptied: HashSet::default(),
                 is_held: HashSet::default(),
                 cluster,
                 situation,
@@ -110,9 +111,13 @@ impl Rebalancer {
             };
             mover.mend_affinities(&pods);
             mover.mend_spreads();
-            mover.cool(hot);
+            mover.cool(&hot);
             mover.empty_nodes();
-            mover.finish()
+            // A node that is of little use but has to stay may as well take pods.
+            if !mover.cannot_be_emptied.is_empty() {
+                mover.cool(&hot);
+            }
+            mover.finish(&hot)
         })
     }
 
@@ -147,12 +152,13 @@ impl Rebalancer {
     }
 }
 
-fn least_cooling(situation: &Situation<'_>, n_pods: usize) -> f32 {
+/// By how much the moves of the last hours have raised the margin for heat.
+fn reluctance(situation: &Situation<'_>, n_pods: usize) -> f32 {
     let counts = |record: &&Arc<Move>| {
         record.status.phase != MovePhase::Cancelled && record.spec.planned_at.0 + REMEMBERED_SECONDS > situation.now
     };
     let per_day = situation.past.iter().filter(counts).count() as f32 * 86_400.0 / REMEMBERED_SECONDS as f32;
-    LEAST_COOLING * (per_day / n_pods.max(FEWEST_PODS) as f32 / USUAL_MOVES_PER_POD_DAY).powi(2).max(1.0)
+    (per_day / n_pods.max(FEWEST_PODS) as f32 / USUAL_MOVES_PER_POD_DAY).powi(2).max(1.0)
 }
 
 impl Mover<'_> {
@@ -200,10 +206,11 @@ impl Mover<'_> {
         false
     }
 
-    fn cool(&mut self, mut nodes: Vec<NodeId>) {
+    fn cool(&mut self, nodes: &[NodeId]) {
         if nodes.is_empty() {
             return;
         }
+        let mut nodes = nodes.to_vec();
         let Some(heat) = self.heat() else { return };
         nodes.sort_by(|one, other| heat.of_node(*other).total_cmp(&heat.of_node(*one)));
         for node in nodes {
@@ -219,7 +226,8 @@ impl Mover<'_> {
         for pod in self.cluster.pods_on(self.cluster.scheduler().node_name(node)) {
             let load = self.load_of(pod);
             let relief = -self.heat.as_ref().map_or(0.0, |heat: &Heat| heat.change(node, &load, -1.0));
-            if relief >= self.least_cooling && self.is_original(pod) && !self.cluster[pod].is_terminating() {
+            if relief >= self.least_cooling(node, &load) && self.is_original(pod) && !self.cluster[pod].is_terminating()
+            {
                 pods.push((relief, pod));
             }
         }
@@ -227,15 +235,23 @@ impl Mover<'_> {
 
         let mut options = Vec::new();
         let mut holds: Vec<(PodIndex, Hold)> = Vec::new();
-        let mut n_tried = 0;
+        let mut tried: Vec<Option<WorkloadIndex>> = Vec::new();
         let mut best = 0.0;
         for (relief, pod) in pods {
-            if relief <= best || n_tried == MAX_TRIED {
+            if relief <= best || tried.len() == MAX_TRIED {
                 break;
             }
+            let workload = self.cluster[pod].workload;
+            if tried.iter().filter(|it| **it == workload).count() == MAX_TRIED_OF_A_WORKLOAD {
+                continue;
+            }
             let found = self.check(pod).and_then(|()| {
-                n_tried += 1;
-                self.find_destination(pod, &goal)
+                let found = self.find_destination(pod, &goal);
+                // A budget says no before any node is scored, which costs little.
+                if !matches!(found, Err(Hold::Budget)) {
+                    tried.push(workload);
+                }
+                found
             });
             match found {
                 Ok(destination) => {

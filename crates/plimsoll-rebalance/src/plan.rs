@@ -16,10 +16,23 @@ pub struct Plan {
     pub moves: Vec<PlannedMove>,
     /// The pods whose move would have helped, and which stay.
     pub held: Vec<Held>,
+    /// The nodes that the moves leave hot, with the hottest first.
+    pub still_hot: Vec<HotNode>,
     /// Why nothing at all is moved.
     pub pause: Option<Pause>,
     /// The nodes whose load is not known, and which are therefore neither cooled nor given pods.
     pub unmeasured: Vec<Str>,
+}
+
+/// A node that is over the policy's line.
+#[derive(Clone, Debug)]
+pub struct HotNode {
+    /// Its name.
+    pub name: Str,
+    /// The resource that is furthest over the line.
+    pub resource: Resource,
+    /// How much of that is used.
+    pub percent: u32,
 }
 
 /// One eviction, and where its replacement lands.
@@ -58,6 +71,12 @@ pub enum Goal {
     Cool(Resource, u32),
 }
 
+impl Goal {
+    pub(crate) fn is_for_a_rule(&self) -> bool {
+        !matches!(self, Self::Cool(..) | Self::Empty)
+    }
+}
+
 /// A pod that stays, though something is wrong with where it is.
 #[derive(Clone, Debug)]
 pub struct Held {
@@ -84,6 +103,8 @@ pub enum Hold {
     OnlyReadyPod,
     /// It has an `emptyDir` or a `hostPath` volume.
     LocalData,
+    /// It has a generic ephemeral volume, which is deleted with it.
+    EphemeralVolume,
     /// It has devices, which cannot be held for its replacement.
     Devices,
     /// Its workload is being rolled out.
@@ -104,6 +125,10 @@ pub enum Hold {
     Refused(String),
     /// No node that has room would be an improvement.
     NoBetterNode,
+    /// The nodes that would be an improvement are left for a node autoscaler to remove.
+    SparesNode,
+    /// How the scheduler of this name decides is not known.
+    UnknownScheduler(Str),
     /// The scheduler of this name might choose a node that is no improvement.
     OtherScheduler(Str),
     /// The move would break a rule of another pod.

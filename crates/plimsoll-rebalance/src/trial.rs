@@ -1,21 +1,27 @@
 //! One move: where the pod's replacement should go, and whether that holds up when it is played on the model.
 
+use std::cmp::Reverse;
+
 use foldhash::HashSet;
 use plimsoll_cluster::{Cluster, MoveFailure, PodIndex};
-use plimsoll_load::Resource;
 use plimsoll_model::{Pod, Str};
 use plimsoll_scheduler::{NodeId, NodeScore};
 
 use crate::guards::{Tally, check_pod, is_in_play};
 use crate::heat::{Heat, Load, load_of};
 use crate::pass::Situation;
-use crate::plan::{Goal, Held, Hold, Plan, PlannedMove};
+use crate::plan::{Goal, Held, Hold, HotNode, Plan, PlannedMove};
 use crate::rules::{Rules, broken_affinity};
 
 /// For one move, at most so many nodes are played, or for another scheduler's pod, so many domains of its best nodes.
 const MAX_PLAYED: usize = 8;
-/// From this percentage of a node's CPU on, its pods are starved, which is worse than another node's being hot.
-const STARVED_PERCENT: u32 = 95;
+/// A move for heat must take at least this share of a node out of the cluster's heat.
+const LEAST_COOLING: f32 = 0.02;
+/// A node may be hot with small pods alone. Their margin is this share of their own use, down to the second figure.
+const SMALL_POD_COOLING: f32 = 0.7;
+const LEAST_SMALL_POD_COOLING: f32 = 0.002;
+/// Among the nodes that give this share of the best cooling, the scheduler's scores decide, and so spread the replicas.
+const NEARLY_BEST: f32 = 0.97;
 
 /// The state of one pass. Its moves are made on the cluster, inside a trial.
 pub(crate) struct Mover<'a> {
@@ -25,10 +31,13 @@ pub(crate) struct Mover<'a> {
     /// It is worked out when it is first needed, which in a quiet cluster is never.
     pub(crate) heat: Option<Heat>,
     pub(crate) tally: Tally,
-    pub(crate) least_cooling: f32,
+    /// The margin for heat is multiplied by this, which is at least 1.
+    pub(crate) reluctance: f32,
     pub(crate) n_pods_at_start: usize,
     /// The nodes that this pass empties.
     pub(crate) emptied: HashSet<NodeId>,
+    /// The nodes that it has tried to empty, in vain.
+    pub(crate) cannot_be_emptied: HashSet<NodeId>,
     pub(crate) is_held: HashSet<PodIndex>,
     pub(crate) plan: Plan,
 }
@@ -45,11 +54,17 @@ pub(crate) struct Destination {
 impl Mover<'_> {
     pub(crate) fn heat(&mut self) -> Option<&Heat> {
         let usage = self.situation.usage?;
-        Some(self.heat.get_or_insert_with(|| Heat::of(self.cluster, usage, self.situation.policy)))
+        Some(self.heat.get_or_insert_with(|| Heat::of(self.cluster, usage, self.situation.policy, self.situation.now)))
     }
 
     pub(crate) fn load_of(&self, pod: PodIndex) -> Load {
         self.situation.usage.map(|usage| load_of(self.cluster, pod, usage).0).unwrap_or_default()
+    }
+
+    /// By how much a move of this pod off the node must lower the cluster's heat.
+    pub(crate) fn least_cooling(&self, node: NodeId, pod: &Load) -> f32 {
+        let share = self.heat.as_ref().map_or(0.0, |heat| heat.share_of(node, pod));
+        self.reluctance * (SMALL_POD_COOLING * share).clamp(LEAST_SMALL_POD_COOLING, LEAST_COOLING)
     }
 
     /// The node of a running pod, if pods may be moved off it.
@@ -71,7 +86,13 @@ impl Mover<'_> {
     }
 
     /// Returns the plan. A pod that was held for one goal may have been moved for another.
-    pub(crate) fn finish(mut self) -> Plan {
+    pub(crate) fn finish(mut self, hot: &[NodeId]) -> Plan {
+        let still_hot = |node: &NodeId| {
+            let (resource, percent) = self.heat.as_ref()?.hottest(*node)?;
+            Some(HotNode { name: self.cluster.scheduler().node_name(*node).clone(), resource, percent })
+        };
+        self.plan.still_hot = hot.iter().filter_map(still_hot).collect();
+        self.plan.still_hot.sort_by_key(|node| Reverse(node.percent));
         let moved: HashSet<_> = self.plan.moves.iter().map(|planned| planned.pod.meta.key()).collect();
         self.plan.held.retain(|held| !moved.contains(&held.pod.meta.key()));
         self.plan
@@ -111,17 +132,24 @@ impl Mover<'_> {
         let preference_now = scores.iter().find(|score| score.node == source).map(|score| score.preference);
         // A source that has no room for its own pod has no score, and then the best that can be had is asked for.
         let preference = preference_now.or(scores.iter().map(|score| score.preference).max()).unwrap_or(0);
-        let cooling_by = |score: &NodeScore| {
+        let least_cooling = self.least_cooling(source, &load);
+        let cooling_on_any_node = |score: &NodeScore| {
             let cooling = relief - self.heat.as_ref().map_or(0.0, |heat| heat.change(score.node, &load, 1.0));
             let is_gain = match goal {
-                Goal::Cool(..) => cooling >= self.least_cooling && score.preference >= preference,
+                Goal::Cool(..) => cooling >= least_cooling && score.preference >= preference,
                 Goal::Empty => score.preference >= preference,
                 Goal::NodeAffinity | Goal::PodAffinity | Goal::Spread(_) => true,
             };
             (is_gain && score.node != source && self.may_receive(score.node, source, &load, goal)).then_some(cooling)
         };
+        let cooling_by = |score: &NodeScore| {
+            cooling_on_any_node(score).filter(|_| goal.is_for_a_rule() || self.may_fill(score.node, source, goal))
+        };
 
         let scheduler_name = replacement.spec.scheduler_name();
+        if !self.cluster.scheduler().has_profile(scheduler_name) {
+            return Err(Hold::UnknownScheduler(scheduler_name.into()));
+        }
         if !(self.situation.is_ours)(scheduler_name) {
             let best = scores.iter().map(|score| score.total).max().ok_or(Hold::NoBetterNode)?;
             let best: Vec<&NodeScore> = scores.iter().filter(|score| score.total == best).collect();
@@ -135,13 +163,16 @@ impl Mover<'_> {
             });
         }
         let mut options: Vec<(f32, &NodeScore)> = scores.iter().filter_map(|it| Some((cooling_by(it)?, it))).collect();
+        let Some(cooling) = options.iter().map(|(cooling, _)| *cooling).reduce(f32::max) else {
+            let spares_a_node = *goal != Goal::Empty && scores.iter().any(|score| cooling_on_any_node(score).is_some());
+            return Err(if spares_a_node { Hold::SparesNode } else { Hold::NoBetterNode });
+        };
         // For a rule, the scheduler's own scores know best which node mends it.
+        let enough = if matches!(goal, Goal::Cool(..)) { NEARLY_BEST * cooling } else { f32::NEG_INFINITY };
         options.sort_by(|(one_cooling, one), (other_cooling, other)| {
-            let by_heat = other_cooling.total_cmp(one_cooling);
-            let by_score = other.total.cmp(&one.total);
-            if matches!(goal, Goal::Cool(..)) { by_heat.then(by_score) } else { by_score.then(by_heat) }
+            let by_enough = other_cooling.min(enough).total_cmp(&one_cooling.min(enough));
+            by_enough.then(other.total.cmp(&one.total)).then(other_cooling.total_cmp(one_cooling))
         });
-        let cooling = options.first().ok_or(Hold::NoBetterNode)?.0;
         let nodes = self.one_of_each_sort(&pod, options.iter().map(|(_, score)| score.node));
         Ok(Destination { nodes, holds_room: true, cooling })
     }
@@ -149,16 +180,10 @@ impl Mover<'_> {
     fn may_receive(&self, node: NodeId, source: NodeId, load: &Load, goal: &Goal) -> bool {
         let scheduler = self.cluster.scheduler();
         let name = scheduler.node_name(node);
-        let is_for_a_rule = !matches!(goal, Goal::Cool(..) | Goal::Empty);
-        let is_starved = matches!(goal, Goal::Cool(Resource::Cpu, percent) if *percent >= STARVED_PERCENT);
-        let stays_cool = |heat: &Heat| {
-            !heat.would_be_hot(node, load, Resource::Memory)
-                && (is_starved || !heat.would_be_hot(node, load, Resource::Cpu))
-        };
-        self.heat.as_ref().is_none_or(|heat| heat.is_known(node) && stays_cool(heat))
+        let starved = |heat: &Heat| (matches!(goal, Goal::Cool(..)) && heat.is_starved(source)).then_some(source);
+        self.heat.as_ref().is_none_or(|heat| heat.can_take(node, load, starved(heat)))
             && scheduler.node(name).is_some_and(|node| is_in_play(node))
             && self.tally.allows_node(name, self.situation)
-            && (is_for_a_rule || self.may_fill(node, source, goal))
     }
 
     /// The first of the nodes in each combination of the domains that the pod is spread over. The others would fare alike.
@@ -233,8 +258,7 @@ impl Mover<'_> {
             Err(MoveFailure::Refused(rejection)) => Err(Hold::Refused(rejection.to_string())),
             Ok(replacement) if self.cluster[replacement].state.node() == Some(&to) => {
                 let after = self.rules.faults_around(self.cluster, replacement);
-                let is_for_a_rule = !matches!(goal, Goal::Cool(..) | Goal::Empty);
-                if is_for_a_rule && after >= before {
+                if goal.is_for_a_rule() && after >= before {
                     Err(Hold::NoBetterNode)
                 } else if after.breaks_more_than(before)
                     || followers.into_iter().any(|pod| broken_affinity(self.cluster, pod).is_some())

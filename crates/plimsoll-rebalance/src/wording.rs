@@ -26,6 +26,7 @@ impl fmt::Display for Hold {
             Self::UnknownController(owner) => write!(out, "how {owner} replaces a pod is not known"),
             Self::OnlyReadyPod => write!(out, "its workload has no other ready pod"),
             Self::LocalData => write!(out, "it has local data, in an emptyDir or a hostPath volume"),
+            Self::EphemeralVolume => write!(out, "it has an ephemeral volume, which would be deleted"),
             Self::Devices => write!(out, "it has device claims, which cannot be held for a replacement"),
             Self::Rolling => write!(out, "its workload is rolling out"),
             Self::Scaling => write!(out, "its workload is scaling, or has pods that are not ready"),
@@ -36,11 +37,13 @@ impl fmt::Display for Hold {
             Self::Budget => write!(out, "a disruption budget allows no eviction"),
             Self::Refused(message) => write!(out, "the API server would refuse its replacement: {message}"),
             Self::NoBetterNode => write!(out, "no node with room for it would be better"),
+            Self::SparesNode => write!(out, "the better nodes are left for a node autoscaler to remove"),
+            Self::UnknownScheduler(name) => write!(out, "where {name} would put its replacement is not known"),
             Self::OtherScheduler(name) => write!(out, "{name} might put its replacement on a node that is no better"),
             Self::HarmsOthers => write!(out, "moving it would break an affinity or a spread"),
             Self::NodeStays(pod) => write!(out, "the pod {pod} cannot leave that node"),
             Self::Busy => write!(out, "its workload or its node has a move under way"),
-            Self::Limit => write!(out, "the policy's limit on moves has been reached"),
+            Self::Limit => write!(out, "the policy's limits do not allow so many moves"),
         }
     }
 }

@@ -97,6 +97,11 @@ impl Scheduler {
         Self { profiles, cache, classes: PodClasses::default() }
     }
 
+    /// Whether it knows how the scheduler of this name decides.
+    pub fn has_profile(&self, name: &str) -> bool {
+        self.profiles.names().any(|known| known == name)
+    }
+
     /// Adds an object, or replaces the one with its name. Pods have methods of their own, and are passed over here,
     /// as are the kinds that no plugin reads.
     pub fn apply(&mut self, object: &Object) {

@@ -141,3 +141,47 @@ fn policies_limit_ranges_and_quotas_bound_the_size() {
     assert_eq!(last_cpu("", &[range], 100.0), 600.0);
     assert_eq!(last_cpu("", &[quota("requests.cpu: 4500m")], 3000.0), 2000.0);
 }
+
+#[test]
+fn a_minimum_for_the_whole_pod_bounds_the_size_too() {
+    let range = object("v1", "LimitRange", "r", "spec: {limits: [{type: Pod, min: {cpu: 600m}}]}");
+    let outcome =
+        play("2:cpu=8", &[roomy_web(2), vpa("InPlace", ""), range], 26, &[(CPU, &|_| 100.0), (MEMORY, &|_| 400.0)]);
+    assert_eq!(outcome.sizes.last().unwrap().cpu, 600.0);
+}
+
+#[test]
+fn a_limit_stays_above_the_autoscalers_target() {
+    let guaranteed = web(2, "limits: {cpu: 1, memory: 1Gi}");
+    let rows: [(&str, &dyn Fn(u64) -> f64); 2] = [("default/web,cpu_milli_total", &|_| 60.0), (MEMORY, &|_| 400.0)];
+    let outcome = play("2:cpu=8", &[guaranteed, hpa("web"), vpa("InPlace", "")], 30, &rows);
+    assert_eq!(outcome.sizes.last().unwrap().cpu, 600.0);
+}
+
+#[test]
+fn a_resize_that_restarts_is_rare_and_holds_up_no_other() {
+    let resizes = |replicas: u32, resource: &str| {
+        let policy = format!("resizePolicy: [{{resourceName: {resource}, restartPolicy: RestartContainer}}]");
+        let container =
+            format!("containers: [{{name: main, {policy}, resources: {{requests: {{cpu: 2, memory: 2Gi}}}}}}]");
+        let objects = [workload("Deployment", "web", &format!("replicas: {replicas}"), &container), vpa("InPlace", "")];
+        let outcome = play("2:cpu=8", &objects, 48, &[(CPU, &|time| 500.0 * daily(time)), (MEMORY, &|_| 400.0)]);
+        (outcome.resizes.unwrap().0, outcome.sizes.last().unwrap().memory / MIB)
+    };
+    assert!((2..=6).contains(&resizes(2, "cpu").0));
+    // The only pod may not be restarted for its memory.
+    let (n_resizes, memory) = resizes(1, "memory");
+    assert!(n_resizes > 10 && memory == 2048.0, "{n_resizes}, {memory}");
+}
+
+#[test]
+fn the_ratio_of_limit_to_request_does_not_multiply_a_raise() {
+    let objects = [web(2, "requests: {cpu: 1, memory: 100Mi}, limits: {memory: 400Mi}"), vpa("InPlace", "")];
+    let outcome = play(
+        "2:cpu=8,memory=64Gi",
+        &objects,
+        4,
+        &[(CPU, &|_| 100.0), (MEMORY, &|time| if time < HOUR { 450.0 } else { 2100.0 })],
+    );
+    assert!((1400.0..2400.0).contains(&(size_at(&outcome, 4 * HOUR).memory / MIB)), "{:?}", outcome.sizes);
+}

@@ -3,6 +3,9 @@
 use plimsoll_load::Resource;
 use plimsoll_model::{ContainerPolicy, LimitRange, LimitType, ResourceList, Resources, amount_of, quantity_of};
 
+/// A limit that has to be raised, in a manifest or after a kill, is at most this multiple of the request.
+pub(crate) const RAISED_LIMIT_RATIO: f64 = 1.5;
+
 /// One container's request and limit for one resource, in millicores or bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Size {
@@ -44,13 +47,30 @@ pub(crate) struct Bounds {
     max_ratio: f64,
     /// Whether the limit keeps its ratio to the request. Otherwise it stays as it is.
     pub(crate) scales_limit: bool,
+    /// A limit that keeps its ratio does not fall below this.
+    pub(crate) least_limit: i64,
+    /// After an OOM kill, the limit that is enough. A large ratio would multiply it with each kill.
+    pub(crate) limit_after_kill: Option<i64>,
 }
 
 impl Bounds {
+    /// The bounds of a container that has this share of its pod's request.
+    ///
     /// Returns `None` if the policy says to leave the resource alone.
-    pub(crate) fn of(resource: Resource, policy: Option<&ContainerPolicy>, ranges: &[LimitRange]) -> Option<Self> {
-        let mut bounds =
-            Self { allowed: [0, i64::MAX], enforced: [0, i64::MAX], max_ratio: f64::INFINITY, scales_limit: true };
+    pub(crate) fn of(
+        resource: Resource,
+        policy: Option<&ContainerPolicy>,
+        ranges: &[LimitRange],
+        share_of_pod: f64,
+    ) -> Option<Self> {
+        let mut bounds = Self {
+            allowed: [0, i64::MAX],
+            enforced: [0, i64::MAX],
+            max_ratio: f64::INFINITY,
+            scales_limit: true,
+            least_limit: 0,
+            limit_after_kill: None,
+        };
         if let Some(policy) = policy {
             let names = policy.controlled_resources.as_ref();
             if policy.is_off || names.is_some_and(|names| names.iter().all(|name| name != resource.name())) {
@@ -60,7 +80,11 @@ impl Bounds {
             bounds.allowed = [amount_in(&policy.min_allowed, resource).unwrap_or(0), most.unwrap_or(i64::MAX)];
             bounds.scales_limit = !policy.is_requests_only;
         }
-        for item in ranges.iter().flat_map(|range| &range.limits).filter(|item| item.kind == LimitType::Container) {
+        let items_of =
+            |kind: LimitType| ranges.iter().flat_map(|range| &range.limits).filter(move |item| item.kind == kind);
+        let least_for_pod = items_of(LimitType::Pod).filter_map(|item| amount_in(&item.min, resource)).max();
+        bounds.enforced[0] = (least_for_pod.unwrap_or(0) as f64 * share_of_pod).ceil() as i64;
+        for item in items_of(LimitType::Container) {
             let [least, most] = &mut bounds.enforced;
             *least = (*least).max(amount_in(&item.min, resource).unwrap_or(0));
             *most = (*most).min(amount_in(&item.max, resource).unwrap_or(i64::MAX));
@@ -89,8 +113,10 @@ impl Bounds {
             let ratio = if written.request > 0 { limit as f64 / written.request as f64 } else { 1.0 };
             // Memory is limited in whole pages, and a whole MiB is easier to read.
             let step = if resource == Resource::Memory { 1 << 20 } else { 1 };
-            let scaled = (request as f64 * ratio.min(self.max_ratio)) as i64;
-            limit = (scaled / step * step).max(request).min(self.enforced[1]);
+            let times = |ratio: f64| (request as f64 * ratio.min(self.max_ratio)) as i64 / step * step;
+            let most = self.limit_after_kill.map_or(i64::MAX, |enough| enough.max(times(RAISED_LIMIT_RATIO)));
+            limit = times(ratio).min(most).max(request).max(self.least_limit).min(self.enforced[1]);
+            request = request.max((limit as f64 / self.max_ratio).ceil() as i64);
         } else {
             request = request.max((limit as f64 / self.max_ratio).ceil() as i64).min(limit);
         }

@@ -20,6 +20,8 @@ const MAX_KILL_AGE: Duration = Duration::from_secs(600);
 const KILL_SETTLES: Duration = Duration::from_secs(30);
 /// A container with no sample for this long is not known to be as small as it was.
 const STALE_AFTER: Duration = Duration::from_secs(300);
+/// If it has run for this long with none, it is not known at all.
+const OUTDATED_AFTER: Duration = Duration::from_secs(86_400);
 
 /// The history of one container.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -153,6 +155,11 @@ impl ContainerHistory {
     /// Whether the resource has been sampled lately.
     pub fn is_fresh(&self, resource: Resource, now: Duration) -> bool {
         self.tracks[resource].updated + STALE_AFTER >= now
+    }
+
+    /// Whether the resource has been sampled, but not for a long time.
+    pub(crate) fn is_outdated(&self, resource: Resource, now: Duration) -> bool {
+        self.tracks[resource].covered > 0.0 && self.tracks[resource].updated + OUTDATED_AFTER < now
     }
 
     /// The CPU that it uses for half an hour and more: now, or for a lasting size, at any time of the week.

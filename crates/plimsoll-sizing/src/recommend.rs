@@ -120,13 +120,18 @@ pub enum Basis {
     Autoscaler,
 }
 
-/// How much history is missing.
+/// What history is missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Lack {
-    /// For how long the container has been sampled.
-    pub covered: Duration,
-    /// For how long it must be.
-    pub needed: Duration,
+pub enum Lack {
+    /// It is too short.
+    Length {
+        /// For how long the container has been sampled.
+        covered: Duration,
+        /// For how long it must be.
+        needed: Duration,
+    },
+    /// The container runs, and has had no sample for over a day.
+    RecentSamples,
 }
 
 impl Band {
@@ -138,8 +143,13 @@ impl Band {
 
     /// The same band, or where its target is below `least`, one as wide around that.
     pub(crate) fn at_least(self, resource: Resource, least: f32, basis: Basis) -> Self {
+        if least > self.target as f32 { self.moved_to(resource, least, basis) } else { self }
+    }
+
+    /// A band as wide as this one, around `wanted`.
+    pub(crate) fn moved_to(self, resource: Resource, wanted: f32, basis: Basis) -> Self {
         let ratios = [self.lower, self.upper].map(|bound| self.target as f32 / bound as f32);
-        if least > self.target as f32 { Self::around(resource, least, ratios, basis) } else { self }
+        Self::around(resource, wanted, ratios, basis)
     }
 
     /// Whether this request is near enough to the target.
@@ -157,6 +167,11 @@ impl Advice {
             Self::Unknown(_) => None,
         }
     }
+
+    /// Whether an OOM kill has decided it.
+    pub fn is_after_kill(&self) -> bool {
+        matches!(self, Self::AtLeast(_) | Self::Size(Band { basis: Basis::Kill(_), .. }))
+    }
 }
 
 pub(crate) fn rounded_up(resource: Resource, amount: f32) -> i64 {
@@ -166,12 +181,12 @@ pub(crate) fn rounded_up(resource: Resource, amount: f32) -> i64 {
 /// Says what a container should request of one resource. The same history and needs always give the same advice.
 pub fn recommend(history: Option<&ContainerHistory>, resource: Resource, needs: Needs) -> Advice {
     let Some(history) = history else {
-        return Advice::Unknown(Lack { covered: Duration::ZERO, needed: needs.min_history });
+        return Advice::Unknown(Lack::Length { covered: Duration::ZERO, needed: needs.min_history });
     };
     let killed_at = if resource == Resource::Memory { history.kill.at(needs.now) } else { 0.0 };
     let after_kill = (killed_at > 0.0).then(|| (killed_at * KILL_MARGIN).max(killed_at + KILL_STEP));
     if !is_long_enough(&history.tracks[resource], needs.min_history) {
-        let lack = Lack { covered: history.covered(resource), needed: needs.min_history };
+        let lack = Lack::Length { covered: history.covered(resource), needed: needs.min_history };
         return after_kill.map_or(Advice::Unknown(lack), |bytes| Advice::AtLeast(rounded_up(resource, bytes)));
     }
     Advice::Size(match (resource, needs.horizon) {

@@ -3,12 +3,9 @@
 use plimsoll_load::{Resource, per_resource};
 use plimsoll_model::{PodSpec, QosClass, Str};
 
-use crate::bounds::{Bounds, Size};
+use crate::bounds::{Bounds, RAISED_LIMIT_RATIO, Size};
 use crate::recommend::{Advice, rounded_up};
 use crate::workload::{ContainerAdvice, WorkloadAdvice};
-
-/// In a manifest, a limit that has to be raised is at most this multiple of the request.
-const RAISED_LIMIT_RATIO: f64 = 1.5;
 
 /// The requests that a workload's containers are to have.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -61,8 +58,14 @@ impl Sizes {
         sizes
     }
 
+    /// The sizes to fall back on where these are refused: with no request above that in the `ceiling`, or else none at all.
+    pub fn reduced(&self, ceiling: &PodSpec, is_admitted: impl FnOnce(&Self) -> bool) -> Self {
+        let sizes = self.at_most(ceiling);
+        if is_admitted(&sizes) { sizes } else { Self::default() }
+    }
+
     /// The same sizes, with no request above that of the same container in this spec.
-    pub fn at_most(&self, spec: &PodSpec) -> Self {
+    fn at_most(&self, spec: &PodSpec) -> Self {
         let mut sizes = self.clone();
         for (name, wanted) in &mut sizes.0 {
             for resource in Resource::ALL {
@@ -79,9 +82,12 @@ impl Sizes {
     }
 
     /// The same sizes for a manifest, whose author has chosen the limits: those stay wherever the class allows it, but
-    /// for a limit that a request would pass.
+    /// for a limit that a request would pass, or that has been run into.
     pub fn keeping_limits(mut self, class: QosClass) -> Self {
         for wanted in self.0.iter_mut().flat_map(|(_, wanted)| wanted).flatten() {
+            if wanted.bounds.limit_after_kill > wanted.written.limit {
+                continue;
+            }
             let is_under_limit = wanted.written.limit.is_none_or(|limit| wanted.request < limit);
             if class != QosClass::Guaranteed && is_under_limit {
                 wanted.bounds.scales_limit = false;

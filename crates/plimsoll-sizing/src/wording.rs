@@ -20,8 +20,13 @@ fn span(time: Duration) -> String {
 
 impl fmt::Display for Lack {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let covered = if self.covered.is_zero() { "no".into() } else { format!("{} of", span(self.covered)) };
-        write!(out, "there is {covered} history, and a size needs {}", span(self.needed))
+        match *self {
+            Self::Length { covered, needed } => {
+                let covered = if covered.is_zero() { "no".into() } else { format!("{} of", span(covered)) };
+                write!(out, "there is {covered} history, and a size needs {}", span(needed))
+            }
+            Self::RecentSamples => write!(out, "the history ends over a day ago"),
+        }
     }
 }
 

@@ -29,6 +29,10 @@ spec: {targetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, updatePoli
 ";
 
 fn pass(serves_all: bool, is_measured: bool, has_stock_updater: bool) -> Vec<Report> {
+    pass_after(NOW, serves_all, is_measured, has_stock_updater)
+}
+
+fn pass_after(last_sample: Duration, serves_all: bool, is_measured: bool, has_stock_updater: bool) -> Vec<Report> {
     let objects = Input::parse("cluster", CLUSTER, &Options::default()).objects;
     let settings = plimsoll_cluster::Settings {
         profiles: Default::default(),
@@ -49,7 +53,7 @@ fn pass(serves_all: bool, is_measured: bool, has_stock_updater: bool) -> Vec<Rep
     let mut history = ContainerHistory::default();
     for n_left in (0..300).rev() {
         for (resource, usage) in [(Resource::Cpu, 100.0), (Resource::Memory, 1e8)] {
-            history.observe(resource, NOW - Duration::from_secs(300 * n_left), 300.0, usage);
+            history.observe(resource, last_sample - Duration::from_secs(300 * n_left), 300.0, usage);
         }
     }
     let mut histories = Histories::default();
@@ -85,4 +89,10 @@ fn beside_the_stock_updater_it_only_recommends() {
 #[test]
 fn an_autoscaler_that_does_not_name_it_is_not_served() {
     assert!(pass(false, true, false).is_empty());
+}
+
+#[test]
+fn a_history_that_ended_days_ago_sizes_no_pod() {
+    let report = pass_after(NOW - Duration::from_secs(3 * 86_400), true, false, false).remove(0);
+    assert_eq!(report.advice.containers[0].advice, [Advice::Unknown(Lack::RecentSamples); 2]);
 }

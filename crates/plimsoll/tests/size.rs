@@ -1,8 +1,10 @@
-//! `size` and `rebalance`, through the binary.
+//! `size`, through the binary.
 
 mod common;
+mod running;
 
 use common::*;
+use running::Running;
 use serde_json::{Value, json};
 
 const EXAMPLE: &str = "size -f examples/size --usage examples/size/usage.csv";
@@ -40,72 +42,10 @@ fn with_too_little_history_there_is_no_number() {
     assert_eq!(answer["nodes"], json!({"now": 6, "after": 6}));
 }
 
-/// Two nodes of 4 CPUs. Four pods of a ReplicaSet use so many millicores each, on the first.
-fn lopsided(millicores: u64, edit: impl Fn(&mut Value)) -> String {
-    let usage = |millicores: u64| json!({"cpu": format!("{millicores}m"), "memory": "1Gi"});
-    let mut objects = Vec::new();
-    for (name, used) in [("a", 4 * millicores), ("b", 0)] {
-        let size = json!({"cpu": "4", "memory": "16Gi", "pods": "110"});
-        let status = json!({"allocatable": size, "conditions": [{"type": "Ready", "status": "True"}]});
-        objects.push(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": status}));
-        objects.push(json!({"apiVersion": "metrics.k8s.io/v1beta1", "kind": "NodeMetrics", "metadata": {"name": name}, "usage": usage(used)}));
-    }
-    let labels = json!({"app": "web"});
-    let container = json!({"name": "main", "image": "web", "resources": {"requests": {"cpu": "100m"}}});
-    let spec = json!({"schedulerName": "plimsoll", "containers": [container]});
-    objects.push(json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "web", "uid": "set"},
-        "spec": {"replicas": 4, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}}}));
-    for name in ["web-1", "web-2", "web-3", "web-4"] {
-        let owner =
-            json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "set", "controller": true});
-        let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": spec,
-            "metadata": {"name": name, "uid": name, "labels": labels, "ownerReferences": [owner]},
-            "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
-        pod["spec"]["nodeName"] = "a".into();
-        edit(&mut pod);
-        objects.push(pod);
-        objects.push(json!({"apiVersion": "metrics.k8s.io/v1beta1", "kind": "PodMetrics", "metadata": {"name": name},
-            "containers": [{"name": "main", "usage": usage(millicores)}]}));
-    }
-    json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()
-}
-
-#[test]
-fn one_move_cools_a_hot_node_and_a_cool_one_gets_none() {
-    let plan = run("rebalance -f - -o json", lopsided(900, |_| {})).json();
-    let [planned] = &plan["moves"].as_array().unwrap()[..] else { panic!("{plan}") };
-    assert_eq!([&planned["from"], &planned["to"]], ["a", "b"]);
-    let plan = run("rebalance -f - -o json", lopsided(700, |_| {})).json();
-    assert_eq!([&plan["moves"], &plan["held"]], [&json!([]); 2]);
-}
-
-#[test]
-fn a_pod_that_stays_has_its_reason() {
-    let opted_out = |key: &str, value: &str| ("metadata", "annotations", json!({key: value}), "annotation");
-    for (part, field, value, words) in [
-        ("metadata", "ownerReferences", json!([]), "no controller"),
-        ("spec", "volumes", json!([{"name": "scratch", "emptyDir": {}}]), "local data"),
-        ("spec", "priority", json!(2_000_000_000), "system-critical"),
-        opted_out("karpenter.sh/do-not-disrupt", "true"),
-        opted_out("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
-        opted_out("descheduler.alpha.kubernetes.io/prefer-no-eviction", ""),
-    ] {
-        let cluster = lopsided(900, |pod| {
-            pod[part][field] = value.clone();
-            // The ReplicaSet would adopt a bare pod that has its label.
-            if field == "ownerReferences" {
-                pod["metadata"]["labels"] = json!({});
-            }
-        });
-        let plan = run("rebalance -f - -o json", cluster).json();
-        assert_eq!(plan["moves"], json!([]), "{value}");
-        assert!(plan["held"][0]["reason"].as_str().is_some_and(|reason| reason.contains(words)), "{value}: {plan}");
-    }
-}
-
 #[test]
 fn one_sample_shows_use_and_recommends_nothing() {
-    let answer = run("size -f - -o json", lopsided(900, |_| {})).json();
+    let answer =
+        run("size -f - -o json", Running::default().node("a", 4, 0).set("web", &["a"; 4], 900, |_| {}).dump()).json();
     let cpu = &answer["containers"][0]["cpuMilli"];
     assert_eq!([&cpu["now"], &cpu["peak"], &cpu["recommended"]], [&json!(100), &json!(900), &Value::Null]);
 }
@@ -116,4 +56,93 @@ fn a_fleet_that_shrinks_to_one_node_says_what_that_gives_up() {
     assert_eq!(run(&format!("{capacity} -o json"), "").json()["leavesOne"], "node");
     let text = run(capacity, "").stdout;
     assert!(text.contains("One node is left") && !text.contains("nothing new"), "{text}");
+}
+
+/// Runs `size` on one pod that uses 50m and 300Mi, but for ten minutes a day at `peak` millicores.
+fn size_of(cluster: Running, peak: u64, format: &str) -> Run {
+    let times = || (0..8 * 86_400).step_by(300);
+    let row = |value: &dyn Fn(u64) -> u64| String::from_iter(times().map(|time| format!(",{}", value(time))));
+    let cpu = row(&|time| if time % 86_400 / 600 == 50 { peak } else { 50 });
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text = format!(
+        "series,metric{}\ndefault/web,cpu_milli{cpu}\ndefault/web,mem_mib{}\n",
+        row(&|time| time),
+        row(&|_| 300)
+    );
+    std::fs::write(&file, text).unwrap();
+    run(&format!("size -f - -o {format} --now {} --usage {}", running::NOW, file.path().display()), cluster.dump())
+}
+
+fn web(resources: Value, edit_pod: impl Fn(&mut Value)) -> Running {
+    let mut cluster = Running::default().node("a", 8, 0).set("web", &["a"], 50, |pod| {
+        pod["spec"]["containers"][0]["resources"] = resources.clone();
+        edit_pod(pod);
+    });
+    let set = cluster.objects.iter_mut().find(|object| object["kind"] == "ReplicaSet").unwrap();
+    set["spec"]["template"]["spec"]["containers"][0]["resources"] = resources;
+    cluster
+}
+
+fn autoscaler(resource: &str) -> Value {
+    let metric = json!({"type": "Resource", "resource": {"name": resource, "target": {"type": "Utilization", "averageUtilization": 50}}});
+    json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "web"},
+        "spec": {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web"}, "maxReplicas": 9, "metrics": [metric]}})
+}
+
+#[test]
+fn a_limit_that_falls_with_its_request_stays_above_the_peak_and_the_target() {
+    let guaranteed = || {
+        let size = json!({"cpu": "4", "memory": "2Gi"});
+        web(json!({"requests": size, "limits": size}), |_| {})
+    };
+    let answer = size_of(guaranteed(), 2000, "json").json();
+    assert_eq!(answer["containers"][0]["cpuMilli"]["recommendedLimit"], 2300, "{answer}");
+    let answer = size_of(guaranteed().with(autoscaler("memory")), 50, "json").json();
+    assert_eq!(answer["containers"][0]["memoryMiB"]["recommendedLimit"], 1229, "{answer}");
+}
+
+#[test]
+fn the_patch_is_for_the_template_though_the_pods_have_been_resized() {
+    let resized = || {
+        web(json!({"requests": {"cpu": "1", "memory": "2Gi"}}), |pod| {
+            pod["spec"]["containers"][0]["resources"]["requests"] = json!({"cpu": "100m", "memory": "348Mi"});
+        })
+    };
+    let patch = size_of(resized().with(autoscaler("cpu")), 50, "patch").stdout;
+    for line in ["averageValue: 500m\n", "cpu: 100m\n", "memory: 348Mi\n"] {
+        assert!(patch.contains(line), "{patch}");
+    }
+    assert!(
+        size_of(resized().with(autoscaler("cpu")), 50, "table").stdout.starts_with("1 of 1 container should change")
+    );
+}
+
+#[test]
+fn a_kill_far_below_the_limit_does_not_make_the_limit_the_request() {
+    let killed = || {
+        web(json!({"requests": {"cpu": "60m", "memory": "256Mi"}, "limits": {"memory": "8Gi"}}), |pod| {
+            let kill = json!({"reason": "OOMKilled", "exitCode": 137, "finishedAt": "2026-06-01T11:00:00Z"});
+            pod["status"]["containerStatuses"] =
+                json!([{"name": "main", "restartCount": 1, "lastState": {"terminated": kill}}]);
+        })
+    };
+    let container = size_of(killed(), 50, "json").json()["containers"][0].take();
+    let memory = &container["memoryMiB"];
+    assert_eq!(
+        [&container["risk"], &memory["recommended"], &memory["recommendedLimit"]],
+        [&json!("oom-killed"), &json!(1200), &json!(10_240)]
+    );
+
+    let policy = json!({"containerPolicies": [{"containerName": "*", "maxAllowed": {"memory": "400Mi"}}]});
+    let bounded = killed().with(json!({"apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler", "metadata": {"name": "web"},
+        "spec": {"targetRef": {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web"}, "resourcePolicy": policy}}));
+    assert_eq!(size_of(bounded, 50, "json").json()["containers"][0]["risk"], "oom-killed");
+}
+
+#[test]
+fn no_size_is_given_that_a_limit_range_refuses() {
+    let range = json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "r"},
+        "spec": {"limits": [{"type": "Pod", "maxLimitRequestRatio": {"cpu": "4"}}]}});
+    let cluster = web(json!({"requests": {"cpu": "1", "memory": "348Mi"}, "limits": {"cpu": "2"}}), |_| {}).with(range);
+    assert!(!size_of(cluster, 50, "patch").stdout.contains("cpu"));
 }

@@ -32,6 +32,15 @@ fn exporter() -> String {
             page += &format!("container_memory_working_set_bytes{labels} 1e8 {at}\n");
         }
     }
+    // Each takes three cores to start, and then idles. A step of the query falls in the start of at least one.
+    for (pod, born) in [("slow-5d9c7b8f6d-x2k4p", 600), ("slow-5d9c7b8f6d-q7wzt", 750)] {
+        for age in (0..=86_400 - born).step_by(60) {
+            let labels = format!(r#"{{namespace="default",pod="{pod}",container="main"}}"#);
+            let used = 3.0 * age.min(300) as f64 + 0.01 * age as f64;
+            page +=
+                &format!("container_cpu_usage_seconds_total{labels} {used} {}\n", (now - 86_400 + born + age) * 1000);
+        }
+    }
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
     std::thread::spawn(move || {
@@ -83,6 +92,7 @@ fn history_is_filled_in_from_the_former_pods_of_a_workload() {
     assert!(scheduler.terminate());
 
     sizes_come_from_the_same_past(&lab, &address);
+    a_slow_start_does_not_get_an_idle_size(directory.path(), &address);
 
     // The pod is idle, so only the checkpoint can tell that it will take half of its node.
     lab.apply([pod("next", json!({"schedulerName": "plimsoll"}))]);
@@ -98,4 +108,13 @@ fn sizes_come_from_the_same_past(lab: &Lab, address: &str) {
     let answer: Value = serde_json::from_str(&run(size.arg(&lab.kubeconfig))).unwrap();
     let [cpu, memory] = ["cpuMilli", "memoryMiB"].map(|field| answer["containers"][0][field]["recommended"].as_u64());
     assert!((Some(2000)..Some(2500)).contains(&cpu) && (Some(96)..Some(125)).contains(&memory), "{answer}");
+}
+
+fn a_slow_start_does_not_get_an_idle_size(directory: &Path, address: &str) {
+    let file = directory.join("slow.json");
+    let slow = workload("Deployment", "slow", 1, json!({"resources": {"requests": {"cpu": "4"}}}));
+    std::fs::write(&file, slow.to_string()).unwrap();
+    let mut size = plimsoll(&format!("size --add-nodes 1:cpu=16 -o json --prometheus-address {address} -f"));
+    let answer: Value = serde_json::from_str(&run(size.arg(file))).unwrap();
+    assert!(answer["containers"][0]["cpuMilli"]["recommended"].as_u64() >= Some(1500), "{answer}");
 }

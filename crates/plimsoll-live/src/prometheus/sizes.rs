@@ -17,6 +17,7 @@ const SPAN: Duration = Duration::from_secs(8 * 86_400);
 const STEP: Duration = Duration::from_secs(300);
 /// A step may have too few scrapes for a rate. This longer window then stands in.
 const LONG_WINDOW: Duration = Duration::from_secs(900);
+const CPU_SECONDS: &str = "container_cpu_usage_seconds_total";
 const MAX_KNOWN_PODS: usize = 20;
 const QUERIES_AT_ONCE: usize = 4;
 
@@ -61,20 +62,32 @@ impl Prometheus {
     ) -> Result<HashMap<WorkloadId, ContainerHistory>, QueryError> {
         let mut histories = HashMap::<WorkloadId, ContainerHistory>::default();
         let Some(labels) = workload.containers_selector(known_pods) else { return Ok(histories) };
+        let span = || until.saturating_sub(SPAN)..=until;
         let queries = [
-            (Resource::Cpu, "rate", "container_cpu_usage_seconds_total", 1000.0),
+            (Resource::Cpu, "rate", CPU_SECONDS, 1000.0),
             (Resource::Memory, "max_over_time", "container_memory_working_set_bytes", 1.0),
         ];
         for (resource, function, metric, scale) in queries {
             let over = |window: Duration| format!("{function}({metric}{labels}[{}s])", window.as_secs());
             let query = format!("max by (container) ({} or {})", over(STEP), over(LONG_WINDOW));
-            for series in self.query_range(&query, until.saturating_sub(SPAN)..=until, STEP).await? {
+            for series in self.query_range(&query, span(), STEP).await? {
                 let history = histories.entry(workload.id().with_container(series.label("container"))).or_default();
                 let samples = series
                     .points
                     .iter()
                     .map(|it| (Duration::from_secs(it.time as u64).min(until), (it.value * scale) as f32));
                 history.observe_series(resource, STEP.as_secs_f32(), samples);
+            }
+        }
+        // A series that was not there a step ago is of a container that has just started.
+        let (cpu, step) = (format!("{CPU_SECONDS}{labels}"), STEP.as_secs());
+        let query = format!("max by (container) (irate({cpu}[{step}s]) unless {cpu} offset {step}s)");
+        for series in self.query_range(&query, span(), STEP).await? {
+            let Some(history) = histories.get_mut(&workload.id().with_container(series.label("container"))) else {
+                continue;
+            };
+            for point in series.points.iter().filter(|point| point.value.is_finite()) {
+                history.observe_start(Duration::from_secs(point.time as u64).min(until), (point.value * 1000.0) as f32);
             }
         }
         Ok(histories)

@@ -39,6 +39,8 @@ pub struct SizedContainer<'h> {
     pub n_pods: usize,
     /// Whether a webhook adds the container, so that no patch of the workload changes it.
     pub is_injected: bool,
+    /// Whether its pods have been resized, and its template has another size, which should change.
+    pub has_stale_template: bool,
     /// Its CPU in millicores, and its memory in bytes.
     pub amounts: [Amount; 2],
     /// What threatens it as it is.
@@ -75,7 +77,7 @@ pub enum Verdict {
     Bounded,
     /// A VerticalPodAutoscaler's policy says to leave the resource alone.
     Excluded,
-    /// The request cannot grow, as the API server would refuse that with this message.
+    /// The request cannot change, as the API server would refuse that with this message.
     Refused(String),
     /// The pod requests nothing, and a request would change its class.
     BestEffort,

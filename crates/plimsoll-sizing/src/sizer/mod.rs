@@ -103,8 +103,6 @@ pub struct Sizer {
 struct State {
     targets: Targets,
     sizes: Sizes,
-    /// When `sizes` last changed.
-    sized_at: Duration,
     /// A spec that is known to have those sizes, which spares a look at each replica.
     right_spec: Option<Shared<PodSpec>>,
     /// What new pods get, unless that is yet to be worked out or has been held back.
@@ -172,7 +170,6 @@ impl Sizer {
             scene.horizontal.of(&cluster[index].id),
             false,
             scene.histories,
-            horizon,
         );
         state.targets.settle(&mut report.advice, scene.histories, scene.now);
         if mode == UpdateMode::Off {
@@ -190,7 +187,6 @@ impl Sizer {
         let sizes = Sizes::of(&report.advice, |container, resource| container.advice[resource].target());
         if sizes != state.sizes {
             state.sizes = sizes;
-            state.sized_at = scene.now;
             state.right_spec = None;
             state.for_new_pods = None;
         }
@@ -206,7 +202,7 @@ impl Sizer {
                     Ok(()) => state.for_new_pods.insert(Arc::new(wanted)).clone(),
                     Err(hold) => {
                         report.hold(hold);
-                        Arc::new(wanted.at_most(&new_pods::largest_spec(cluster, index)))
+                        Arc::new(new_pods::reduce(cluster, index, &wanted))
                     }
                 }
             }

@@ -28,8 +28,18 @@ pub(super) fn check(cluster: &mut Cluster, index: WorkloadIndex, sizes: &Sizes) 
     if has_room { Ok(()) } else { Err(Hold::FitsNowhere) }
 }
 
+/// What new pods get in place of sizes that have not passed the [`check`].
+pub(super) fn reduce(cluster: &mut Cluster, index: WorkloadIndex, sizes: &Sizes) -> Sizes {
+    let (next, _) = cluster.admit(cluster.next_pod_of(index).into());
+    sizes.reduced(&largest_spec(cluster, index), |sizes| {
+        let sized = next.spec.with(|spec| sizes.give_to_new(spec));
+        // Such a pod takes no more of a quota than one that runs, so only the LimitRanges are asked.
+        cluster.admission().check_resizes(&next.meta.namespace, &[[&sized, &sized]]).is_ok()
+    })
+}
+
 /// The spec of the workload's running pod that requests most memory, and then most CPU. With none it is the template's.
-pub(super) fn largest_spec(cluster: &Cluster, index: WorkloadIndex) -> Shared<PodSpec> {
+fn largest_spec(cluster: &Cluster, index: WorkloadIndex) -> Shared<PodSpec> {
     let running = cluster[index].pods().map(|pod| &cluster[pod]).filter(|pod| pod.state.is_running());
     let granted = running.filter(|pod| pod.pod.status.resize.is_none()).map(|pod| &pod.pod.spec);
     let amounts = |spec: &&Shared<PodSpec>| [MEMORY, CPU].map(|name| spec.container_requests().amount(name));

@@ -119,13 +119,17 @@ impl PodReview<'_> {
             return Err(Hold::Down);
         }
         let Err(hold) = self.try_in_place(index, sized) else { return Ok(()) };
-        // What has room is not kept waiting for what has none, least of all memory after a kill.
-        if matches!(hold, Hold::NoRoom(_) | Hold::Refused(_)) {
-            for may_grow in [[false, true], [true, false], [false, false]] {
-                let in_part = self.sized(index, Leeway { may_grow, ..leeway });
-                if in_part != pod.spec && self.try_in_place(index, in_part).is_ok() {
-                    break;
-                }
+        // What can be changed is not kept waiting for what lacks room or needs a restart, least of all memory after a kill.
+        let growing = [[false, true], [true, false], [false, false]].map(|may_grow| Leeway { may_grow, ..leeway });
+        let alone = [[false, true], [true, false]].map(|may_grow| Leeway {
+            may_grow,
+            may_shrink: per_resource(|resource| may_grow[resource] && leeway.may_shrink[resource]),
+            ..leeway
+        });
+        for part in growing.into_iter().chain(alone) {
+            let in_part = self.sized(index, part);
+            if in_part != pod.spec && self.try_in_place(index, in_part).is_ok() {
+                break;
             }
         }
         Err(hold)
@@ -135,9 +139,6 @@ impl PodReview<'_> {
         let pod = &self.cluster[index];
         let is_disruptive = pod.state.is_ready() && restarts_a_container(&pod.pod.spec, &spec);
         if is_disruptive {
-            if !self.is_worth_a_restart(index) {
-                return Ok(());
-            }
             self.check_disruption(index)?;
             self.cluster.trial(|cluster| cluster.request_eviction(index)).map_err(|_| Hold::Budget)?;
         }
@@ -149,15 +150,6 @@ impl PodReview<'_> {
         })?;
         self.ask(step, Action::Resize(index, spec));
         Ok(())
-    }
-
-    /// A container that restarts for each change of CPU cannot follow the day, so it is changed only when it is short.
-    fn is_worth_a_restart(&self, index: PodIndex) -> bool {
-        let spec = &self.cluster[index].pod.spec;
-        let follows_by_restarts =
-            spec.running_containers().any(|container| container.restarts_on_resize[Resource::Cpu]);
-        let has_stood = self.state.sized_at + 10 * EVICTION_DELAY <= self.scene.now;
-        !follows_by_restarts || has_stood
     }
 
     /// Whether some request of the pod is outside its band. One that is only not the target does not merit an eviction.

@@ -116,12 +116,13 @@ impl Report {
                 add("ConfigUnsupported", true, "UnsupportedTarget", format_str!("{problem}"));
                 add("RecommendationProvided", false, "UnsupportedTarget", Str::default());
             }
-            (Ok(_), Some((name, resource, lack))) => {
+            (Ok(_), Some((name, resource, mut lack))) => {
                 // The message counts whole steps, so that it does not cost a write in each pass.
-                let step = (lack.needed / 24).as_secs().max(60);
-                let covered = std::time::Duration::from_secs(lack.covered.as_secs() / step * step);
-                let message =
-                    format_str!("for the {} of the container {name} {}", resource.name(), Lack { covered, ..lack });
+                if let Lack::Length { covered, needed } = &mut lack {
+                    let step = (*needed / 24).as_secs().max(60);
+                    *covered = std::time::Duration::from_secs(covered.as_secs() / step * step);
+                }
+                let message = format_str!("for the {} of the container {name} {lack}", resource.name());
                 add("RecommendationProvided", !containers.is_empty(), "TooLittleHistory", message);
             }
             (Ok(_), None) => add("RecommendationProvided", !containers.is_empty(), "", Str::default()),

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use indexmap::IndexMap;
 use plimsoll_model::some_of;
 use plimsoll_plan::Rebalancing;
+use plimsoll_rebalance::HotNode;
 
 use super::table::Table;
 use super::{BAD, BOLD, GOOD, counted, limit_unless_wide, styled, unjudged, write_heading, write_wrapped};
@@ -16,7 +17,7 @@ pub(crate) fn write(out: &mut dyn Write, answer: &Rebalancing, is_wide: bool) ->
     let plan = &answer.plan;
     let headline = match (plan.pause, plan.moves.len()) {
         (Some(pause), _) => styled(BAD, format!("Nothing would be moved: {pause}.")),
-        (None, 0) if !plan.held.is_empty() => styled(BOLD, "No pod can be moved."),
+        (None, 0) if !plan.held.is_empty() || !plan.still_hot.is_empty() => styled(BOLD, "No pod can be moved."),
         (None, 0) if answer.has_usage => styled(GOOD, "No pod needs to move."),
         (None, 0) => styled(BOLD, "No pod needs to move for a spread or an affinity."),
         (None, count) => styled(BOLD, format!("{} would be moved within an hour.", counted(count, "pod"))),
@@ -35,6 +36,11 @@ pub(crate) fn write(out: &mut dyn Write, answer: &Rebalancing, is_wide: bool) ->
         }
         writeln!(out)?;
         table.write_at_most(out, most)?;
+    }
+    if !plan.still_hot.is_empty() {
+        let words = |node: &HotNode| format!("{} ({}% of its {})", node.name, node.percent, node.resource.name());
+        write_heading(out, "Still hot")?;
+        write_wrapped(out, "  ", &some_of(plan.still_hot.iter().map(words), limit_unless_wide(5, is_wide)))?;
     }
     if !plan.held.is_empty() {
         write_heading(out, "Staying")?;

@@ -40,8 +40,9 @@ pub(super) fn arrow(resource: Resource, now: i64, after: i64) -> String {
 
 /// Says in a sentence or two what the sizes come to.
 pub(super) fn headline(sizing: &Sizing<'_>) -> String {
-    let is_changed =
-        |it: &&SizedContainer<'_>| it.amounts.iter().any(|it| it.recommended.is_some_and(|size| size != it.now));
+    let is_changed = |it: &&SizedContainer<'_>| {
+        it.has_stale_template || it.amounts.iter().any(|it| it.recommended.is_some_and(|size| size != it.now))
+    };
     let n_changed = sizing.containers.iter().filter(is_changed).count();
     let n_unknown = sizing.containers.iter().filter(|it| it.amounts.iter().all(|it| it.recommended.is_none())).count();
     let all = counted(sizing.containers.len(), "container");

@@ -36,6 +36,9 @@ pub(crate) fn reason(container: &SizedContainer<'_>) -> String {
         }
         Some(Risk::ShortOfMemory) => clauses.push("it uses more memory than it requests".into()),
         Some(Risk::ShortOfCpu) => clauses.push("it uses more CPU than it requests".into()),
+        Some(Risk::Killed) if !matches!(memory.verdict, Verdict::Sized(Basis::Kill(_))) => {
+            clauses.push("it has been OOM-killed".into())
+        }
         Some(Risk::Killed) | None => {}
     }
     if cpu.verdict == memory.verdict && cpu.recommended.is_none() {
@@ -45,6 +48,9 @@ pub(crate) fn reason(container: &SizedContainer<'_>) -> String {
     }
     if container.is_injected {
         clauses.push("a webhook adds it, so its size is set there".into());
+    }
+    if container.has_stale_template {
+        clauses.push("its pods have been resized, and -o patch brings its template up to date".into());
     }
     clauses.join("; ")
 }
@@ -62,7 +68,9 @@ fn clause(subject: &str, resource: Resource, amount: &Amount) -> String {
         Verdict::Unknown(lack) => format!("{subject} is not judged, as {lack}"),
         Verdict::Bounded => format!("{subject} is bounded by a LimitRange or a VerticalPodAutoscaler's policy"),
         Verdict::Excluded => format!("a VerticalPodAutoscaler's policy says to leave {subject} alone"),
-        Verdict::Refused(message) => format!("{subject} should grow, but the API server would refuse that: {message}"),
+        Verdict::Refused(message) => {
+            format!("{subject} should change, but the API server would refuse that: {message}")
+        }
         Verdict::BestEffort => "it requests nothing, and a request would change its QoS class".into(),
         Verdict::PodLevel => "its pod has resources of its own, which are not sized".into(),
     }
