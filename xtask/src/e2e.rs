@@ -49,7 +49,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let helm = find_or_fetch("helm", "kubernetes-helm", &home)?;
     let pwsh = find_or_fetch("pwsh", "powershell", &home)?;
     let mut tests = crate::cargo();
-    tests.args(["test", "--locked", "--package=plimsoll-e2e"]).env("PLIMSOLL", &binary).env("PLIMSOLL_HOME", home);
+    // With the program's package selected too, the dependencies that have been compiled for it are used again.
+    tests.args(["test", "--locked", "--package=plimsoll-e2e", "--package=plimsoll", "--test=e2e"]);
+    tests.env("PLIMSOLL", &binary).env("PLIMSOLL_HOME", home);
     tests.env("PLIMSOLL_E2E_UP", &options.up).env("PLIMSOLL_IMAGE", image).env("HELM", helm).env("PWSH", pwsh);
     // The tests spend much of their time waiting for samples and windows.
     if std::env::var_os("RUST_TEST_THREADS").is_none() {

@@ -1,8 +1,7 @@
-mod common;
-
-use common::*;
 use plimsoll_model::{AutoscalerSpec, Object};
 use serde_json::{Value, json};
+
+use crate::common::*;
 
 fn manifest(version: &str, spec: &str) -> String {
     let kind = if version.starts_with("plimsoll") { "Autoscaler" } else { "HorizontalPodAutoscaler" };

@@ -1,10 +1,9 @@
 //! Crane's policy, wherever it is kept.
 
-mod common;
-
-use common::{folder, parse};
 use plimsoll_manifest::{Input, Options, Severity};
 use plimsoll_model::DynamicPolicy;
+
+use crate::common::{folder, parse};
 
 const SHIPPED: &str = include_str!("../../../examples/crane/policy.yaml");
 const CONFIG: &str = include_str!("../../../examples/crane/scheduler-config.yaml");

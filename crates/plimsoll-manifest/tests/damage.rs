@@ -1,8 +1,6 @@
 //! Text that is not the manifest that its owner takes it for.
 
-mod common;
-
-use common::*;
+use crate::common::*;
 
 #[test]
 fn a_tab_is_named() {

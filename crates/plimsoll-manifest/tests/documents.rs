@@ -1,10 +1,9 @@
 //! How objects are packed into a file: documents, lists, streams and aliases.
 
-mod common;
-
-use common::*;
 use plimsoll_manifest::Severity::{Error, Note};
 use plimsoll_model::Object;
+
+use crate::common::*;
 
 const SPEC: &str = "spec: {containers: [{name: c, image: i}]}";
 

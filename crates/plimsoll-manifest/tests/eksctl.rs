@@ -1,10 +1,9 @@
 //! The nodes of an eksctl config.
 
-mod common;
-
-use common::*;
 use plimsoll_manifest::Input;
 use plimsoll_model::{ARCH_LABEL, OS_LABEL, Object, ZONE_LABEL};
+
+use crate::common::*;
 
 /// The group is on line 5.
 fn with_group(fields: &str) -> String {

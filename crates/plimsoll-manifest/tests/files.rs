@@ -1,10 +1,9 @@
 //! Directories, encodings, and objects that are spread over several files.
 
-mod common;
-
-use common::*;
 use plimsoll_manifest::Severity::{Error, Note, Warning};
 use plimsoll_manifest::{Input, Options};
+
+use crate::common::*;
 
 fn read_folder(files: &[(&str, &str)], recursive: bool) -> Input {
     let files: Vec<_> = files.iter().map(|(name, text)| (*name, text.as_bytes())).collect();

@@ -1,10 +1,9 @@
 //! A kind config, as a plan and as a lab read it.
 
-mod common;
-
-use common::*;
 use plimsoll_manifest::{Input, KindCluster, KindNode, KindPortMapping, NodeSize, Options, Severity};
 use plimsoll_model::{CONTROL_PLANE_LABEL, HOSTNAME_LABEL, Node};
+
+use crate::common::*;
 
 const HEAD: &str = "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n";
 

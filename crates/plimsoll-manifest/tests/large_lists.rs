@@ -1,8 +1,6 @@
 //! Lists that are large enough to be read in parallel mean what their items mean one by one.
 
-mod common;
-
-use common::*;
+use crate::common::*;
 
 const N_ITEMS: usize = 700;
 

@@ -1,10 +1,9 @@
 //! Input that is too large, too deep or too repetitive is refused by name.
 
-mod common;
-
-use common::*;
 use plimsoll_manifest::limits::{MAX_DEPTH, MAX_ENTRIES, MAX_FILE_BYTES, MAX_NODES, MAX_PODS, MAX_TERMS};
 use plimsoll_manifest::{Input, Options, Severity};
+
+use crate::common::*;
 
 /// The start of an object whose fields are not looked at.
 const UNREAD: &str = "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {name: a}\n";

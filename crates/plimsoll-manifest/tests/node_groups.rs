@@ -1,10 +1,9 @@
 //! The syntax of `--add-nodes` and `--node-size`.
 
-mod common;
-
-use common::*;
 use plimsoll_manifest::{Input, NodeGroup, NodeSize};
 use plimsoll_model::{ARCH_LABEL, HOSTNAME_LABEL, OS_LABEL, ZONE_LABEL};
+
+use crate::common::*;
 
 fn added(groups: &[&str]) -> Input {
     let mut input = Input::default();

@@ -1,10 +1,9 @@
 //! The types, fields and values of objects.
 
-mod common;
-
-use common::*;
 use plimsoll_manifest::Severity::{Error, Note, Warning};
 use plimsoll_model::{Object, Phase, amount_of};
+
+use crate::common::*;
 
 /// The amount is on line 11.
 fn requesting(resource: &str, amount: &str) -> String {

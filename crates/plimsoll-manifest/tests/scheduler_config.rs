@@ -1,11 +1,10 @@
 //! How a KubeSchedulerConfiguration is read, and what is said about its mistakes.
 
-mod common;
-
-use common::*;
 use plimsoll_manifest::Severity::{Error, Note, Warning};
 use plimsoll_manifest::{Input, Options};
 use plimsoll_model::{EnabledPlugin, ExtensionPoint, ResourceWeight, ScoringStrategy};
+
+use crate::common::*;
 
 const HEAD: &str = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n";
 

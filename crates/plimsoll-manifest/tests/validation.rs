@@ -1,10 +1,9 @@
 //! What is said about manifests that the API server would refuse.
 
-mod common;
-
-use common::*;
 use plimsoll_manifest::Severity::{Note, Warning};
 use plimsoll_manifest::{Input, Options};
+
+use crate::common::*;
 
 fn with_plugins(text: &str) -> Input {
     #[rustfmt::skip]

@@ -1,9 +1,8 @@
 //! The messages here are those of kube-apiserver 1.34.3.
 
-mod common;
-
-use common::*;
 use plimsoll_cluster::{Doubt, Remark};
+
+use crate::common::*;
 
 fn limits(items: &str) -> String {
     object("v1", "LimitRange", "l", &format!("spec: {{limits: [{items}]}}"))

@@ -1,10 +1,9 @@
 //! Rollouts, drains and failures in a plan.
 
-mod common;
-
-use common::*;
 use plimsoll_cluster::{Denial, DrainOptions, Obstacle, RolloutEnd};
 use plimsoll_plan::{Plan, Settings, WhatIf, settle};
+
+use crate::common::*;
 
 fn after(nodes: &str, flags: &[&[String]], what_if: &WhatIf) -> Plan {
     let input = layers(nodes, flags);

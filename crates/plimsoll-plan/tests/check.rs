@@ -1,13 +1,12 @@
 //! `check`, and `capacity` for a workload.
 
-mod common;
-
 use std::num::NonZeroUsize;
 
-use common::*;
 use plimsoll_cluster::{Obstacle, RolloutEnd};
 use plimsoll_model::{Check, Checks};
 use plimsoll_plan::{Edit, Finding, Report, Settings, Target, WhatIf, settle};
+
+use crate::common::*;
 
 fn report(checks: &[Check], nodes: &str, objects: &[String]) -> Report {
     let input = input(nodes, objects);

@@ -1,12 +1,11 @@
 //! Nodes that do not answer, pods that do not go, and volumes that one node holds.
 
-mod common;
-
-use common::dump::*;
-use common::*;
 use plimsoll_cluster::{Denial, Doubt, Stall};
 use plimsoll_model::Check;
 use plimsoll_plan::{Outcome, Plan, WhatIf};
+
+use crate::common::dump::*;
+use crate::common::*;
 
 fn stalls(plan: &Plan) -> Vec<Stall> {
     plan.stalled.iter().map(|stalled| stalled.stall.clone()).collect()

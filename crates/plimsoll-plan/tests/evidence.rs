@@ -1,12 +1,11 @@
 //! What a dump reports, what it shows that admission does, and what it lacks.
 
-mod common;
-
-use common::dump::*;
-use common::*;
 use plimsoll_cluster::{BudgetFault, Denial, Doubt, Rejection, Remark};
 use plimsoll_model::{Check, Pod};
 use plimsoll_plan::{Plan, WhatIf};
+
+use crate::common::dump::*;
+use crate::common::*;
 
 fn with_status(object: String, status: &str) -> String {
     format!("{}, status: {{{status}}}}}", object.strip_suffix('}').unwrap())

@@ -1,8 +1,7 @@
-mod common;
-
-use common::*;
 use plimsoll_plan::{Answer, Edit, Outcome, Settings, Target};
 use plimsoll_scheduler::{Cause, Verdict};
+
+use crate::common::*;
 
 fn fixes(answer: &Answer) -> Vec<String> {
     let brief = |edit: &Edit| match edit {

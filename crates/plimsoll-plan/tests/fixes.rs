@@ -1,12 +1,11 @@
 //! The fixes for refusals and for rules that are too wide, and the objects that no fix may touch.
 
-mod common;
-
-use common::dump::*;
-use common::*;
 use plimsoll_cluster::Rejection;
 use plimsoll_model::Check;
 use plimsoll_plan::{Outcome, Problem};
+
+use crate::common::dump::*;
+use crate::common::*;
 
 const OPERATED: &str = "ownerReferences: [{apiVersion: example.com/v1, kind: Database, name: d}]";
 

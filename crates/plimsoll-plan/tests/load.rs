@@ -1,14 +1,13 @@
 //! Plans that go by the load in their input.
 
-mod common;
-
 use std::time::Duration;
 
-use common::*;
 use plimsoll_load::{Model, WorkloadId};
 use plimsoll_manifest::{Input, Options, Severity};
 use plimsoll_plan::{Answer, Settings, Target};
 use plimsoll_scheduler::{Plugin, Profiles, Verdict};
+
+use crate::common::*;
 
 const NOON: i64 = 1_767_268_800;
 

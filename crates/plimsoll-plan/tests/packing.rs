@@ -1,10 +1,9 @@
 //! `capacity --fewest-nodes`.
 
-mod common;
-
-use common::*;
 use fastrand::Rng;
 use plimsoll_plan::{Checking, Immovable, Packing, Settings};
+
+use crate::common::*;
 
 fn pack(nodes: &str, objects: &[String]) -> Packing {
     let input = input(nodes, objects);

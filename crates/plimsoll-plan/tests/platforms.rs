@@ -1,8 +1,6 @@
 //! Pods in a cluster of Linux and Windows nodes.
 
-mod common;
-
-use common::*;
+use crate::common::*;
 
 /// The roomiest node, which kube-scheduler takes, has Linux.
 const NODES: &str = "1:name=linux,cpu=64 \

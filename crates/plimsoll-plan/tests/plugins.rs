@@ -1,14 +1,13 @@
 //! Plugins that a program has registered.
 
-mod common;
-
 use std::sync::Arc;
 
-use common::*;
 use plimsoll_manifest::{Input, Options};
 use plimsoll_model::{Node, Pod};
 use plimsoll_plan::Settings;
 use plimsoll_scheduler::{FilterFn, ProfileError, Profiles, Registry, ScoreFn};
+
+use crate::common::*;
 
 /// Rejects the nodes whose names are in its arguments, for pods with no label.
 fn avoid(args: Option<&str>) -> Result<FilterFn, String> {

@@ -1,10 +1,9 @@
 //! Names and selectors that lead nowhere.
 
-mod common;
-
-use common::*;
 use plimsoll_cluster::{Remark, RuleKind};
 use plimsoll_plan::Settings;
+
+use crate::common::*;
 
 fn web() -> String {
     workload("Deployment", "web", "", &cpu("1"))

@@ -1,6 +1,4 @@
-mod common;
-
-use common::*;
+use crate::common::*;
 
 const UNBOUND: &str = "0/2 nodes are available: pod has unbound immediate PersistentVolumeClaims.";
 

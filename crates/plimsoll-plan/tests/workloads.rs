@@ -1,7 +1,6 @@
-mod common;
-
-use common::*;
 use plimsoll_cluster::{Doubt, Remark};
+
+use crate::common::*;
 
 #[test]
 fn each_kind_makes_as_many_pods_as_its_controller_would() {

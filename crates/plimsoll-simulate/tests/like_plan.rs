@@ -1,17 +1,15 @@
 //! `plan` and `simulate` play on one model, so with no time passing they end in the same state.
 
-#[path = "../../plimsoll-plan/tests/common/mod.rs"]
-mod common;
-
 use std::collections::BTreeSet;
 
-use common::*;
 use fastrand::Rng;
 use plimsoll_cluster::{Cluster, DrainOptions, PodState};
 use plimsoll_manifest::{Input, Origin, Script};
 use plimsoll_model::{Change, DEFAULT_TOLERATION_SECONDS, Kind, NodeChoice, Object, Scenario, ScenarioEvent};
 use plimsoll_plan::WhatIf;
 use plimsoll_simulate::{Policy, Settings, Simulation};
+
+use crate::common::*;
 
 const START: i64 = 1_750_000_000;
 const N_NODES: u32 = 4;

@@ -1,14 +1,11 @@
 //! The rebalancer on drawn clusters, judged by where each pod was at each time.
 
-mod case;
-#[path = "../../plimsoll-plan/tests/common/mod.rs"]
-mod common;
-
 use std::collections::BTreeSet;
 
-use case::*;
-use common::*;
 use plimsoll_simulate::{Outcome, Stay};
+
+use crate::case::*;
+use crate::common::*;
 
 const STARTUP: u64 = 90;
 const HOURS: u64 = 8;

@@ -1,12 +1,9 @@
 //! Scenarios of a few minutes or hours, judged by their logs.
 
-mod case;
-#[path = "../../plimsoll-plan/tests/common/mod.rs"]
-mod common;
-
-use case::*;
-use common::*;
 use plimsoll_simulate::{Outcome, Policy, Scaling, Settings, Simulation, contenders};
+
+use crate::case::*;
+use crate::common::*;
 
 fn web(kind: &str, settings: &str) -> String {
     workload(kind, "web", settings, &cpu("1"))

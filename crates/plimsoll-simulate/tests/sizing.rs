@@ -1,12 +1,9 @@
 //! The sizer over days, judged by the sizes that it gives.
 
-mod case;
-#[path = "../../plimsoll-plan/tests/common/mod.rs"]
-mod common;
-
-use case::*;
-use common::*;
 use plimsoll_simulate::{Outcome, SizeChange};
+
+use crate::case::*;
+use crate::common::*;
 
 const HOUR: u64 = 3600;
 const DAY: u64 = 24 * HOUR;

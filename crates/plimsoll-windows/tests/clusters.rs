@@ -1,8 +1,6 @@
 //! The example's cluster as it is, mended, and then broken in one way at a time.
 
-mod common;
-
-use common::*;
+use crate::common::*;
 
 const CAUSES: &str = "mount-path? containerd-version cni-folders?";
 const SYMPTOMS: &str = "network-down<mount-path cni-config<network-down kube-proxy-down<network-down";

@@ -1,8 +1,6 @@
 //! Each known failure, among other lines. The texts are made up around the messages that the programs print.
 
-mod common;
-
-use common::*;
+use crate::common::*;
 
 /// Some of these come close to a signature.
 const NOISE: [&str; 9] = [

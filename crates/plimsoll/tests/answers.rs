@@ -1,17 +1,15 @@
 //! Small clusters on which it is known what Kubernetes does. Their files are in `data/answers`, a folder for each.
 
 #[allow(dead_code, reason = "other test files use the rest")]
-mod common;
-
 use serde_json::{Value, json};
 
-use common::Run;
+use crate::common::Run;
 
 /// Runs the binary in a case's folder, and checks its exit status.
 fn ask(case: &str, arguments: &str, status: i32) -> (Value, Run) {
-    let mut command = common::command(&format!("{arguments} -o json"));
+    let mut command = crate::common::command(&format!("{arguments} -o json"));
     command.current_dir(format!("{}/tests/data/answers/{case}", env!("CARGO_MANIFEST_DIR")));
-    let run = common::finish(&mut command, "");
+    let run = crate::common::finish(&mut command, "");
     assert_eq!(run.code, status, "{}{}", run.stdout, run.stderr);
     (run.json(), run)
 }

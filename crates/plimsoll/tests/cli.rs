@@ -1,11 +1,10 @@
 //! Runs the real binary.
 
-mod common;
-
 use std::io::Write;
 
-use common::*;
 use serde_json::{Value, json};
+
+use crate::common::*;
 
 const THIRD_REPLICA: &str = "0/3 nodes are available: 1 node(s) had untolerated taint(s), 2 node(s) didn't match pod anti-affinity rules. \
     preemption: 0/3 nodes are available: 1 Preemption is not helpful for scheduling, 2 No preemption victims found for incoming pod.";

@@ -1,8 +1,6 @@
 //! Devices and releases in the offline commands. The answers are model-labelled; `parity.rs` has the recorded ones.
 
 #[allow(dead_code, reason = "other test files use the rest")]
-mod common;
-
 use serde_json::{Value, json};
 
 const API: &str = "resource.k8s.io/v1";
@@ -42,8 +40,11 @@ fn train(replicas: usize) -> Value {
     deployment(replicas, json!({"resourceClaims": [{"name": "own", "resourceClaimTemplateName": "gpus"}]}))
 }
 
-fn run(arguments: &str, objects: &[Value], more: &[Value]) -> common::Run {
-    common::run(&format!("{arguments} -f -"), json!({"kind": "List", "items": ([objects, more].concat())}).to_string())
+fn run(arguments: &str, objects: &[Value], more: &[Value]) -> crate::common::Run {
+    crate::common::run(
+        &format!("{arguments} -f -"),
+        json!({"kind": "List", "items": ([objects, more].concat())}).to_string(),
+    )
 }
 
 fn ask(arguments: &str, objects: &[Value], more: &[Value]) -> Value {
@@ -51,7 +52,7 @@ fn ask(arguments: &str, objects: &[Value], more: &[Value]) -> Value {
 }
 
 #[track_caller]
-fn assert_says(run: &common::Run, words: &str) {
+fn assert_says(run: &crate::common::Run, words: &str) {
     let text = format!("{} {}", run.stdout, run.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(text.contains(words), "{text}");
 }

@@ -1,14 +1,12 @@
 //! `diff`, the formats for pull requests, and `explain` of a whole cluster. The verdicts are model-labelled.
 
 #[allow(dead_code, reason = "other test files use the rest")]
-mod common;
-
 use std::process::Command;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use common::Run;
+use crate::common::Run;
 
 /// Three nodes of 4 CPUs, each in a zone of its own.
 const NODES: &str = "--add-nodes 3:cpu=4,zones=3,label=pool=apps";
@@ -74,7 +72,7 @@ impl PullRequest {
     }
 
     fn run(&self, arguments: &str) -> Run {
-        common::finish(common::command(arguments).current_dir(self.0.path()), "")
+        crate::common::finish(crate::common::command(arguments).current_dir(self.0.path()), "")
     }
 
     fn diff(&self, flags: &str) -> Run {
@@ -428,8 +426,9 @@ fn text_from_the_input_stays_inside_an_annotation_a_comment_and_a_result() {
     let name = "a,b:%0A\n::stop-commands::x ``` @all [link](1).yaml";
     std::fs::rename(request.0.path().join("head.yaml"), request.0.path().join(name)).unwrap();
     let written = |format: &str| {
-        let mut command = common::command(&format!("diff -f cluster.yaml {NODES} --base base.yaml -o {format} --head"));
-        common::finish(command.arg(name).current_dir(request.0.path()), "").stdout
+        let mut command =
+            crate::common::command(&format!("diff -f cluster.yaml {NODES} --base base.yaml -o {format} --head"));
+        crate::common::finish(command.arg(name).current_dir(request.0.path()), "").stdout
     };
     let annotations = written("github");
     let starts: Vec<_> = annotations.lines().map(|line| line.split_once(' ').unwrap().0).collect();

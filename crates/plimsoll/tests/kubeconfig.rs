@@ -1,14 +1,12 @@
 //! Kubeconfigs are found and read as kubectl finds and reads them.
 
 #[allow(dead_code, reason = "other test files use the rest")]
-mod api_server;
-
 use std::fs;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::mpsc;
 
-use api_server::Cluster;
+use crate::api_server::Cluster;
 
 fn kubeconfig_of(cluster: &Cluster) -> serde_json::Value {
     serde_json::from_slice(&fs::read(cluster.0.path().join("kubeconfig")).unwrap()).unwrap()

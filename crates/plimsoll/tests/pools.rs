@@ -2,8 +2,6 @@
 //! follow from the autoscalers' published rules, and neither was run.
 
 #[allow(dead_code, reason = "other test files use the rest")]
-mod common;
-
 use serde_json::{Value, json};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -60,8 +58,8 @@ fn status(text: &str) -> Value {
         "metadata": {"name": "cluster-autoscaler-status", "namespace": "kube-system"}})
 }
 
-fn run(arguments: &str, objects: &[Value]) -> common::Run {
-    common::run(&format!("{arguments} -f - -o json"), json!({"kind": "List", "items": objects}).to_string())
+fn run(arguments: &str, objects: &[Value]) -> crate::common::Run {
+    crate::common::run(&format!("{arguments} -f - -o json"), json!({"kind": "List", "items": objects}).to_string())
 }
 
 #[track_caller]

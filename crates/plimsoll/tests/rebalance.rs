@@ -1,11 +1,9 @@
 //! `rebalance`, through the binary.
 
-mod common;
-mod running;
-
-use common::*;
-use running::Running;
 use serde_json::{Value, json};
+
+use crate::common::*;
+use crate::running::Running;
 
 fn rebalance(cluster: Running) -> Value {
     run("rebalance -f - -o json", cluster.dump()).json()

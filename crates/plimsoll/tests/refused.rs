@@ -1,13 +1,14 @@
 //! Manifests that the API server refuses. Their files are in `data/answers`, a folder for each.
 
 #[allow(dead_code, reason = "other test files use the rest")]
-mod common;
-
-use common::Run;
+use crate::common::Run;
 
 /// Runs the binary on one file of a case, with four made-up nodes.
 fn ask(question: &str, file: &str) -> Run {
-    common::run(&format!("{question} -f crates/plimsoll/tests/data/answers/{file} --add-nodes 4:cpu=4 -o json"), "")
+    crate::common::run(
+        &format!("{question} -f crates/plimsoll/tests/data/answers/{file} --add-nodes 4:cpu=4 -o json"),
+        "",
+    )
 }
 
 /// `maxSurge` belongs under `rollingUpdate`. Seen with a server-side dry run on Kubernetes 1.34.3.

@@ -1,11 +1,9 @@
 //! `size`, through the binary.
 
-mod common;
-mod running;
-
-use common::*;
-use running::Running;
 use serde_json::{Value, json};
+
+use crate::common::*;
+use crate::running::{NOW, Running};
 
 const EXAMPLE: &str = "size -f examples/size --usage examples/size/usage.csv";
 
@@ -70,7 +68,7 @@ fn size_of(cluster: Running, peak: u64, format: &str) -> Run {
         row(&|_| 300)
     );
     std::fs::write(&file, text).unwrap();
-    run(&format!("size -f - -o {format} --now {} --usage {}", running::NOW, file.path().display()), cluster.dump())
+    run(&format!("size -f - -o {format} --now {} --usage {}", NOW, file.path().display()), cluster.dump())
 }
 
 fn web(resources: Value, edit_pod: impl Fn(&mut Value)) -> Running {

@@ -1,11 +1,10 @@
 //! `plimsoll snapshot` and `--live`, against a stand-in for an API server.
 
-mod api_server;
-
 use std::net::TcpListener;
 
-use api_server::{Cluster, page, refusal};
 use serde_json::{Value, json};
+
+use crate::api_server::{Cluster, page, refusal};
 
 fn pod(name: &str) -> Value {
     json!({"metadata": {"name": name, "namespace": "shop", "uid": name}, "spec": {"containers": [{"name": "c"}]}})

@@ -1,11 +1,9 @@
 //! `plimsoll windows`, through the real binary.
 
-mod api_server;
-mod common;
-
-use api_server::{Cluster, refusal};
-use common::*;
 use serde_json::json;
+
+use crate::api_server::{Cluster, refusal};
+use crate::common::*;
 
 /// A log as a console saves it, with a known failure on its second line and a sequence that would clear a terminal.
 const LOG: &str =

@@ -1,7 +1,5 @@
 //! Small manifests, and assertions on what reading them gives.
 
-#![allow(dead_code, reason = "each test binary uses some of these")]
-
 use std::fs;
 
 use plimsoll_manifest::{Diagnostic, Input, Options, Severity};

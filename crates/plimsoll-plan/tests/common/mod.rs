@@ -1,6 +1,6 @@
 //! Clusters in a few lines of flow-style YAML.
 
-#![allow(dead_code, reason = "each test file uses some of these")]
+#![allow(dead_code, reason = "the tests of the simulation use only some of these")]
 
 pub(crate) mod dump;
 

@@ -1,7 +1,5 @@
 //! A scenario in a few lines.
 
-#![allow(dead_code, reason = "each test file uses some of these")]
-
 use plimsoll_manifest::{Diagnostic, Options, Script, Trace};
 use plimsoll_simulate::{Outcome, Policy, Settings, Simulation};
 

@@ -1,7 +1,5 @@
 //! What the doctor's tests share.
 
-#![allow(dead_code, reason = "each test file uses some of these")]
-
 use plimsoll_manifest::{Dump, Log};
 use plimsoll_windows::{Diagnosis, Facts};
 

@@ -1,0 +1,4 @@
+//! The tests are one program, since each more would take seconds to compile and link. List every file here.
+
+mod histories;
+mod sizer;
