@@ -106,7 +106,9 @@ fn a_load_policy_changes_the_next_placement(lab: &Lab, hot: &str) {
 
 fn a_damaged_checkpoint_is_replaced_and_a_newer_one_is_not(lab: &Lab) {
     let snapshot = run(plimsoll("snapshot --kubeconfig").arg(&lab.kubeconfig));
-    assert_eq!(snapshot.matches(r#""kind":"ConfigMap""#).count(), 1);
+    let config_maps = Vec::from_iter(snapshot.lines().filter(|line| line.contains(r#""kind":"ConfigMap""#)));
+    let n_named = |name: &str| config_maps.iter().filter(|line| line.contains(&format!(r#""name":"{name}"#))).count();
+    assert_eq!([n_named("plimsoll-history"), n_named("plimsoll-sizes-")], [1, config_maps.len() - 1]);
     assert_contains(&snapshot, r#""history":""#);
 
     let restart_with = |data: Value| {

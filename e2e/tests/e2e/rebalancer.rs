@@ -88,12 +88,14 @@ fn a_hot_node_cools_and_a_returned_zone_fills() {
         assert!(text(&record["status"]["message"]).ends_with(&ending), "{record}");
     }
     let log = std::fs::read_to_string(folder.path().join("audit.log")).unwrap();
-    let entries = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    let evicted = Vec::from_iter(
-        entries.filter(|it| it["responseStatus"]["code"] == 201).map(|it| it["objectRef"]["name"].to_string()),
-    );
-    assert_eq!(evicted.len(), 3, "{evicted:?}");
-    assert_eq!(BTreeSet::from_iter(evicted), completed.iter().map(|it| it["spec"]["pod"].to_string()).collect());
+    let entries = Vec::from_iter(log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+    let pod_of = |entry: &Value| entry["objectRef"]["name"].to_string();
+    let granted = Vec::from_iter(entries.iter().filter(|it| it["responseStatus"]["code"] == 201).map(pod_of));
+    let moved = BTreeSet::from_iter(completed.iter().map(|it| it["spec"]["pod"].to_string()));
+    // The kill may cut off the answer to one eviction that has taken effect, which is then not logged as granted.
+    assert!((2..=3).contains(&granted.len()) && BTreeSet::from_iter(&granted).len() == granted.len(), "{granted:?}");
+    assert!(granted.iter().all(|pod| moved.contains(pod)), "{granted:?}, {moved:?}");
+    assert!(moved.is_subset(&entries.iter().map(pod_of).collect()), "{moved:?}, {log}");
 
     no_room_is_stranded(&lab);
     lab.assert_plimsoll_met_no_refusal();
