@@ -80,6 +80,8 @@ impl Goal {
 /// A pod that stays, though something is wrong with where it is.
 #[derive(Clone, Debug)]
 pub struct Held {
+    /// The pod's index in the cluster.
+    pub(crate) index: PodIndex,
     /// The pod.
     pub pod: Arc<Pod>,
     /// What its move would be for.

@@ -81,11 +81,11 @@ impl Mover<'_> {
 
     pub(crate) fn hold(&mut self, pod: PodIndex, goal: Goal, hold: Hold) {
         if self.is_held.insert(pod) {
-            self.plan.held.push(Held { pod: self.cluster[pod].pod.clone(), goal, hold });
+            self.plan.held.push(Held { index: pod, pod: self.cluster[pod].pod.clone(), goal, hold });
         }
     }
 
-    /// Returns the plan. A pod that was held for one goal may have been moved for another.
+    /// Returns the plan. A pod that was held for one goal may have been moved for another, or its node have cooled.
     pub(crate) fn finish(mut self, hot: &[NodeId]) -> Plan {
         let still_hot = |node: &NodeId| {
             let (resource, percent) = self.heat.as_ref()?.hottest(*node)?;
@@ -94,7 +94,12 @@ impl Mover<'_> {
         self.plan.still_hot = hot.iter().filter_map(still_hot).collect();
         self.plan.still_hot.sort_by_key(|node| Reverse(node.percent));
         let moved: HashSet<_> = self.plan.moves.iter().map(|planned| planned.pod.meta.key()).collect();
-        self.plan.held.retain(|held| !moved.contains(&held.pod.meta.key()));
+        let has_cooled = |held: &Held| {
+            let node = self.node_of(held.index).zip(self.heat.as_ref());
+            matches!(held.goal, Goal::Cool(..)) && node.is_some_and(|(node, heat)| heat.hottest(node).is_none())
+        };
+        let staying = self.plan.held.iter().filter(|held| !moved.contains(&held.pod.meta.key()) && !has_cooled(held));
+        self.plan.held = staying.cloned().collect();
         self.plan
     }
 
