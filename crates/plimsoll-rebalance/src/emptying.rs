@@ -103,7 +103,7 @@ impl Mover<'_> {
                 rules: self.rules.clone(),
                 heat: self.heat.clone(),
                 tally: self.tally.clone(),
-                reluctance: self.reluctance,
+                move_rate: self.move_rate,
                 n_pods_at_start: self.n_pods_at_start,
                 emptied: self.emptied.clone(),
                 cannot_be_emptied: Default::default(),

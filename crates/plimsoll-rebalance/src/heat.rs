@@ -147,18 +147,18 @@ impl Heat {
 
     /// Whether the node is known, and would not be hot at once if it had the pod too.
     ///
-    /// To relieve a node that is `starved` of CPU, it may become hot, but not starved unless that node stays worse off.
+    /// To relieve a node that is `starved` of CPU, it may become hot, but not fuller than that one is.
     pub(crate) fn can_take(&self, node: NodeId, pod: &Load, starved: Option<NodeId>) -> bool {
-        let share_after = |node: &NodeHeat, resource: Resource, sign: f32| {
-            (node.load.present(resource) + sign * pod.present(resource)) / node.allocatable[resource]
+        let share_with = |node: &NodeHeat, resource: Resource, pod: &Load| {
+            (node.load.present(resource) + pod.present(resource)) / node.allocatable[resource]
         };
         let mut most = self.line;
         if let Some(source) = starved.and_then(|source| self.nodes.get(&source)) {
-            most[Resource::Cpu] = most[Resource::Cpu].max(STARVED).max(share_after(source, Resource::Cpu, -1.0));
+            most[Resource::Cpu] = most[Resource::Cpu].max(share_with(source, Resource::Cpu, &Load::default()));
         }
         self.nodes
             .get(&node)
-            .is_some_and(|node| Resource::ALL.into_iter().all(|it| share_after(node, it, 1.0) <= most[it]))
+            .is_some_and(|node| Resource::ALL.into_iter().all(|it| share_with(node, it, pod) <= most[it]))
     }
 
     pub(crate) fn is_starved(&self, node: NodeId) -> bool {

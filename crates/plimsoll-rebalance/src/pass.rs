@@ -15,7 +15,7 @@ use crate::plan::{Goal, Hold, Plan};
 use crate::rules::{Rules, broken_affinity, skews_of};
 use crate::trial::Mover;
 
-/// Beyond so many moves a pod and day, the margin for heat rises with their square, so that restless load does not cause endless moves.
+/// So many moves a pod and day are usual. More raise the margin for heat.
 const USUAL_MOVES_PER_POD_DAY: f32 = 0.62;
 /// A smaller cluster has the allowance of one with this many pods, as one hot node may need several moves.
 const FEWEST_PODS: usize = 200;
@@ -100,7 +100,7 @@ impl Rebalancer {
                 rules: Rules::of(cluster, &pods),
                 heat: None,
                 tally: Tally::of(situation),
-                reluctance: reluctance(situation, pods.len()),
+                move_rate: move_rate(situation, pods.len()),
                 n_pods_at_start,
                 emptied: HashSet::default(),
                 cannot_be_emptied: HashSet::default(),
@@ -152,13 +152,13 @@ impl Rebalancer {
     }
 }
 
-/// By how much the moves of the last hours have raised the margin for heat.
-fn reluctance(situation: &Situation<'_>, n_pods: usize) -> f32 {
+/// The moves of the last hours, as a multiple of the usual number.
+fn move_rate(situation: &Situation<'_>, n_pods: usize) -> f32 {
     let counts = |record: &&Arc<Move>| {
         record.status.phase != MovePhase::Cancelled && record.spec.planned_at.0 + REMEMBERED_SECONDS > situation.now
     };
     let per_day = situation.past.iter().filter(counts).count() as f32 * 86_400.0 / REMEMBERED_SECONDS as f32;
-    (per_day / n_pods.max(FEWEST_PODS) as f32 / USUAL_MOVES_PER_POD_DAY).powi(2).max(1.0)
+    per_day / n_pods.max(FEWEST_PODS) as f32 / USUAL_MOVES_PER_POD_DAY
 }
 
 impl Mover<'_> {

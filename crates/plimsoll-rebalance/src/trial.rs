@@ -20,6 +20,8 @@ const LEAST_COOLING: f32 = 0.02;
 /// A node may be hot with small pods alone. Their margin is this share of their own use, down to the second figure.
 const SMALL_POD_COOLING: f32 = 0.7;
 const LEAST_SMALL_POD_COOLING: f32 = 0.002;
+/// Small pods move only up to this share of the usual number of moves, which leaves the rest to those that cool more.
+const MOST_RATE_FOR_SMALL_PODS: f32 = 0.5;
 /// Among the nodes that give this share of the best cooling, the scheduler's scores decide, and so spread the replicas.
 const NEARLY_BEST: f32 = 0.97;
 
@@ -31,8 +33,8 @@ pub(crate) struct Mover<'a> {
     /// It is worked out when it is first needed, which in a quiet cluster is never.
     pub(crate) heat: Option<Heat>,
     pub(crate) tally: Tally,
-    /// The margin for heat is multiplied by this, which is at least 1.
-    pub(crate) reluctance: f32,
+    /// The moves of the last hours, as a multiple of the usual number.
+    pub(crate) move_rate: f32,
     pub(crate) n_pods_at_start: usize,
     /// The nodes that this pass empties.
     pub(crate) emptied: HashSet<NodeId>,
@@ -63,8 +65,12 @@ impl Mover<'_> {
 
     /// By how much a move of this pod off the node must lower the cluster's heat.
     pub(crate) fn least_cooling(&self, node: NodeId, pod: &Load) -> f32 {
+        if self.move_rate > MOST_RATE_FOR_SMALL_PODS {
+            // With this, restless load does not cause endless moves.
+            return LEAST_COOLING * self.move_rate.powi(2).max(1.0);
+        }
         let share = self.heat.as_ref().map_or(0.0, |heat| heat.share_of(node, pod));
-        self.reluctance * (SMALL_POD_COOLING * share).clamp(LEAST_SMALL_POD_COOLING, LEAST_COOLING)
+        (SMALL_POD_COOLING * share).clamp(LEAST_SMALL_POD_COOLING, LEAST_COOLING)
     }
 
     /// The node of a running pod, if pods may be moved off it.

@@ -25,12 +25,15 @@ pub(crate) struct ExplainArgs {
     output: Format,
 }
 
-fn target(text: &str) -> Result<(Str, Str), KindNameError> {
+fn target(text: &str) -> Result<(Str, Str), String> {
     match text.split_once('/') {
         Some((kind, name)) if Kind::from_kubectl_word(kind) == Some(Kind::Node) && !name.is_empty() => {
             Ok((Kind::Node.name().into(), name.into()))
         }
-        _ => kind_and_name(text),
+        _ => kind_and_name(text).map_err(|error| match error {
+            KindNameError::UnknownKind => format!("{error}, or else node"),
+            KindNameError::NotKindAndName => error.to_string(),
+        }),
     }
 }
 
