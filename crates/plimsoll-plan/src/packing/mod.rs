@@ -37,6 +37,7 @@ use crate::shrinking::Checking;
 pub use answer::{Immovable, PackedPod, Packing, UnplacedPod};
 use ids::NodeIndex;
 use problem::PackingProblem;
+pub(crate) use search::Effort;
 use search::Solution;
 use state::State;
 
@@ -47,12 +48,12 @@ impl Settled<'_> {
         let has_grown = !self.cluster.added_nodes().is_empty();
         let for_drains = self.recipe.play_on_fixed_nodes();
         let for_packing = if has_grown { self.recipe.play_on_fixed_nodes() } else { None };
-        let packing = for_packing.unwrap_or(self).pack(progress);
+        let packing = for_packing.unwrap_or(self).pack(Effort::Full, progress);
         let removal = for_drains.map(|mut settled| settled.drain_order(&packing.removable, checking, progress));
         Packing { removal: removal.unwrap_or_default(), ..packing }
     }
 
-    pub(crate) fn pack(mut self, progress: Progress<'_>) -> Packing {
+    pub(crate) fn pack(mut self, effort: Effort, progress: Progress<'_>) -> Packing {
         self.cluster.set_growth(false);
         self.cluster.set_preemption(PreemptionMode::Off);
         self.let_time_pass();
@@ -63,7 +64,7 @@ impl Settled<'_> {
         let mut scheduler = cluster.into_empty_scheduler();
         let state = State::new(&problem, &mut scheduler);
         let n_in_use = problem.nodes.indices().filter(|node| state.is_in_use(*node)).count();
-        let solution = search::run(state, progress);
+        let solution = search::run(state, effort, progress);
         Packing { n_in_use, n_uncreated, unjudged, ..with_names(&problem, &solution) }
     }
 }

@@ -21,10 +21,22 @@ use crate::settings::Progress;
 
 const MIN_STEPS: usize = 100_000;
 const MAX_STEPS: usize = 800_000_000;
+/// A brief search has so many steps for each pod, and at least the second figure.
+const BRIEF_STEPS_PER_POD: usize = 5_000;
+const MIN_BRIEF_STEPS: usize = 20_000_000;
 /// How many attempts in a row to remove a node may fail before stage 2 ends, in a small cluster.
 const FAILURES_ON_INPUT: usize = 4;
 /// The same for each round of stage 3.
 const FAILURES_PER_ROUND: usize = 24;
+
+/// How long the search goes on.
+#[derive(Clone, Copy)]
+pub(crate) enum Effort {
+    /// The packing is the answer.
+    Full,
+    /// It only suggests which nodes to drain, and the drains seldom get as far as the best packing.
+    Brief,
+}
 
 /// What the search has found.
 pub(super) struct Solution {
@@ -36,10 +48,14 @@ pub(super) struct Solution {
 }
 
 /// Searches from the placement of the settled input.
-pub(super) fn run(state: State<'_>, progress: Progress<'_>) -> Solution {
-    let budget = budget_for(state.problem);
+pub(super) fn run(state: State<'_>, effort: Effort, progress: Progress<'_>) -> Solution {
+    let max_steps = match effort {
+        Effort::Full => MAX_STEPS,
+        Effort::Brief => (BRIEF_STEPS_PER_POD * state.problem.pods.len()).clamp(MIN_BRIEF_STEPS, MAX_STEPS),
+    };
+    let budget = budget_for(state.problem).min(max_steps);
     let mut packer = Packer::new(state);
-    packer.place_pending_one_by_one(Nodes::Fixed, MAX_STEPS);
+    packer.place_pending_one_by_one(Nodes::Fixed, max_steps);
     // The pods of DaemonSets that were Pending take room now, so the nodes' capacities are worked out anew.
     let mut packer = Packer::new(packer.state);
     packer.place_all_pending(packer.state.n_steps + budget / 4 + MIN_STEPS);
@@ -58,7 +74,7 @@ pub(super) fn run(state: State<'_>, progress: Progress<'_>) -> Solution {
     let Search { mut packer, pods, best, mut lower_bound, .. } = search;
     packer.state.must_mend_input = false;
     packer.state.restore(&best);
-    let has_tried_all = packer.place_pending_one_by_one(Nodes::MayBeAdded, packer.state.n_steps + MAX_STEPS);
+    let has_tried_all = packer.place_pending_one_by_one(Nodes::MayBeAdded, packer.state.n_steps + max_steps);
     let seated = packer.state.placed_movable_pods();
     if seated.len() > pods.len() {
         lower_bound = lower_bound.max(bound_for(&packer, &seated));
@@ -72,7 +88,7 @@ pub(super) fn run(state: State<'_>, progress: Progress<'_>) -> Solution {
 /// Returns how many steps the search may take. A small problem has few packings, so more would be wasted on it.
 fn budget_for(problem: &PackingProblem) -> usize {
     let n_pods_squared = problem.pods.len().saturating_pow(2);
-    (600 * problem.nodes.len()).saturating_mul(n_pods_squared).clamp(MIN_STEPS, MAX_STEPS)
+    (600 * problem.nodes.len()).saturating_mul(n_pods_squared).max(MIN_STEPS)
 }
 
 /// Stages 2 and 3.

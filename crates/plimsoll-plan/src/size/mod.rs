@@ -15,6 +15,7 @@ use plimsoll_pools::{Price, RATES};
 use plimsoll_sizing::{Histories, Sizes};
 
 use crate::check;
+use crate::packing::Effort;
 use crate::settings::Progress;
 use crate::settled::Settled;
 use crate::shrinking::{Checking, Removal};
@@ -85,7 +86,7 @@ impl Settled<'_> {
             let mut copy = recipe.play()?;
             copy.let_time_pass();
             roll_out(&mut copy.cluster, changes);
-            Some(copy.pack(&mut |_, _| {}).removable)
+            Some(copy.pack(Effort::Brief, &mut |_, _| {}).removable)
         };
         let (known, removable) = std::thread::scope(|scope| {
             let packing = scope.spawn(pack);
